@@ -1,0 +1,64 @@
+"""How an event is declared."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, TypeVar, dataclass_transform
+
+from treadle._errors import SetupError
+
+R_co = TypeVar("R_co", covariant=True)
+T = TypeVar("T")
+
+
+class Event(Generic[R_co]):
+    """An optional base for events: `Event[Verdict]` tells a type checker what `api.emit` returns."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class EventSpec:
+    name: str
+    cls: type
+    result: type  # NoneType for a notice
+    default: Any
+    acts: bool
+    final: bool
+    fields: tuple[str, ...]
+
+    @property
+    def ids(self) -> list[str]:
+        return [name for name in self.fields if name.endswith("_id")]
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+def event(
+    name: str, *, result: type | None = None, acts: bool = False, final: bool = False
+) -> Callable[[type[T]], type[T]]:
+    """Declare an event, making the class a frozen, keyword-only dataclass.
+
+    With no `result` it is a notice. `acts` says that running it has an effect, so its result stands when a
+    hook fails afterwards. `final` forbids rewrites.
+    """
+
+    def declare(cls: type[T]) -> type[T]:
+        if "__dataclass_params__" not in vars(cls):
+            cls = dataclass(frozen=True, kw_only=True)(cls)
+        elif not vars(cls)["__dataclass_params__"].frozen:
+            raise SetupError(f"event {name!r}: {cls.__name__} must be @dataclass(frozen=True, kw_only=True)")
+        try:
+            default = result() if result else None
+        except TypeError as error:
+            raise SetupError(f"event {name!r}: every field of its result needs a default ({error})") from None
+        names = tuple(f.name for f in fields(cls))  # type: ignore[arg-type]
+        cls.__treadle_event__ = EventSpec(name, cls, type(default), default, acts, final, names)  # type: ignore[attr-defined]
+        return cls
+
+    return declare
+
+
+def spec_of(cls: object) -> EventSpec:
+    spec = getattr(cls, "__treadle_event__", None)
+    if not isinstance(spec, EventSpec):
+        raise SetupError(f"{cls!r} is not an event: declare it with @event(name, result=...)")
+    return spec

@@ -1,0 +1,169 @@
+"""The engine's own events."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from os import fspath
+from pathlib import Path
+from typing import Any, Literal
+
+from treadle._events.declare import Event, event
+from treadle._events.frozen import freeze
+from treadle._events.results import Answer, Completed, Sent, Stop, ToolResult, Verdict
+from treadle._events.sandbox import Sandbox
+from treadle._events.usage import Usage
+
+Script = Callable[[str], Generator[Any, str, Any]]
+Model = str | Script
+ErrorKind = Literal["auth", "rate_limit", "context", "crash"]
+
+
+def _path(value: str | Path | None) -> Path | None:
+    return None if value is None else Path(value)
+
+
+@event("session.start")
+class SessionStart(Event[None]):
+    session_id: str
+    cwd: Path
+
+
+@event("session.end")
+class SessionEnd(Event[None]):
+    reason: str
+
+
+@event("session.send", result=Sent, acts=True)
+class SessionSend(Event[Sent]):
+    agent_id: str
+    text: str
+
+
+@event("agent.spawn", result=Verdict)
+class AgentSpawn(Event[Verdict]):
+    agent_id: str
+    prompt: str
+    sandbox: Sandbox | None = None
+    resume: bool = False
+    type: str | None = None
+    description: str = ""
+    backend: str = "builtin"
+    model: Model | None = None
+    cwd: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    slot: Path | None = None
+    read_only: bool = False
+    allowed_tools: tuple[str, ...] | None = None
+    instructions: str = ""
+    max_turns: int | None = None
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    parent_id: str | None = None
+    resume_from: str | None = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            cwd=_path(self.cwd), slot=_path(self.slot), env=freeze(self.env), labels=freeze(self.labels)
+        )
+
+
+@event("turn.start")
+class TurnStart(Event[None]):
+    agent_id: str
+    text: str
+
+
+@event("turn.step")
+class TurnStep(Event[None]):
+    """One request to the model."""
+
+    agent_id: str
+    text: str
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Call:
+    agent_id: str
+    call_id: str
+    tool: str
+    input: Mapping[str, Any]
+    cwd: Path
+
+    def __post_init__(self) -> None:
+        vars(self)["input"] = freeze(self.input)
+
+
+@event("tool.call", result=ToolResult, acts=True)
+class ToolCall(_Call, Event[ToolResult]):
+    """Wraps the run of a tool. A hook may rewrite the input and the result."""
+
+
+@event("tool.check", result=Verdict, final=True)
+class ToolCheck(_Call, Event[Verdict]):
+    """The call exactly as it will run, after every rewrite. Guards belong here."""
+
+
+@event("agent.stop", result=Stop)
+class AgentStop(Event[Stop]):
+    agent_id: str
+    answer: str
+    cwd: Path
+    stop_hook_active: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnError:
+    kind: ErrorKind
+    status: int | None = None
+    """The model API's HTTP status, when there was one."""
+    retry_at: datetime | None = None
+
+
+@event("turn.complete")
+class TurnComplete(Event[None]):
+    agent_id: str
+    answer: str = ""
+    outcome: str
+    reason: str = ""
+    usage: Usage = field(default_factory=Usage)
+    error: TurnError | None = None
+
+
+@event("process.run", result=Completed, acts=True)
+class ProcessRun(Event[Completed]):
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Set on top of the session's environment."""
+    stdin: str | bytes | None = None
+    timeout: float | None = 600
+    slot: Path | None = None
+    sandbox: Sandbox | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.argv, str):
+            raise TypeError(f"argv is a list of words, and no shell runs: try ['sh', '-c', {self.argv!r}]")
+        vars(self).update(argv=freeze([fspath(word) for word in self.argv]), env=freeze(self.env))
+
+
+@event("user.ask", result=Answer)
+class UserAsk(Event[Answer]):
+    agent_id: str
+    question: str
+    choices: Sequence[str] = ()
+
+
+ENGINE_EVENTS = (
+    SessionStart,
+    SessionEnd,
+    SessionSend,
+    AgentSpawn,
+    TurnStart,
+    TurnStep,
+    ToolCall,
+    ToolCheck,
+    AgentStop,
+    TurnComplete,
+    ProcessRun,
+    UserAsk,
+)

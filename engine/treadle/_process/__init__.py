@@ -1,0 +1,1 @@
+"""The one process runner, and the sandboxes that it applies."""

@@ -1,0 +1,1 @@
+"""Backends make an agent think. The lifecycle around them is the same for all."""

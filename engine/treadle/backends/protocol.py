@@ -1,0 +1,144 @@
+"""The contract between the lifecycle and a backend."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from treadle._errors import TreadleError
+from treadle._events.agent import Agent
+from treadle._events.events import ErrorKind, Model, ToolCall, TurnError
+from treadle._events.results import ToolResult
+from treadle._events.sandbox import Sandbox
+from treadle._events.usage import Usage
+from treadle._tools.spec import ToolSpec
+
+
+class BackendError(TreadleError):
+    """Raised by `Conversation.reply` to end the turn with the outcome `error`."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: ErrorKind | None = None,
+        status: int | None = None,
+        retry_at: datetime | None = None,
+    ) -> None:
+        """Without a `kind`, the HTTP `status` decides it."""
+        super().__init__(message)
+        kinds: dict[int | None, ErrorKind] = {401: "auth", 403: "auth", 413: "context", 429: "rate_limit"}
+        self.error = TurnError(kind=kind or kinds.get(status, "crash"), status=status, retry_at=retry_at)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """What hooks can count on with a backend."""
+
+    calls: Literal["enforced", "cooperative"] = "enforced"
+    """`cooperative`: the CLI decides which calls to ask about, and the rest are only observed."""
+    rewrites_input: bool = True
+    rewrites_result: bool = True
+    steps: bool = True
+    """Whether each request to the model is shown as a `turn.step`."""
+    bridge: bool = False
+    """Whether the engine's tools reach the agent over MCP."""
+
+
+class Host(Protocol):
+    """What the engine offers a backend, for one agent."""
+
+    @property
+    def agent(self) -> Agent:
+        """Its `model` is a script, a name, or None for the backend's default."""
+
+    @property
+    def home(self) -> Path:
+        """A private folder for the conversation. After `resume_from`, a copy of the earlier agent's."""
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        """The agent's sandbox, with its temp folder writable and the spawn's `env` let in."""
+
+    def system_prompt(self) -> str:
+        """The type's prompt, the spawn's `instructions`, and the repository's CLAUDE.md or AGENTS.md."""
+
+    def environ(self, *, inherit: bool = True) -> dict[str, str]:
+        """The agent's variables now. Without `inherit`, only what the session and the spawn set."""
+
+    def tools(self, *, engine: bool) -> list[ToolSpec]:
+        """The plugins' tools that this agent may use, and with `engine` also Bash and the file tools."""
+
+    def allows(self, tool: str) -> bool:
+        """Whether the agent's `allowed_tools` and type let it use `tool`."""
+
+    async def call(
+        self,
+        tool: str,
+        input: Mapping[str, Any],
+        *,
+        call_id: str | None = None,
+        run: Callable[[ToolCall], Awaitable[ToolResult]] | None = None,
+    ) -> ToolResult:
+        """Pass one call through `tool.call` and `tool.check`, from any task.
+
+        The engine runs the tool, unless `run` is given: that gets the final call, only when it is allowed.
+        A call that the end of the turn cuts short, or that comes outside a turn, returns a denial.
+        """
+
+    def observed(self, tool: str, input: Mapping[str, Any], result: ToolResult, *, call_id: str) -> None:
+        """Record a call that ran without asking."""
+
+    async def step(self, text: str, usage: Usage) -> None:
+        """Report one request to the model. Steps reach the hooks in the order of these calls."""
+
+    def spend(self, usage: Usage) -> None:
+        """Count usage that no step carried, such as a cost that comes with the result."""
+
+    def heard(self) -> None:
+        """Note a sign of life from the model."""
+
+    def take_messages(self) -> list[str]:
+        """Take steering messages, to show to the model now. Those left come in a later `reply`."""
+
+    def end(self, outcome: str, reason: str) -> None:
+        """End the turn under this name, cancelling `reply`. The first name given stands."""
+
+    def cannot_rewrite(self, call_id: str, what: str) -> None:
+        """A hook's rewrite of this call cannot be applied: record it and end the turn as `hook_failed`."""
+
+    def observe(self, check: str, /, **fields: object) -> None:
+        """Write an engine record about this agent."""
+
+    def redact(self, value: str) -> None:
+        """Mask `value` in every later record."""
+
+
+class Conversation(Protocol):
+    """One agent's history. It outlives the process, if any, that `connect` starts."""
+
+    def connect(self) -> AbstractAsyncContextManager[object]:
+        """Hold what `reply` needs, and leave no process behind on exit.
+
+        It is entered before the first turn, and left when the agent has been idle for a while and after a
+        `reply` that raised or was cancelled. Entering again carries the conversation on. One task makes all
+        of these calls.
+        """
+
+    async def reply(self, text: str) -> str:
+        """Give the model `text`, and return its answer once it has stopped and none of its commands runs."""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def abilities(self) -> Abilities: ...
+
+    def check(self, model: Model | None, env: Mapping[str, str], sandbox: Sandbox | None) -> Sequence[str]:
+        """Raise `SetupError` if agents could not run like this. Returns notes, such as what is billed."""
+
+    def conversation(self, host: Host) -> Conversation: ...

@@ -1,0 +1,30 @@
+"""What several test modules share."""
+
+import os
+import shutil
+from pathlib import Path
+
+import anyio
+import orjson
+import pytest
+
+
+def need(program):
+    """The path of `program`. Without it a test skips, except in CI, where it fails."""
+    found = shutil.which(program)
+    if found is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return found
+
+
+def records(run_dir, check=None):
+    lines = map(orjson.loads, (Path(run_dir) / "log.jsonl").read_bytes().splitlines())
+    return [record for record in lines if check in (None, record["check"])]
+
+
+async def until(condition, timeout=60):
+    """Wait for `condition()` to hold. The timeout only ends a test that is failing."""
+    with anyio.fail_after(timeout):
+        while not (value := condition()):
+            await anyio.sleep(0.02)
+    return value
