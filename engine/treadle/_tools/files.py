@@ -1,0 +1,109 @@
+"""Read, Write and Edit. They block, so each runs in a worker thread."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from io import TextIOWrapper
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from anyio.from_thread import check_cancelled
+
+from treadle._errors import TreadleError
+from treadle._tools.fence import Fence
+
+if TYPE_CHECKING:
+    from treadle._tools.inputs import Edit, Read, Write
+
+LINE_LIMIT = 2000
+READ_LIMIT = 100_000
+EDIT_LIMIT = 16 << 20
+
+
+def read(fence: Fence, args: "Read", cwd: Path) -> str:
+    path = fence.locate(args.file_path, cwd)
+    shown: list[str] = []
+    size = number = 0
+    with fence.open(path) as file, TextIOWrapper(file, "utf-8-sig", "replace", newline="\n") as text:
+        for number, line in enumerate(_lines(text, path), 1):
+            if number < args.offset:
+                continue
+            if len(shown) == args.limit or size > READ_LIMIT:
+                shown.append(f"[The file goes on. Read it with offset={number}.]")
+                break
+            shown.append(f"{number}\t{line}")
+            size += len(shown[-1])
+    return "\n".join(shown) or (f"[The file ends at line {number}.]" if number else "[The file is empty.]")
+
+
+def _lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
+    """The lines, cut to length, in flat memory however long one is."""
+
+    def piece() -> str:
+        check_cancelled()
+        return _require_text(text.readline(1 << 16), path)
+
+    while line := rest := piece():
+        while rest and not rest.endswith("\n"):
+            rest = piece()
+        line = line.removesuffix("\n").removesuffix("\r")
+        yield line if len(line) <= LINE_LIMIT else f"{line[:LINE_LIMIT]} [line cut]"
+
+
+def write(fence: Fence, args: "Write", cwd: Path) -> str:
+    path = fence.locate(args.file_path, cwd, writing=True)
+    fence.replace(path, args.content.encode())
+    return f"Wrote {path}."
+
+
+def edit(fence: Fence, args: "Edit", cwd: Path) -> str:
+    path = fence.locate(args.file_path, cwd, writing=True)
+    try:
+        with fence.open(path) as file:
+            data = file.read(EDIT_LIMIT + 1)
+    except FileNotFoundError:
+        if args.old_string:
+            raise
+        data = b""
+    if len(data) > EDIT_LIMIT:
+        raise TreadleError(f"{path} is over {EDIT_LIMIT >> 20} MiB, too large for Edit. Use Bash.")
+    # Bytes that are not UTF-8 pass through unchanged.
+    text = _require_text(data.decode(errors="surrogateescape"), path)
+    if args.old_string:
+        text = _replaced(text, args)
+    elif text:
+        raise TreadleError(f"old_string is empty, but {path} is not. Quote the text to replace, or use Write.")
+    else:
+        text = args.new_string
+    fence.replace(path, text.encode(errors="surrogateescape"))
+    return f"Edited {path}."
+
+
+def _replaced(text: str, args: "Edit") -> str:
+    """Match as Read shows the file, with plain newlines, and leave every other line's ending as it is."""
+    plain, old, new = (s.replace("\r\n", "\n") for s in (text, args.old_string, args.new_string))
+    if old == new:
+        raise TreadleError("old_string and new_string are the same, so nothing would change.")
+    first = plain.find(old)
+    if first < 0:
+        raise TreadleError("old_string is not in the file. Read it, and copy the text with its indentation.")
+    if not args.replace_all and plain.find(old, first + 1) >= 0:
+        raise TreadleError("old_string occurs more than once. Quote more around it, or set replace_all.")
+    if plain.count(old) * (len(new) - len(old)) > EDIT_LIMIT:
+        raise TreadleError(f"This edit would add over {EDIT_LIMIT >> 20} MiB to the file.")
+
+    returns = [match.start() - n for n, match in enumerate(re.finditer("\r\n", text))]
+    if 2 * len(returns) > plain.count("\n"):
+        new = new.replace("\n", "\r\n")
+    kept, start = [], 0
+    for part in plain.split(old):
+        end = start + len(part)
+        kept.append(text[start + bisect_left(returns, start) : end + bisect_left(returns, end)])
+        start = end + len(old)
+    return new.join(kept)
+
+
+def _require_text(text: str, path: Path) -> str:
+    if "\0" in text:
+        raise TreadleError(f"{path} is binary or UTF-16, not UTF-8 text. Use Bash.")
+    return text

@@ -1,0 +1,75 @@
+"""One agent's own tools, in Claude Code's vocabulary."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from treadle._errors import TreadleError, unknown
+from treadle._events.events import ToolCall
+from treadle._events.results import ToolResult
+from treadle._events.sandbox import Sandbox
+from treadle._tools import files, search
+from treadle._tools.bash import Shell
+from treadle._tools.fence import Fence
+from treadle._tools.spec import ToolSpec
+
+if TYPE_CHECKING:
+    from treadle._tools.inputs import Input
+
+NAMES = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
+
+
+def specs() -> list[ToolSpec]:
+    from treadle._tools import inputs  # pydantic loads on first use
+
+    return list(inputs.SPECS)
+
+
+class Workbench:
+    def __init__(
+        self, *, cwd: Path, temp_dir: Path, sandbox: Sandbox | None, environ: Callable[[], dict[str, str]]
+    ) -> None:
+        self._cwd = cwd
+        self._fence = Fence.around(sandbox)
+        self._shell = Shell(temp_dir, sandbox, environ)
+
+    @cached_property
+    def _writing(self) -> anyio.Lock:
+        # A model may send several edits of one file at once, and each must see the one before.
+        return anyio.Lock(fast_acquire=True)
+
+    async def run(self, call: ToolCall) -> ToolResult:
+        """Run one call. Whatever the model got wrong comes back as an error that it can act on."""
+        from treadle._tools import inputs
+
+        if call.tool not in NAMES:
+            return ToolResult(text=unknown("tool", call.tool, NAMES), is_error=True)
+        try:
+            return await self._run(inputs.parse(call.tool, call.input), self._cwd / call.cwd)
+        except (TreadleError, OSError, ValueError) as error:
+            return ToolResult(text=str(error), is_error=True)
+
+    async def settle(self) -> None:
+        """End the commands that run in the background."""
+        await self._shell.settle()
+
+    async def _run(self, args: "Input", cwd: Path) -> ToolResult:
+        from treadle._tools import inputs
+
+        match args:
+            case inputs.Bash():
+                return await self._shell.run(args, cwd)
+            case inputs.Read():
+                text = await anyio.to_thread.run_sync(files.read, self._fence, args, cwd)
+            case inputs.Write():
+                async with self._writing:
+                    text = await anyio.to_thread.run_sync(files.write, self._fence, args, cwd)
+            case inputs.Edit():
+                async with self._writing:
+                    text = await anyio.to_thread.run_sync(files.edit, self._fence, args, cwd)
+            case _:
+                text = await search.search(self._fence, args, cwd)
+        return ToolResult(text=text)
