@@ -67,7 +67,7 @@ class Fence:
             draft = f".treadle-{os.urandom(8).hex()}"
             fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
             try:
-                with open(fd, "wb") as file:
+                with os.fdopen(fd, "wb") as file:
                     if old:
                         with suppress(PermissionError):
                             os.fchown(fd, old.st_uid, old.st_gid)
@@ -84,7 +84,7 @@ class Fence:
         with self._parent(real, create=False) as folder:
             _require_file(real, os.stat(real.name or ".", dir_fd=folder, follow_symlinks=False))
             fd = os.open(real.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-        with open(fd, "rb") as file:
+        with os.fdopen(fd, "rb") as file:
             _require_file(real, os.fstat(fd))
             yield file
 

@@ -43,7 +43,8 @@ def _lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
         check_cancelled()
         return _require_text(text.readline(1 << 16), path)
 
-    while line := rest := piece():
+    while line := piece():
+        rest = line
         while rest and not rest.endswith("\n"):
             rest = piece()
         line = line.removesuffix("\n").removesuffix("\r")
@@ -72,7 +73,7 @@ def edit(fence: Fence, args: "Edit", cwd: Path) -> str:
     if args.old_string:
         text = _replaced(text, args)
     elif text:
-        raise TreadleError(f"old_string is empty, but {path} is not. Quote the text to replace, or use Write.")
+        raise TreadleError(f"old_string is empty, but {path} is not. Quote what to replace, or use Write.")
     else:
         text = args.new_string
     fence.replace(path, text.encode(errors="surrogateescape"))
