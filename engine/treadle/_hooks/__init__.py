@@ -1,0 +1,1 @@
+"""Hook dispatch. It knows events and plugins, and nothing of agents."""

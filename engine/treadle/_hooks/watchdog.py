@@ -1,0 +1,80 @@
+"""Budgets. One thread samples the running hooks, because a timer for each would cost more than the hook."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+from treadle._hooks.chain import Next
+
+TICK = 0.02
+LONGEST_TICK = 0.25  # a longer gap means that the process was stopped, which is no hook's doing
+BLOCKED_AFTER = 1.0
+
+
+class Watchdog:
+    def __init__(self, loop: asyncio.AbstractEventLoop, observe: Callable[..., None]) -> None:
+        self.roots: set[Next[Any, Any]] = set()
+        self._loop = loop
+        self._observe = observe
+        self._pinged: float | None = None  # when the loop was pinged, until it answers
+        self._named = False
+        self._cancels: dict[Next[Any, Any], tuple[int, int]] = {}  # the task's earlier ones, and ours
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="treadle-watchdog", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join()
+
+    def release(self, call: Next[Any, Any]) -> bool:
+        """Take back our cancellations of this hook. Returns whether someone else wants its task cancelled."""
+        assert call._task is not None
+        earlier, ours = self._cancels.pop(call, (0, 0))
+        for _ in range(ours):
+            call._task.uncancel()
+        return call._task.cancelling() > earlier
+
+    def _watch(self) -> None:
+        last = time.monotonic()
+        while not self._stop.wait(TICK) and not self._loop.is_closed():
+            now = time.monotonic()
+            if self.roots:
+                self._sample(now, min(now - last, LONGEST_TICK))
+            last = now
+
+    def _sample(self, now: float, elapsed: float) -> None:
+        pinged, running = self._pinged, asyncio.current_task(self._loop)
+        for call in self.roots.copy():
+            while (inner := call._inner) is not None:
+                call = inner
+            # A call that is being set up has no `called` yet.
+            if not hasattr(call, "called") or call._away or call._spent == inf or call._task is None:
+                continue
+            if pinged is not None:  # the loop is stuck, and only the hook that holds it is to blame
+                if call._task is not running:
+                    continue
+                if now - pinged > BLOCKED_AFTER and not self._named:
+                    self._named = True
+                    link = call._link
+                    self._observe("loop.blocked", source=link.plugin, hook=link.name, event=call._run.spec.name)
+            # It may have started a moment ago, so the first sighting is free.
+            call._spent += elapsed if call._spent else 1e-9
+            if call._spent > call._link.budget and pinged is None:
+                self._loop.call_soon_threadsafe(self._cancel, call)
+        if pinged is None:
+            self._pinged = now
+            self._loop.call_soon_threadsafe(self._pong)
+
+    def _pong(self) -> None:
+        self._pinged, self._named = None, False
+
+    def _cancel(self, call: Next[Any, Any]) -> None:
+        """Runs on every tick until the hook gives up, in case it swallows a cancellation."""
+        if call._task is not None and call._spent < inf and not call._away:
+            earlier, ours = self._cancels.get(call, (call._task.cancelling(), 0))
+            self._cancels[call] = earlier, ours + 1
+            call._task.cancel()
