@@ -1,0 +1,1 @@
+"""A script, served on loopback in the API dialect of a real CLI or client."""
