@@ -1,11 +1,41 @@
 """The description of a sandbox. The process runner applies it."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, Self
 
+from treadle._errors import unknown
 from treadle._events.frozen import freeze
+
+KINDS = ("none", "bwrap", "landlock", "container")
+SCRATCH = Path("/tmp/treadle")
+"""In a container, where the writable paths that are not mounted have their stand-ins."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContainerSpec:
+    """A running container, and how the host's files appear in it."""
+
+    name: str
+    runtime: str = "docker"
+    mounts: Mapping[Path, Path] = field(default_factory=dict)
+    """Real host path to path inside."""
+    env: tuple[str, ...] = ()
+    """Names of the engine's variables that go in."""
+    cli: str | None = None
+    """The agent CLI's path inside."""
+    config_dir: Path | None = None
+    """The agent CLI's config folder inside."""
+
+    def __post_init__(self) -> None:
+        vars(self).update(mounts=freeze({_real(host): Path(inside) for host, inside in self.mounts.items()}))
+
+    def mounted(self, path: Path) -> Path | None:
+        """Where a mount shows this host path, if one does."""
+        return _moved(_real(path), self.mounts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +53,14 @@ class Sandbox:
     """Names that go in although `hidden_env` matches them."""
     note: str = ""
     """Why the sandbox is weaker than was asked for, if it is."""
+    container: ContainerSpec | None = None
+    """With one, `kind` is "container". Every other path here is still the host's."""
 
     def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(unknown("kind of sandbox", self.kind, KINDS))
         vars(self).update(
+            kind="container" if self.container else self.kind,
             writable=tuple(map(Path, self.writable)),
             hidden=tuple(map(Path, self.hidden)),
             env=freeze(self.env),
@@ -43,8 +78,46 @@ class Sandbox:
         """Whether this sandbox allows nothing that `other` forbids."""
         return (
             other.kind in (self.kind, "none")
-            and all(any(p.resolve().is_relative_to(o.resolve()) for o in other.writable) for p in self.writable)
+            and other.container in (self.container, None)
+            and all(
+                any(p.resolve().is_relative_to(o.resolve()) for o in other.writable) for p in self.writable
+            )
             and set(self.hidden) >= set(other.hidden)
             and set(self.hidden_env) >= set(other.hidden_env)
             and set(self.pass_env) <= set(other.pass_env)
         )
+
+    def environ(self, outside: Mapping[str, str]) -> dict[str, str]:
+        """The variables of a command inside. Globs match in any case."""
+        let_in = {*self.pass_env, *(self.container.env if self.container else ())}
+        globs = [glob.upper() for glob in self.hidden_env]
+        return {
+            name: value
+            for name, value in outside.items()
+            if name in let_in or not any(fnmatchcase(name.upper(), glob) for glob in globs)
+        } | dict(self.env)
+
+    def inside(self, path: Path) -> Path | None:
+        """What a command inside calls this host path. None if the container has no such place."""
+        if self.container is None:
+            return path
+        return self.container.mounted(path) or _moved(_real(path), self._stand_ins())
+
+    def outside(self, path: Path) -> Path | None:
+        """The host's name for a path inside. None if it is the container's own."""
+        if self.container is None:
+            return path
+        places = {**self._stand_ins(), **self.container.mounts}
+        return _moved(Path(os.path.normpath(path)), {inside: host for host, inside in places.items()})
+
+    def _stand_ins(self) -> dict[Path, Path]:
+        return {path: SCRATCH / path.relative_to("/") for path in map(_real, self.writable)}
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _moved(path: Path, places: Mapping[Path, Path]) -> Path | None:
+    root = next((root for root in (path, *path.parents) if root in places), None)
+    return None if root is None else places[root] / path.relative_to(root)

@@ -1,0 +1,63 @@
+"""A sandbox as a bubblewrap command line."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from treadle._errors import ProcessError
+from treadle._events.sandbox import Sandbox
+from treadle._process import paths
+
+# The supervisor is process 1 inside: nothing there can kill it, and when it goes, everything goes.
+ISOLATION = "--unshare-pid --as-pid-1 --unshare-ipc --die-with-parent --new-session --cap-drop ALL".split()  # noqa: SIM905
+SYSTEM = ["--dev", "/dev", "--proc", "/proc"]
+
+
+def wrapper(sandbox: Sandbox) -> list[str]:
+    program = shutil.which("bwrap")
+    if program is None:
+        raise ProcessError("bubblewrap (bwrap) is not installed")
+    writable = paths.writable(sandbox)
+    hidden = {path for path in paths.hidden(sandbox) if os.access(path, os.F_OK)}
+    # A read-only mount does not stop `connect`, and a daemon behind a socket may write anywhere.
+    hidden |= {path for path in _sockets() if not paths.under(path, [*writable, Path("/dev")])}
+    hidden = {path for path in hidden if _nearest(path, hidden | writable) not in hidden}
+    # A mount point cannot be renamed, which would carry a secret to where the next command sees it.
+    pinned = {
+        folder
+        for path in hidden
+        for folder in path.parents
+        if _nearest(folder, hidden | writable) in writable
+    }
+
+    root = Path("/")
+    mounts = ["--bind" if root in writable else "--ro-bind", "/", "/", *SYSTEM]
+    sealed = []
+    for path in sorted((writable | pinned | hidden) - {root}):  # a folder comes before what it holds
+        if path not in hidden:
+            mounts += ["--dev-bind" if path.is_relative_to("/dev") else "--bind", str(path), str(path)]
+        elif path.is_dir():
+            mounts += ["--tmpfs", str(path)]
+            sealed += ["--remount-ro", str(path)]
+        else:
+            mounts += ["--ro-bind", os.devnull, str(path)]
+    return [program, *ISOLATION, *mounts, *sealed, "--"]
+
+
+def _nearest(path: Path, rules: set[Path]) -> Path | None:
+    return next((folder for folder in path.parents if folder in rules), None)
+
+
+def _sockets() -> set[Path]:
+    """The unix sockets that are bound to a path now."""
+    rows = (row.split(maxsplit=7) for row in Path("/proc/net/unix").read_bytes().splitlines())
+    found = set()
+    for name in {row[7] for row in rows if len(row) == 8 and row[7].startswith(b"/")}:
+        path = Path(os.fsdecode(name))
+        with suppress(OSError):
+            if stat.S_ISSOCK(path.stat().st_mode):
+                found.add(paths.real(path))
+    # One that was bound through /proc/self/fd names something else here.
+    return {path for path in found if not path.is_relative_to("/proc")}

@@ -1,0 +1,119 @@
+"""The engine's side of `supervisor.py`."""
+
+import asyncio
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from treadle._process import supervisor
+from treadle._process.command import GRACE, PATIENCE, Command, OnExit, Stdio
+
+
+class Supervised:
+    def __init__(
+        self,
+        command: Command,
+        stdio: Stdio,
+        on_exit: OnExit,
+        *,
+        wrapper: Sequence[str] = (),
+        ruleset: int | None = None,
+        sweep: Sequence[str] = (),
+    ) -> None:
+        """`wrapper` confines supervisor and command, `ruleset` the command alone. `sweep` runs at the end."""
+        self._orders = marshal.dumps(
+            {
+                "argv": [os.fsencode(word) for word in command.argv],
+                "cwd": os.fsencode(command.cwd.absolute()),
+                "env": {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()},
+                "merged": command.merged,
+                "ruleset": ruleset,
+                "sweep": list(sweep),
+                "grace": GRACE,
+                "patience": PATIENCE,
+            }
+        )
+        self._on_exit = on_exit
+        self._wrapped = bool(wrapper)
+        self._unread = b""
+        self._settled = asyncio.Event()
+        self._ended = False
+        self.reports: dict[str, str] = {}
+        self._line, theirs = socket.socketpair()
+        python = [os.path.realpath(sys.executable), "-IS", supervisor.__file__, str(theirs.fileno())]
+        try:
+            self._process = subprocess.Popen(
+                [*wrapper, *python],
+                cwd="/",
+                # The command's variables, such as LD_PRELOAD, must not act before the sandbox does.
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                stdin=stdio[0],
+                stdout=stdio[1],
+                stderr=stdio[2],
+                pass_fds=[theirs.fileno(), *([] if ruleset is None else [ruleset])],
+                start_new_session=True,
+            )
+        except BaseException:
+            self._line.close()
+            raise
+        finally:
+            theirs.close()
+        self.pid = self._process.pid
+        self._line.setblocking(False)
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._line, self._listen)
+
+    async def launch(self) -> bool:
+        """Returns whether the command runs."""
+        with suppress(ConnectionError):
+            await self._loop.sock_sendall(self._line, self._orders)
+        await self._settled.wait()
+        return "started" in self.reports
+
+    def terminate(self) -> None:
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+
+    def gone(self, waited: float) -> bool:
+        if waited > PATIENCE * 2:
+            self._process.kill()
+            return True
+        return self._process.poll() is not None and self._ended
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._line)
+        self._line.close()
+
+    def _listen(self) -> None:
+        try:
+            data = self._line.recv(4096)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            word, _, detail = line.decode().partition(" ")
+            self.reports[word] = detail
+            if word == "started" and not self._wrapped:  # in a pid namespace, its number means nothing to us
+                self.pid = int(detail)
+            elif word == "exited":
+                self._on_exit(int(detail))
+            self._settled.set()
+        if not data:
+            self._hung_up()
+
+    def _hung_up(self) -> None:
+        self._ended = True
+        self._loop.remove_reader(self._line)
+        self._settled.set()
+        if "exited" not in self.reports:
+            if "started" in self.reports:  # something killed the supervisor, so its work falls to us
+                with suppress(OSError):
+                    os.killpg(self.pid, signal.SIGKILL)
+            self._on_exit(-signal.SIGKILL)

@@ -1,0 +1,210 @@
+"""A program that runs one command and sees to it that nothing the command starts outlives the engine.
+
+It reads its orders from a socket, and reports there, a line each: `started PID` or `failed WHY`, then
+`exited CODE`, and `lost WHY` if the sweep failed. When the socket ends, by the engine's wish or its death,
+it ends every descendant. Orphans become its children, so neither `setsid` nor a double fork gets away.
+
+It starts once for each command, under `python -IS`, so it imports little, and nothing of Treadle's.
+"""
+
+import marshal
+import os
+import select
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any, NoReturn
+else:
+    import _signal as signal  # `signal` brings in `enum`, which takes as long as all the rest
+
+LINUX = sys.platform == "linux"
+HASTY_GRACE = 0.3
+"""The grace once the engine is dead, when an agent works unwatched."""
+
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4, 36, 38
+CAPABILITY_VERSION = 0x20080522
+LANDLOCK_RESTRICT_SELF = 446
+
+
+def living() -> list[tuple[int, int, int]]:
+    """The id, parent and group of each process that has not ended."""
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+        try:
+            with open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
+                fields = stat.read().rpartition(b")")[2].split()
+        except OSError:
+            continue
+        # A process whose first thread has ended looks like a zombie, however many others run.
+        if fields and (fields[0] != b"Z" or fields[17] != b"1"):
+            found.append((int(name), int(fields[1]), int(fields[2])))
+    return found
+
+
+def libc(function: str, *args: int | bytes) -> None:
+    import ctypes
+
+    words = [ctypes.c_long(arg) if isinstance(arg, int) else ctypes.create_string_buffer(arg) for arg in args]
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*words) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), function)
+
+
+def confine(ruleset: int) -> None:
+    libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    libc("capset", CAPABILITY_VERSION.to_bytes(4, sys.byteorder) + bytes(4), bytes(24))
+    libc("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+class Supervisor:
+    def __init__(self, line: int, orders: "dict[str, Any]") -> None:
+        self.line, self.orders = line, orders
+        self.command = 0
+        self.wakeup, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        self.events = select.poll()
+        self.events.register(self.wakeup, select.POLLIN)
+        # Handled, not ignored, since the command would inherit that. A stray `pkill python` must not end us.
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        if LINUX:
+            libc("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            libc("prctl", PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+    def report(self, word: str, detail: object = "") -> bool:
+        """Returns whether the engine is still there."""
+        try:
+            os.write(self.line, " ".join(f"{word} {detail}".splitlines()).encode(errors="replace") + b"\n")
+        except OSError:
+            return False
+        return True
+
+    def launch(self) -> bool:
+        complaints, complain = os.pipe()
+        self.command = os.fork()
+        if not self.command:
+            self.become_command(complain)
+        os.close(complain)
+        if why := os.read(complaints, 4096):
+            self.report("failed", os.fsdecode(why))
+            os.wait()
+            return False
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(nothing, 1)
+        self.report("started", self.command)
+        return True
+
+    def become_command(self, complain: int) -> "NoReturn":
+        orders = self.orders
+        subject = orders["cwd"]
+        try:
+            os.setsid()
+            os.chdir(subject)
+            subject = b"Landlock"
+            if orders["ruleset"] is not None:
+                confine(orders["ruleset"])
+            if orders["merged"]:
+                os.dup2(1, 2)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            subject = orders["argv"][0]
+            os.execvpe(subject, orders["argv"], orders["env"])
+        except Exception as error:
+            os.write(complain, os.fsencode(getattr(error, "strerror", None) or str(error)) + b": " + subject)
+        finally:
+            os._exit(127)
+
+    def pause(self, seconds: float | None) -> bool:
+        """Sleep until a child ends or the socket does. Returns whether it was the socket."""
+        ready = dict(self.events.poll(None if seconds is None else seconds * 1000))
+        if self.wakeup in ready:
+            os.read(self.wakeup, 4096)
+        return self.line in ready
+
+    def reap(self) -> bool:
+        """Returns whether any child is left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            if pid == self.command:
+                self.report("exited", os.waitstatus_to_exitcode(status))
+
+    def signal_all(self, *numbers: int) -> bool:
+        """Returns whether anything is left to signal."""
+        left = self.reap()
+        if not LINUX:
+            targets = [-self.command]
+        elif left:
+            children: dict[int, list[int]] = {}
+            for pid, parent, _ in living():
+                children.setdefault(parent, []).append(pid)
+            targets = children.pop(os.getpid(), [])
+            for pid in targets:
+                targets += children.pop(pid, [])
+        else:
+            return False
+        for target in targets:
+            for number in numbers:
+                try:
+                    os.kill(target, number)
+                except OSError:
+                    break
+                left = True
+        return left
+
+    def watch(self) -> None:
+        self.events.register(self.line, select.POLLIN)
+        while not self.pause(None):
+            self.reap()
+        self.events.unregister(self.line)
+
+    def sweep(self, grace: float) -> None:
+        """Run the command that ends what is not our descendant: the processes inside a container."""
+        import subprocess
+
+        argv = [*self.orders["sweep"], str(round(grace * 10))]
+        try:
+            done = subprocess.run(
+                argv, env=self.orders["env"], capture_output=True, timeout=self.orders["patience"] / 2
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            self.report("lost", getattr(error, "strerror", "it does not answer"))
+        else:
+            if done.returncode:
+                self.report("lost", os.fsdecode(done.stderr[-1000:]))
+
+    def end(self) -> None:
+        grace = self.orders["grace"] if self.report("ending") else HASTY_GRACE
+        began = time.monotonic()
+        if self.orders["sweep"]:
+            self.sweep(grace)
+            began = time.monotonic()
+            while self.reap() and time.monotonic() < began + grace:  # the client is about to say how it ended
+                self.pause(0.05)
+        left = self.signal_all(signal.SIGTERM, signal.SIGCONT)
+        while left and (waited := time.monotonic() - began) < self.orders["patience"]:
+            self.pause(0.05)
+            left = self.signal_all(signal.SIGKILL if waited > grace else 0)
+
+
+def main(line: int) -> None:
+    os.set_inheritable(line, False)
+    with open(line, "rb", closefd=False) as socket:
+        supervisor = Supervisor(line, marshal.load(socket))
+    if supervisor.launch():
+        supervisor.watch()
+        supervisor.end()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
+    os._exit(0)  # the engine is waiting, and there is nothing to flush
