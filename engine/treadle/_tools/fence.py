@@ -60,7 +60,7 @@ class Fence:
                 old = os.stat(real.name, dir_fd=folder, follow_symlinks=False)
             except FileNotFoundError:
                 old = None
-            else:
+            if old:
                 _require_file(real, old)
                 if not os.access(real.name, os.W_OK, dir_fd=folder):
                     raise PermissionError(f"The permissions of {real} do not allow writing.")

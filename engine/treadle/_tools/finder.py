@@ -156,9 +156,7 @@ def _page(results: Iterable[str], limit: int) -> str:
     size = 0
     for result in results:
         if (limit and len(shown) == limit) or size > TEXT_LIMIT:
-            return "\n".join(
-                [*shown, f"[There are more than these {len(shown)} results. Narrow the search.]"]
-            )
+            return "\n".join([*shown, f"[Only the first {len(shown)} are shown. Narrow the search.]"])
         shown.append(result)
         size += len(result) + 1
     return "\n".join(shown)

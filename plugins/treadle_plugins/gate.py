@@ -1,0 +1,159 @@
+"""Holds an agent's finish until the project's checks pass in its slot."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from treadle import (
+    Agent,
+    AgentStop,
+    Api,
+    Event,
+    Next,
+    SessionStart,
+    SetupError,
+    Stop,
+    TreadleError,
+    TurnComplete,
+    UnknownAgent,
+    event,
+    on,
+)
+
+TAIL_LINES = 150
+TAIL_CHARACTERS = 20_000
+# What sh exits with for a command that it cannot execute or find, and the code of one that never ran.
+_DID_NOT_RUN = (126, 127, -1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateResult:
+    result: Literal["pass", "fail", "unknown"] = "unknown"
+    """`unknown`: the gate could not run, which says nothing about the work."""
+    command: str = ""
+    """The last one that was tried."""
+    exit_code: int | None = None
+    output: str = ""
+
+
+@event("gate.run", result=GateResult, acts=True)
+class GateRun(Event[GateResult]):
+    slot: Path
+    agent_id: str | None = None
+    stop_hook_active: bool = False
+
+
+@dataclass
+class Gate:
+    """Holds an agent's finish until the project's checks pass in its slot."""
+
+    commands: Sequence[str] = ()
+    max_blocks: int = 3
+    concurrency: int = 1
+    timeout: float = 600
+
+    events: ClassVar = (GateRun,)
+    _blocks: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+
+    @on("session.start")
+    async def check_options(self, api: Api, e: SessionStart, next: Next[SessionStart, None]) -> None:
+        if isinstance(self.commands, str) or not self.commands or not all(map(str.strip, self.commands)):
+            raise SetupError('gate: commands must list what has to pass, such as commands = ["pytest -q"]')
+        if self.max_blocks < 0:
+            raise SetupError(f"gate: max_blocks must be 0 or more, not {self.max_blocks}")
+        for name in ("concurrency", "timeout"):
+            if not getattr(self, name) > 0:
+                raise SetupError(f"gate: {name} must be more than 0, not {getattr(self, name)}")
+        await next(e)
+
+    @on("agent.stop")
+    async def hold(self, api: Api, e: AgentStop, next: Next[AgentStop, Stop]) -> Stop:
+        # The plugins beneath go first: a finish that one of them turns back needs no gate.
+        stop = await next(e)
+        agent = api.agent.get(e.agent_id)
+        if not stop.allows or agent.slot is None or agent.read_only or _shares_parents_slot(api, agent):
+            return stop
+        try:
+            gate = await api.emit(
+                GateRun(slot=agent.slot, agent_id=agent.id, stop_hook_active=e.stop_hook_active)
+            )
+        except TreadleError as error:
+            gate = GateResult(output=str(error))
+        if gate.result == "pass":
+            return stop
+        if gate.result != "fail":
+            return Stop(outcome="gate_unknown", reason=f"The gate could not run. {_report(gate)}")
+        if self._blocks[agent.id] >= self.max_blocks:
+            return Stop(outcome="gate_failed", reason=f"The gate failed. {_report(gate)}")
+        self._blocks[agent.id] += 1
+        return Stop(block=f"The gate failed, so you are not done. Mend the cause. {_report(gate)}")
+
+    @on("turn.complete")
+    async def forget(self, api: Api, e: TurnComplete, next: Next[TurnComplete, None]) -> None:
+        self._blocks.pop(e.agent_id, None)
+        await next(e)
+
+    @on(GateRun)
+    async def run(self, api: Api, e: GateRun, next: Next[GateRun, GateResult]) -> GateResult:
+        queued = time.monotonic()
+        async with api.queue("gate", self.concurrency):
+            started = time.monotonic()
+            api.observe("gate-start", agentId=e.agent_id, cwd=e.slot, stopHookActive=e.stop_hook_active)
+            gate = GateResult(output="The gate was cut short.")
+            try:
+                gate = await self._run_all(api, e.slot, started + self.timeout)
+                return gate
+            finally:
+                api.observe(
+                    "gate-end",
+                    agentId=e.agent_id,
+                    result=gate.result,
+                    command=gate.command,
+                    exitCode=gate.exit_code,
+                    secs=round(time.monotonic() - started, 3),
+                    waitSecs=round(started - queued, 3),
+                    output=gate.output,
+                )
+
+    async def _run_all(self, api: Api, slot: Path, deadline: float) -> GateResult:
+        gate = GateResult()
+        for command in self.commands:
+            try:
+                gate = await self._run_one(api, command, slot, max(deadline - time.monotonic(), 0.001))
+            except TreadleError as error:
+                gate = GateResult(command=command, output=str(error))
+            if gate.result != "pass":
+                break
+        return gate
+
+    async def _run_one(self, api: Api, command: str, slot: Path, timeout: float) -> GateResult:
+        # One stream, so that the tail is what a terminal would have shown last.
+        script = f"exec 2>&1; {command}"
+        done = await api.process.run(["sh", "-c", script], cwd=slot, slot=slot, timeout=timeout)
+        code, output = done.exit_code, done.stdout + done.stderr
+        result: Literal["pass", "fail", "unknown"] = "fail" if code else "pass"
+        if done.timed_out:
+            result, output = "fail", f"{output}\n[The gate timed out after {self.timeout:g} s.]"
+        elif code in _DID_NOT_RUN:
+            result = "unknown"
+        elif code == 2:  # also sh's code for bad syntax, which the agent cannot mend
+            parsed = await api.process.run(["sh", "-n", "-c", script], cwd=slot, slot=slot)
+            result = "unknown" if parsed.exit_code else "fail"
+        tail = "\n".join(output.strip("\n").split("\n")[-TAIL_LINES:])[-TAIL_CHARACTERS:]
+        return GateResult(result=result, command=command, exit_code=code, output=tail)
+
+
+def _shares_parents_slot(api: Api, agent: Agent) -> bool:
+    try:
+        return agent.parent_id is not None and api.agent.get(agent.parent_id).slot == agent.slot
+    except UnknownAgent:
+        return False  # the parent has gone, so nobody else will be gated for this work
+
+
+def _report(gate: GateResult) -> str:
+    if gate.exit_code is None:
+        return gate.output
+    return f"`{gate.command}` ended with exit code {gate.exit_code}:\n{gate.output}"

@@ -1,0 +1,161 @@
+"""The guard's options, made into sandboxes."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+from treadle import Api, Sandbox, SetupError, sandbox_problem
+from treadle_plugins.slot_guard.paths import home, inside, option_path
+from treadle_plugins.slot_guard.secrets import SECRET_VARIABLES, secret_paths
+
+T = TypeVar("T")
+Kind = Literal["bwrap", "landlock", "none"]
+
+# The user's own caches are read-only inside, and must be: their tools run what they find there.
+_CACHES = {
+    "XDG_CACHE_HOME": "xdg",
+    "UV_CACHE_DIR": "uv",
+    "UV_TOOL_DIR": "uv-tools",
+    "PIP_CACHE_DIR": "pip",
+    "npm_config_cache": "npm",
+    "NPM_CONFIG_CACHE": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "CARGO_HOME": "cargo",
+    "GOCACHE": "go-build",
+    "GOMODCACHE": "go-mod",
+    "CCACHE_DIR": "ccache",
+}
+_NO_CACHES = {"UV_NO_CACHE": "1", "PIP_NO_CACHE_DIR": "1"}
+
+
+class Refused(Exception):
+    """Why a spawn is denied."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    base: Sandbox
+    """What every sandbox of the session has, before its slot is added."""
+    secrets: tuple[Path, ...]
+    """Each as it was named, and as it really is."""
+    home: Path
+    cache: Path
+    contained: bool
+    """Whether the `container` plugin supplies the walls."""
+
+    @classmethod
+    async def make(
+        cls,
+        api: Api,
+        *,
+        kind: Kind | Literal["auto"],
+        writable: Sequence[str | Path],
+        secrets: Sequence[str | Path],
+        pass_env: Sequence[str],
+    ) -> Self:
+        for name, value in {"writable": writable, "secrets": secrets, "pass_env": pass_env}.items():
+            if isinstance(value, str | Path):
+                raise SetupError(f"slot-guard: {name} is a list: try {name} = [{str(value)!r}]")
+        contained = "container" in api.session.plugins
+        kind, note = ("none", "") if contained else await _choose(kind)
+        cache = (api.session.state_dir / "cache").resolve()
+        roots, env = [option_path(api, path).resolve() for path in writable], {}
+        if kind != "none":
+            roots.append(cache)
+            env = {name: str(cache / folder) for name, folder in _CACHES.items()}
+            env["UV_LINK_MODE"] = "copy"  # through a hard link, an edit in one slot would reach them all
+        for root in roots:
+            try:
+                if not root.exists():
+                    root.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise SetupError(f"slot-guard: cannot make the writable folder {root}: {error}") from None
+        named = secret_paths(api, secrets)
+        hidden = _merged(Path(os.path.realpath(path)) for path in named)
+        base = Sandbox(
+            kind=kind,
+            writable=tuple(roots),
+            hidden=hidden,
+            env=env,
+            hidden_env=SECRET_VARIABLES,
+            pass_env=tuple(pass_env),
+            note=note,
+        )
+        return cls(
+            base=base, secrets=_merged(named, hidden), home=home(api), cache=cache, contained=contained
+        )
+
+    def real_slot(self, slot: Path) -> Path:
+        if not os.path.isdir(slot):  # noqa: PTH112 (pathlib's raises for a name that is too long)
+            raise Refused(f"the slot {slot} is not an existing folder.")
+        if secret := inside(slot := slot.resolve(), self.base.hidden):
+            raise Refused(f"the slot {slot} lies in {secret}, which is one of the secrets.")
+        return slot
+
+    def sandbox_for(self, slot: Path, outer: Sandbox | None, *, read_only: bool = False) -> Sandbox:
+        """The sandbox for `slot`, keeping what a plugin further out has put in `outer`."""
+        base = self.base
+        if outer:
+            base = replace(
+                outer,
+                kind=base.kind if outer.kind == "none" else outer.kind,
+                writable=_merged(base.writable, outer.writable),
+                hidden=_merged(base.hidden, outer.hidden),
+                env={**base.env, **outer.env},
+                hidden_env=_merged(base.hidden_env, outer.hidden_env),
+                pass_env=_merged(base.pass_env, outer.pass_env),
+                note=outer.note or base.note,
+            )
+        if read_only:
+            return _read_only(base)
+        # A root that has become a link was swapped by an agent whose slot holds it.
+        others = [root for root in base.writable if os.path.realpath(root) == str(root)]
+        return replace(base, writable=(slot, *(root for root in others if not inside(root, [slot]))))
+
+    def narrowed(self, parent: Sandbox, slot: Path, *, read_only: bool) -> Sandbox:
+        """A child's sandbox: its parent's, with the parent's slot cut down to the child's."""
+        if read_only:
+            return _read_only(parent)
+        shared = (root for root in parent.writable if root in self.base.writable or not inside(slot, [root]))
+        child = replace(parent, writable=_merged([slot], shared))
+        if not child.within(parent):
+            raise Refused(f"a child cannot have the slot {slot}, where its parent may not write.")
+        return child
+
+    def worktree_advice(self, slot: Path) -> str | None:
+        if self.base.kind == "none" or self.base.writable != (self.cache,) or not (slot / ".git").is_file():
+            return None
+        return (
+            f"The slot {slot} keeps its git data elsewhere, as a worktree does, so `git commit` will fail in "
+            "the sandbox. Make slots with `git clone --shared`, or add that data to slot-guard's `writable`."
+        )
+
+
+async def _choose(asked: Kind | Literal["auto"]) -> tuple[Kind, str]:
+    """The kind of sandbox to use, and a note if that is none for want of one."""
+    if asked == "none":
+        return asked, ""
+    if asked not in ("auto", "bwrap", "landlock"):
+        raise SetupError(f"slot-guard: sandbox is 'auto', 'bwrap', 'landlock' or 'none', not {asked!r}")
+    kinds: tuple[Kind, ...] = ("bwrap", "landlock") if asked == "auto" else (asked,)
+    problems = []
+    for kind in kinds:
+        if not (problem := await sandbox_problem(kind)):
+            return kind, ""
+        problems.append(f"{kind}: {problem}")
+    if asked != "auto":
+        raise SetupError(f"slot-guard: the sandbox that you named does not work here ({problems[0]})")
+    return "none", (
+        f"No sandbox works here ({'; '.join(problems)}). File tools are still guarded, but shell commands "
+        "can write outside their slot and read secrets."
+    )
+
+
+def _read_only(sandbox: Sandbox) -> Sandbox:
+    return replace(sandbox, writable=(), env={**sandbox.env, **_NO_CACHES})
+
+
+def _merged(*groups: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(item for group in groups for item in group))

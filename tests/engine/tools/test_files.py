@@ -1,0 +1,177 @@
+import errno
+import os
+
+import anyio
+import pytest
+
+from support.workbench import Desk
+from treadle._tools import files
+from treadle._tools.fence import Fence
+from treadle._tools.workbench import NAMES, specs
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Desk(tmp_path)
+
+
+def test_every_tool_has_a_schema_in_claude_codes_words():
+    required = {spec.name: spec.schema["required"] for spec in specs()}
+    assert tuple(required) == NAMES
+    assert required["Write"] == ["file_path", "content"]
+    assert required["Edit"] == ["file_path", "old_string", "new_string"]
+
+
+async def test_a_file_is_written_edited_and_read(desk):
+    await desk.ok("Write", file_path="new/dir/a.txt", content="one\ntwo é\n")
+    await desk.ok("Edit", file_path=str(desk.slot / "new/dir/a.txt"), old_string="one", new_string="1")
+    assert await desk.ok("Read", file_path="new/dir/a.txt", limit=None) == "1\t1\n2\ttwo é"
+    assert os.listdir(desk.slot / "new/dir") == ["a.txt"]  # noqa: PTH208
+
+
+@pytest.mark.parametrize(
+    ("tool", "input", "says"),
+    [
+        ("Write", {"file_path": "a"}, "content: Field required"),
+        ("Write", {"path": "a", "content": ""}, "It takes: file_path, content"),
+        ("Write", {"file_path": "a", "content": "\ud83d"}, "surrogate|unicode"),
+        ("Write", {"file_path": "a/b", "content": ""}, "Not a directory"),
+        ("Write", {"file_path": ".", "content": ""}, "is a folder"),
+        ("Read", {"file_path": "a\0"}, "null"),
+        ("Read", {"file_path": "nope/x"}, "slot/nope/x"),
+        ("Read", {"file_path": "/"}, "is a folder"),
+        ("Read", {"file_path": "/dev/zero"}, "not a regular file"),
+        ("Read", {"file_path": "x" * 5000}, "too long"),
+        ("Edit", {"file_path": "a", "old_string": "y", "new_string": "z"}, "not in the file"),
+        ("Edit", {"file_path": "a", "old_string": "xx", "new_string": "z"}, "more than once"),
+        ("Edit", {"file_path": "a", "old_string": "x", "new_string": "x"}, "the same"),
+        ("Edit", {"file_path": "a", "old_string": "", "new_string": "x"}, "old_string is empty"),
+        ("Raed", {}, "Did you mean 'Read'"),
+    ],
+)
+async def test_bad_input_is_an_error_that_names_the_cause_and_changes_nothing(desk, tool, input, says):
+    desk.put({"a": "xxx"})
+    text = await desk.error(tool, **input)
+    assert any(word in text for word in says.split("|")), text
+    assert [(path.name, path.read_text()) for path in desk.slot.iterdir()] == [("a", "xxx")]
+
+
+async def test_a_fifo_is_refused_without_waiting_for_its_other_end(desk):
+    os.mkfifo(desk.slot / "pipe")
+    assert "not a regular file" in await desk.error("Read", file_path="pipe")
+    assert "not a regular file" in await desk.error("Write", file_path="pipe", content="x")
+    assert "not a regular file" in await desk.error("Edit", file_path="pipe", old_string="a", new_string="b")
+
+
+async def test_a_long_file_is_read_in_pages_and_a_long_line_is_cut(desk):
+    desk.put({"long": "x" * 300_000 + "\n" + "".join(f"line {n}\n" for n in range(2, 5001)), "empty": ""})
+    first = (await desk.ok("Read", file_path="long")).splitlines()
+    assert first[0] == f"1\t{'x' * 2000} [line cut]"
+    assert first[-2:] == ["2000\tline 2000", "[The file goes on. Read it with offset=2001.]"]
+    assert await desk.ok("Read", file_path="long", offset=5000) == "5000\tline 5000"
+    assert await desk.ok("Read", file_path="long", offset=9000) == "[The file ends at line 5000.]"
+    assert await desk.ok("Read", file_path="empty") == "[The file is empty.]"
+
+
+async def test_huge_and_binary_files_are_refused_and_left_whole(desk):
+    desk.put({"image": b"\x89PNG\0a", "huge": "a\n" * 50_000})
+    os.truncate(desk.slot / "huge", 1 << 36)
+    assert "binary" in await desk.error("Read", file_path="image")
+    assert "binary" in await desk.error("Edit", file_path="image", old_string="a", new_string="b")
+    assert "binary" in await desk.error("Read", file_path="huge", offset=10**9)
+    assert "too large" in await desk.error("Edit", file_path="huge", old_string="a", new_string="b")
+    assert (desk.slot / "image").read_bytes() == b"\x89PNG\0a"
+    (desk.slot / "huge").unlink()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"a\nb\nc\n", b"x\ny\nz\nc\n"),
+        (b"\xef\xbb\xbfa\r\nb\r\nc\r\n", b"\xef\xbb\xbfx\r\ny\r\nz\r\nc\r\n"),
+        (b"0\r\n1\na\r\nb\nc\n", b"0\r\n1\nx\ny\nz\nc\n"),
+        (b"caf\xe9\ra\nb", b"caf\xe9\rx\ny\nz"),
+    ],
+    ids=["plain", "bom-and-crlf", "mixed", "latin-1"],
+)
+async def test_an_edit_changes_no_byte_outside_its_match(desk, before, after):
+    desk.put({"f": before})
+    await desk.ok("Edit", file_path="f", old_string="a\nb", new_string="x\ny\nz")
+    assert (desk.slot / "f").read_bytes() == after
+
+
+async def test_a_windows_file_reads_like_a_clean_one_and_replace_all_keeps_its_endings(desk):
+    desk.put({"f": b"\xef\xbb\xbfa\r\nb\r\na\r\n"})
+    assert await desk.ok("Read", file_path="f") == "1\ta\n2\tb\n3\ta"
+    await desk.ok("Edit", file_path="f", old_string="a\n", new_string="\\1\n", replace_all=True)
+    assert (desk.slot / "f").read_bytes() == b"\xef\xbb\xbf\\1\r\nb\r\n\\1\r\n"
+
+
+async def test_edits_sent_at_once_all_land(desk):
+    desk.put({"f": "".join(f"<{n}>" for n in range(30))})
+    async with anyio.create_task_group() as group:
+        for n in range(30):
+            group.start_soon(lambda n=n: desk.ok("Edit", file_path="f", old_string=f"<{n}>", new_string="."))
+    assert (desk.slot / "f").read_text() == "." * 30
+
+
+async def test_a_write_keeps_the_mode_and_goes_through_a_link_inside_the_slot(desk):
+    desk.put({"run.sh": "old"})
+    (desk.slot / "run.sh").chmod(0o750)
+    (desk.slot / "link").symlink_to("run.sh")
+    await desk.ok("Write", file_path="link", content="new")
+    assert (desk.slot / "link").is_symlink()
+    assert ((desk.slot / "run.sh").read_text(), (desk.slot / "run.sh").stat().st_mode & 0o777) == (
+        "new",
+        0o750,
+    )
+
+
+async def test_a_write_that_fails_leaves_the_old_file_and_no_litter(desk, monkeypatch):
+    def full(*args, **kwargs):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    desk.put({"f": "old"})
+    monkeypatch.setattr(os, "rename", full)
+    assert "No space" in await desk.error("Write", file_path="f", content="new")
+    assert [(path.name, path.read_text()) for path in desk.slot.iterdir()] == [("f", "old")]
+
+
+async def test_the_tools_keep_to_the_sandbox_with_no_guard_loaded(desk):
+    (desk.main / "app.py").write_text("theirs")
+    (desk.slot / "out").symlink_to(desk.main)
+    (desk.slot / "key").symlink_to(desk.vault / "key.txt")
+    (desk.slot / "loop").symlink_to("loop")
+    (desk.slot / "hard").hardlink_to(desk.main / "app.py")
+    for name in ("../main/app.py", "out/app.py", "out/new/f", "loop/../out/app.py", "../slot-2/f"):
+        await desk.error("Write", file_path=name, content="mine")
+    await desk.error("Edit", file_path="out/app.py", old_string="theirs", new_string="mine")
+    await desk.ok("Write", file_path="hard", content="mine")
+    assert [(path.name, path.read_text()) for path in desk.main.iterdir()] == [("app.py", "theirs")]
+    for name in ("key", "../vault/key.txt", "/proc/self/environ"):
+        assert "off limits" in await desk.error("Read", file_path=name)
+    assert await desk.ok("Read", file_path="out/app.py") == "1\ttheirs"
+
+
+@pytest.mark.parametrize("swapped", ["dir", "dir/key.txt"])
+@pytest.mark.parametrize("tool", ["Read", "Write", "Edit"])
+async def test_a_link_that_appears_after_the_check_leads_nowhere(desk, monkeypatch, tool, swapped):
+    desk.put({"dir/key.txt": "dummy"})
+    locate = Fence.locate
+
+    def locate_then_swap(*args, **kwargs):
+        real = locate(*args, **kwargs)
+        (desk.slot / swapped).rename(desk.slot / "moved")
+        (desk.slot / swapped).symlink_to(desk.vault / swapped.removeprefix("dir").lstrip("/"))
+        return real
+
+    monkeypatch.setattr(Fence, "locate", locate_then_swap)
+    input = {"Read": {}, "Write": {"content": "x"}, "Edit": {"old_string": "dummy", "new_string": "x"}}[tool]
+    assert "dummy-secret" not in await desk.error(tool, file_path="dir/key.txt", **input)
+    assert [path.read_text() for path in desk.vault.iterdir()] == ["dummy-secret\n"]
+
+
+async def test_an_edit_that_would_swell_a_file_is_refused(desk):
+    desk.put({"f": "a" * 10_000})
+    new = "b" * (files.EDIT_LIMIT // 1000)
+    assert "MiB" in await desk.error("Edit", file_path="f", old_string="a", new_string=new, replace_all=True)
