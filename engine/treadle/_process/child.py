@@ -104,16 +104,17 @@ class Child:
             stdio = self._pipes(theirs)
             tree = Supervised(command, stdio, self._exited, wrapper=wrapper, ruleset=rules, sweep=sweep)
             self._tree = tree
-        if not await tree.launch():
-            why = tree.reports.get("failed") or self.stderr_tail().strip() or "its supervisor died"
-            if wrapper and wrapper != bwrap.wrapper(sandbox):  # a path went away before it could be mounted
-                await self.end()
-                self._forget()
-                return await self._supervise(command, sandbox)
+        if await tree.launch():
+            if sandbox.container:
+                await self._let_in(sandbox.container.name)
+        elif why := tree.reports.get("failed"):
             raise ProcessError(why)
-        if sandbox.container:
-            await self._let_in(sandbox.container.name)
-        return None
+        elif wrapper and wrapper != bwrap.wrapper(sandbox):  # a path went away before it could be mounted
+            await self.end()
+            self._forget()
+            await self._supervise(command, sandbox)
+        else:
+            raise ProcessError(self.stderr_tail().strip() or "its supervisor died")
 
     async def _let_in(self, name: str) -> None:
         greeting = b""

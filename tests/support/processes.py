@@ -1,0 +1,67 @@
+"""Real sandboxes and containers for tests, and a way to tell whether a process is still there."""
+
+import secrets
+import subprocess
+import tarfile
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+
+from support import need
+
+
+class Sleeper:
+    """A `sleep` command like no other, so that it can be found in any pid namespace."""
+
+    def __init__(self):
+        self.seconds = f"170.{secrets.randbelow(10**12):012}"
+
+    def __str__(self):
+        return f"sleep {self.seconds}"
+
+    def count(self):
+        found = 0
+        for file in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                found += (file / "cmdline").read_bytes() == f"sleep\0{self.seconds}\0".encode()
+        return found
+
+
+def podman(*args, input=None):
+    done = subprocess.run([need("podman"), *map(str, args)], input=input, capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
+
+
+@contextmanager
+def running_container(*volumes):
+    """The name of a podman container that has the host's /usr, its network, and `volumes` (HOST:INSIDE)."""
+    need("runc")
+    name = f"treadle-test-{secrets.token_hex(6)}"
+    podman("import", "-", name, input=_empty_image(name))
+    try:
+        podman(
+            *("--runtime", "runc", "run", "--detach", "--name", name, "--pull", "never", "--network", "host"),
+            *("--ulimit", "nofile=4096:4096", "--ulimit", "nproc=4096:4096"),
+            *(f"--volume={volume}" for volume in ("/usr:/usr:ro", *volumes)),
+            *(f"localhost/{name}", "sleep", "1800"),
+        )
+        yield name
+    finally:
+        podman("rm", "--force", "--ignore", "--time", "0", name)
+        podman("rmi", f"localhost/{name}")
+
+
+def _empty_image(name):
+    image = BytesIO()
+    with tarfile.open(fileobj=image, mode="w") as tar:
+        # Its own name makes the image unlike that of any test beside this one.
+        for folder in ("usr", "etc", "root", "tmp", name):
+            entry = tarfile.TarInfo(folder)
+            entry.type, entry.mode = tarfile.DIRTYPE, 0o1777 if folder == "tmp" else 0o755
+            tar.addfile(entry)
+        for link in ("bin", "sbin", "lib", "lib64"):
+            entry = tarfile.TarInfo(link)
+            entry.type, entry.linkname = tarfile.SYMTYPE, f"usr/{link}"
+            tar.addfile(entry)
+    return image.getvalue()
