@@ -6,4 +6,5 @@ The modules of this package import the MCP SDK, so a backend imports them on fir
 from typing import Literal
 
 NAME = "treadle"
+TOKEN_VARIABLE = "TREADLE_BRIDGE_TOKEN"
 Transport = Literal["socket", "http"]

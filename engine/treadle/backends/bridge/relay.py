@@ -9,7 +9,7 @@ import threading
 def main() -> None:
     with socket.socket(socket.AF_UNIX) as bridge:
         bridge.connect(sys.argv[1])
-        bridge.sendall(os.environb[b"TREADLE_BRIDGE"] + b"\n")
+        bridge.sendall(os.environb[b"TREADLE_BRIDGE_TOKEN"] + b"\n")
 
         def upstream() -> None:
             while data := os.read(0, 1 << 16):

@@ -3,9 +3,9 @@
 import os
 import secrets
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
@@ -26,7 +26,8 @@ class Relay:
     """The stdio MCP server for a CLI to start."""
 
     argv: tuple[str, ...]
-    env: Mapping[str, str]
+    token: str = field(repr=False)
+    """The relay reads it from the variable `TOKEN_VARIABLE`."""
     folder: Path
     """Holds the socket. A sandbox around the CLI must let it in."""
 
@@ -45,7 +46,7 @@ async def over_socket(bridge: Bridge) -> AsyncIterator[Relay]:
             tasks.start_soon(listener.serve, partial(_serve, bridge, token))
             bridge.host.observe("bridge.open", transport="socket", address=str(path))
             argv = (sys.executable, "-IS", str(Path(__file__).with_name("relay.py")), str(path))
-            yield Relay(argv=argv, env={"TREADLE_BRIDGE": token}, folder=path.parent)
+            yield Relay(argv=argv, token=token, folder=path.parent)
             tasks.cancel_scope.cancel()
 
 

@@ -34,11 +34,14 @@ def answer(request: Request, move: Call | Say, usage: Usage) -> Response:
         message["tool_calls"], finish = [call], "tool_calls"
     else:
         message["content"], finish = move.text, "stop"
-    # This API counts cached tokens within the prompt's, and has no count of cache writes.
+    # This API counts cached tokens within the prompt's.
     prompt = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
     counts = {
         "prompt_tokens": prompt,
-        "prompt_tokens_details": {"cached_tokens": usage.cache_read_tokens},
+        "prompt_tokens_details": {
+            "cached_tokens": usage.cache_read_tokens,
+            "cache_write_tokens": usage.cache_write_tokens,
+        },
         "completion_tokens": usage.output_tokens,
         "total_tokens": prompt + usage.output_tokens,
     }

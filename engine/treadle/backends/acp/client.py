@@ -1,0 +1,177 @@
+"""The client's side of the protocol, for one run of an agent's process."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import anyio
+from acp import RequestError
+from acp.client import ClientSideConnection
+from acp.schema import (
+    AgentMessageChunk,
+    AllowedOutcome,
+    DeniedOutcome,
+    PermissionOption,
+    RequestPermissionResponse,
+    SessionNotification,
+    TextContentBlock,
+    ToolCallProgress,
+    ToolCallStart,
+    ToolCallUpdate,
+    UsageUpdate,
+)
+from pydantic import BaseModel, ValidationError
+
+from treadle._process.runner import Child
+from treadle.backends.acp.calls import Calls
+from treadle.backends.acp.profile import Launch, Profile
+from treadle.backends.acp.wire import Wire
+from treadle.backends.bridge.server import Bridge
+from treadle.backends.protocol import BackendError
+
+VERSION = 1
+WORD_JOINER = "\u2060"
+
+
+class Session(BaseModel):
+    """What another process needs to carry the conversation on."""
+
+    id: str | None = None
+    cost: float = 0
+    """Agents report a running total."""
+
+
+class Client:
+    def __init__(self, profile: Profile, bridge: Bridge, child: Child) -> None:
+        self._profile, self._host, self._bridge, self._child = profile, profile.host, bridge, child
+        self._name = profile.options.name
+        self._wire = Wire(self._host, child, self._notified)
+        self.connection = ClientSideConnection(cast(Any, self), self._wire)
+        self._file = self._host.home / "session.json"
+        self._session = Session()
+        if self._file.exists():
+            self._session = Session.model_validate_json(self._file.read_bytes())
+        self._id = ""
+        self._preamble = ""
+        self._calls: Calls | None = None
+        self._answer, self._said = list[str](), list[str]()
+        self.can_resume = False
+        self.ran_commands = False
+
+    async def open(self, launch: Launch) -> None:
+        # Neither `fs` nor `terminal` is offered: opencode writes a file even when the client refuses.
+        with self._failures():
+            hello = await self.connection.initialize(VERSION)
+            if hello.protocol_version != VERSION:
+                raise BackendError(f"{self._name} speaks ACP {hello.protocol_version}, and not {VERSION}")
+            can = hello.agent_capabilities
+            self.can_resume = bool(can and can.load_session)
+            takes_http = can and can.mcp_capabilities and can.mcp_capabilities.http
+            if launch.servers and self._profile.options.bridge == "http" and not takes_http:
+                raise BackendError(f'{self._name} takes no MCP server over HTTP: use bridge = "socket"')
+            place: dict[str, Any] = {"cwd": str(self._profile.cwd), "mcp_servers": list(launch.servers)}
+            if self._session.id is None:
+                self._id = (await self.connection.new_session(**place)).session_id
+                self._preamble = self._profile.preamble()
+            elif self.can_resume:
+                self._id = self._session.id
+                await self.connection.load_session(session_id=self._id, **place)
+            else:
+                raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
+
+    async def reply(self, text: str) -> str:
+        self._session.id = self._id
+        self._save()
+        text, self._preamble = "\n\n".join(filter(None, [self._preamble, text])), ""
+        # A refusal cannot carry its reason, so it cancels the prompt and the reason is the next one.
+        while refusals := await self._prompt(text):
+            text = "\n\n".join(refusals)
+        return "".join(self._answer)
+
+    async def _prompt(self, text: str) -> list[str]:
+        if text.lstrip().startswith(("/", "$")):  # or the CLI would take it for one of its commands
+            text = WORD_JOINER + text
+        self._answer.clear()
+        async with anyio.create_task_group() as tasks:
+            calls = self._calls = Calls(self._host, self._profile, self._bridge, tasks)
+            try:
+                with self._failures():
+                    response = await self.connection.prompt(
+                        self._id, [TextContentBlock(type="text", text=text)]
+                    )
+            finally:
+                self._calls = None
+                calls.sweep()
+            self._host.spend(self._profile.usage(response))
+        self.ran_commands |= calls.ran_commands
+        match response.stop_reason:
+            case "end_turn" | "cancelled" if calls.refusals:
+                return calls.refusals
+            case "max_turn_requests":
+                self._host.end("max_turns", f"{self._name} reached its own limit on requests")
+            case "max_tokens":
+                raise BackendError(f"{self._name} ran out of tokens", kind="context")
+            case "refusal" | "cancelled":
+                raise BackendError(f"{self._name} stopped early: {response.stop_reason}")
+        return []
+
+    async def request_permission(
+        self, session_id: str, tool_call: ToolCallUpdate, options: list[PermissionOption], **meta: Any
+    ) -> RequestPermissionResponse:
+        # Never "always": the next call of this kind would go unasked.
+        once = next((option.option_id for option in options if option.kind == "allow_once"), None)
+        if calls := self._calls:
+            if once is None:
+                self._host.end("error", f"{self._name} offers no way to allow a call just once")
+            elif await calls.permit(tool_call):
+                return RequestPermissionResponse(outcome=AllowedOutcome(outcome="selected", option_id=once))
+            elif calls is self._calls:
+                await self.connection.cancel(self._id)
+        return RequestPermissionResponse(outcome=DeniedOutcome(outcome="cancelled"))
+
+    async def _notified(self, method: str, params: Any) -> bool:
+        if method != "session/update":
+            return await self._profile.on_extension(method, params)
+        update = SessionNotification.model_validate(params).update
+        if self._calls is None:  # history, replayed as the session loads
+            return True
+        self._host.heard()
+        match update:
+            case AgentMessageChunk(content=TextContentBlock(text=text)):
+                self._answer.append(text)
+                self._said.append(text)
+            case ToolCallStart() | ToolCallProgress():
+                if isinstance(update, ToolCallStart):  # the answer is what follows the last call
+                    self._answer.clear()
+                self._calls.update(ToolCallUpdate.model_validate(params["update"]))
+            case UsageUpdate():
+                said, self._said = "".join(self._said), []
+                await self._profile.on_usage(said, self._added_cost(update))
+        return True
+
+    def _added_cost(self, update: UsageUpdate) -> float | None:
+        if update.cost is None or update.cost.currency != "USD":
+            return None
+        before, self._session.cost = self._session.cost, update.cost.amount
+        self._save()
+        # A total that has fallen has started again, in a new process.
+        return update.cost.amount - (before if update.cost.amount >= before else 0)
+
+    def _save(self) -> None:
+        draft = self._file.with_suffix(".new")
+        draft.write_text(self._session.model_dump_json())
+        draft.replace(self._file)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except RequestError as error:
+            raise self._profile.failure(error) from None
+        except ValidationError as error:
+            raise BackendError(f"{self._name} gave an answer that is not ACP: {error}") from None
+        except ConnectionError:
+            code = self._child.returncode
+            ended = "closed its output" if code is None else f"exited with {code}"
+            what = self._wire.fault or f"{ended} before it had answered"
+            raise BackendError(f"{self._name} {what}. {self._child.stderr_tail()[-2000:]}".strip()) from None

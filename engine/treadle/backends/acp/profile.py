@@ -1,0 +1,122 @@
+"""How one agent's CLI is started and read. This profile assumes the protocol alone; subclasses know more."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from acp import RequestError
+from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio, PromptResponse
+
+from treadle._events.usage import Usage
+from treadle.backends.acp.backend import Options
+from treadle.backends.acp.report import Action, Report
+from treadle.backends.bridge import NAME, TOKEN_VARIABLE
+from treadle.backends.bridge.http import Endpoint
+from treadle.backends.bridge.unix import Relay
+from treadle.backends.protocol import BackendError, Host
+from treadle.backends.stub.dialect import Dialect
+
+Balk = Literal["name", "input"] | None
+AUTH_REQUIRED = -32000
+_BRIDGED = re.compile(rf"(?:mcp[_.]+)?{NAME}(?:__|[_./]|: ?)([\w-]+)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Laid over the agent's variables, and let into its sandbox."""
+    keys: Sequence[str] = ()
+    """The agent's variables that the CLI needs inside the sandbox."""
+    writable: Sequence[Path] = ()
+    servers: Sequence[HttpMcpServer | McpServerStdio] = ()
+
+
+class Profile:
+    def __init__(self, options: Options, host: Host) -> None:
+        self.options, self.host = options, host
+        self.own = options.tools == "own"
+
+    @property
+    def cwd(self) -> Path:
+        """Outside the sandbox, a CLI must not start where an agent can plant settings or git hooks."""
+        return self.host.agent.cwd if self.own else Path("/")
+
+    def launch(self, bridge: Relay | Endpoint | None, stub: str | None) -> Launch:
+        """`stub` is the scripted model's address."""
+        return Launch(argv=self.options.command, servers=mcp_servers(bridge))
+
+    def dialect(self, bridged: Collection[str]) -> Dialect:
+        raise BackendError(f"the backend {self.options.name} takes no script")
+
+    def preamble(self) -> str:
+        """What precedes a conversation's first message: the protocol has no system prompt."""
+        return self.host.system_prompt()
+
+    def bridged(self, report: Report, tools: Collection[str]) -> str | None:
+        """Which of the bridge's `tools` this is a call to, if any."""
+        found = _BRIDGED.match(report.name) if report.kind == "other" else None
+        return found[1] if found and found[1] in tools else None
+
+    def balk(self, report: Report) -> Balk:
+        """What the CLI itself found wrong with a call that it never ran, if it did."""
+        return "input" if report.statuses[:1] == ["failed"] else None
+
+    def shows_input(self, report: Report) -> bool:
+        """Whether the agent has said all that it will say of this call's input."""
+        return True
+
+    def actions(self, report: Report) -> list[Action]:
+        return report.actions()
+
+    async def on_usage(self, text: str, cost: float | None) -> None:
+        """The agent has reported on its context, after saying `text`. `cost` is what has been added."""
+        if cost is not None:
+            self.host.spend(Usage(cost=cost))
+
+    async def on_extension(self, method: str, params: Any) -> bool:
+        """Whether this notification, which is outside the protocol, is known."""
+        return False
+
+    def usage(self, response: PromptResponse) -> Usage:
+        """The tokens of one prompt that no step has carried."""
+        if (usage := response.usage) is None:
+            return Usage()
+        cached = (usage.cached_read_tokens or 0, usage.cached_write_tokens or 0)
+        # Agents differ on whether input includes the cache. The total tells.
+        apart = usage.total_tokens >= usage.input_tokens + usage.output_tokens + sum(cached)
+        return Usage(
+            input_tokens=usage.input_tokens if apart else max(usage.input_tokens - sum(cached), 0),
+            output_tokens=usage.output_tokens + (usage.thought_tokens or 0),
+            cache_read_tokens=cached[0],
+            cache_write_tokens=cached[1],
+        )
+
+    def failure(self, error: RequestError) -> BackendError:
+        status = error.code if error.code in range(400, 600) else None
+        details = f" {error.data}" if error.data else ""
+        return BackendError(
+            f"{self.options.name}: {error}{details}",
+            kind="auth" if error.code == AUTH_REQUIRED else None,
+            status=status,
+        )
+
+
+def mcp_servers(bridge: Relay | Endpoint | None) -> list[HttpMcpServer | McpServerStdio]:
+    if isinstance(bridge, Relay):
+        env = [EnvVariable(name=TOKEN_VARIABLE, value=bridge.token)]
+        return [McpServerStdio(name=NAME, command=bridge.argv[0], args=list(bridge.argv[1:]), env=env)]
+    if isinstance(bridge, Endpoint):
+        header = HttpHeader(name="Authorization", value=f"Bearer {bridge.token}")
+        return [HttpMcpServer(type="http", name=NAME, url=bridge.url, headers=[header])]
+    return []
+
+
+def write_prompt(host: Host) -> Path:
+    """The system prompt as a file, for a CLI that may not have started in the agent's folder."""
+    path = host.home / "system.md"
+    place = f"You are a coding agent, working unattended. Your tools run in the folder {host.agent.cwd}."
+    path.write_text(f"{place}\n\n{host.system_prompt()}", encoding="utf-8", errors="replace")
+    return path
