@@ -1,5 +1,6 @@
 """Anthropic's Messages API, as Claude Code and the Anthropic client speak it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
@@ -19,6 +20,11 @@ _ERRORS = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+_RELAYED = re.compile(
+    r"hook additional context: (.*?)(?=\n\nThe user |\n</system-reminder>|\Z)"
+    r"|new message while you were working:\n(.*?)(?=\n\nThis is how Claude Code|\n</system-reminder>|\Z)",
+    re.DOTALL,
+)
 
 
 def read(request: Request) -> Prompt | Response:
@@ -27,23 +33,38 @@ def read(request: Request) -> Prompt | Response:
         return as_json({"input_tokens": 1})
     if not path.endswith("/messages"):
         return Response(status=404)
-    if "x-claude-code-session-id" in request.headers and not request.body.get("tools"):
+    if _is_side_call(request):
         return answer(request, Say("done"), Usage())
     messages = request.body["messages"]
     spoken = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     new = messages[spoken[-1] + 1 :] if spoken else messages
     return Prompt(
-        text="\n\n".join(text for m in new if m["role"] == "user" for text in _texts(m["content"])),
+        text="\n\n".join(text for message in new for text in _read(message)),
         position=len(spoken),
         subagent=request.headers.get("x-claude-code-agent-id"),
     )
+
+
+def _is_side_call(request: Request) -> bool:
+    """Claude Code also asks for titles and summaries. Those have no tools, and are not told of a folder."""
+    ours = request.body.get("tools") or "working directory" in str(request.body)
+    return "x-claude-code-session-id" in request.headers and not ours
+
+
+def _read(message: dict[str, Any]) -> Iterator[str]:
+    """A message without Claude Code's own reminders, so that a script reads the same on every backend."""
+    for text in _texts(message["content"]):
+        if message["role"] == "user" and not text.startswith("<system-reminder>"):
+            yield text
+        else:
+            yield from (added or steered for added, steered in _RELAYED.findall(text))
 
 
 def _texts(content: str | list[dict[str, Any]]) -> Iterator[str]:
     for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
         if block["type"] == "tool_result":
             yield from _texts(block.get("content", ""))
-        elif block["type"] == "text" and not block["text"].startswith("<system-reminder>"):
+        elif block["type"] == "text":
             yield block["text"]
 
 

@@ -1,0 +1,5 @@
+"""The real Claude Code CLI, through its SDK."""
+
+from treadle.backends.claude.backend import Claude
+
+__all__ = ["Claude"]

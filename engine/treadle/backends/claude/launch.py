@@ -1,0 +1,117 @@
+"""The command line, environment and sandbox of the CLI."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle._errors import SetupError
+from treadle._events.sandbox import Sandbox
+from treadle.backends.claude.backend import Claude
+from treadle.backends.claude.sign_in import KEYS, PROVIDERS, chosen, confined
+from treadle.backends.protocol import Host
+from treadle.backends.stub.environment import DUMMY_KEY, scripted_environ
+
+TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep", "NotebookEdit", "WebFetch", "WebSearch", "Agent")
+"""The CLI's other tools wait for a person, schedule turns, or take the agent out of its folder."""
+
+FLAGS = (
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--verbose",
+    "--include-partial-messages",  # only these hold the true count of output tokens
+    "--forward-subagent-text",
+    "--permission-mode=dontAsk",
+    "--setting-sources=",  # or the slot's own settings would run commands
+    "--strict-mcp-config",
+)
+
+LONGEST_WAIT = 2_000_000
+"""Seconds, about as many as a JavaScript timer holds. A call may wait for a person."""
+
+DEFAULTS = {
+    "CLAUDE_CODE_MAX_RETRIES": "5",  # its own default spends three minutes on a wrong key
+    "MCP_TOOL_TIMEOUT": str(LONGEST_WAIT * 1000),
+    "MAX_MCP_OUTPUT_TOKENS": "1000000",  # the engine bounds results itself
+}
+FIXED = {
+    "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # guards judge relative paths from the agent's cwd
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "ENABLE_TOOL_SEARCH": "false",
+    "DISABLE_AUTOUPDATER": "1",
+}
+SCRIPTED = {
+    "ANTHROPIC_API_KEY": DUMMY_KEY,
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_COMPACT": "1",  # a script cannot summarise itself
+}
+OUTER_SESSION = ("CLAUDECODE", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_SIMPLE")
+"""Set when the engine itself was started from Claude Code. The last would switch hooks off."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    argv: list[str]
+    env: dict[str, str]
+    sandbox: Sandbox | None
+
+
+def launch(
+    backend: Claude, host: Host, *, config: Path, stub: str | None, extra: Mapping[str, str]
+) -> Launch:
+    """`config` is the folder for a CLI that may not use the person's, and `stub` a script's address."""
+    sandbox = backend.around_cli(host.sandbox)
+    inherited = scripted_environ(host) if stub else host.environ()
+    key = None if stub else chosen(inherited)
+    dropped = {*OUTER_SESSION, *KEYS, *(PROVIDERS if stub else ())} - {key}
+    env = {name: value for name, value in inherited.items() if name not in dropped}
+    if key in KEYS:
+        host.redact(env[key])
+
+    ours = {name: env.get(name, value) for name, value in DEFAULTS.items()} | FIXED | dict(extra)
+    if stub:
+        ours |= {**SCRIPTED, "ANTHROPIC_BASE_URL": stub}
+    if backend.tools == "own":
+        ours |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(host.agent.temp_dir))
+    else:
+        # Outside the sandbox, the CLI's `git status` would run what the agent put in the slot's git config.
+        ours["GIT_DIR"] = os.devnull
+
+    writable = [Path(env["HOME"])] if stub else []
+    if sandbox and sandbox.container and sandbox.container.config_dir:
+        ours["CLAUDE_CONFIG_DIR"] = str(sandbox.container.config_dir)
+    elif stub or confined(sandbox):
+        config.mkdir(mode=0o700, parents=True, exist_ok=True)
+        writable.append(config)
+        ours["CLAUDE_CONFIG_DIR"] = str(config)
+    else:
+        _require_writable(
+            Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
+        )
+
+    if sandbox:
+        settings = [name for name in env if name.startswith("ANTHROPIC_") or name == key]
+        if not sandbox.container:
+            secrets = [name for name in (*KEYS, *extra) if name not in sandbox.pass_env]
+            ours["CLAUDE_ENV_FILE"] = _unsetting(secrets, host.home / "unset.sh")
+        sandbox = sandbox.allowing(writable=writable, pass_env=[*ours, *settings])
+
+    tools = [tool for tool in TOOLS if host.allows(tool)] if backend.tools == "own" else []
+    tools += ["TaskStop"] if "Bash" in tools and host.allows("TaskStop") else []
+    argv = [backend.program(env, sandbox), *FLAGS, f"--tools={','.join(tools)}"]
+    if isinstance(model := host.agent.model, str):
+        argv.append(f"--model={model}")
+    return Launch(argv=argv, env=env | ours, sandbox=sandbox)
+
+
+def _require_writable(config: Path) -> None:
+    """With nowhere to keep the conversation, the CLI would succeed now and fail at the first block."""
+    if not os.access(next(path for path in (config, *config.parents) if path.exists()), os.W_OK):
+        raise SetupError(f"Claude Code cannot write its config folder, {config}. Set CLAUDE_CONFIG_DIR.")
+
+
+def _unsetting(names: list[str], script: Path) -> str:
+    """A file that the CLI's shell reads before each command, so `env` does not show the CLI's key."""
+    script.write_text(f"unset {' '.join(names)}\n")
+    return str(script)

@@ -1,0 +1,164 @@
+"""One run of the CLI: a prompt, and all that follows until its answer."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import uuid4
+
+import anyio
+from anyio.abc import TaskGroup
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
+
+from treadle._errors import describe
+from treadle._process.runner import Child
+from treadle.backends.bridge.server import Bridge
+from treadle.backends.claude.callbacks import Callbacks
+from treadle.backends.claude.failure import Trouble
+from treadle.backends.claude.meter import Meter
+from treadle.backends.claude.wire import Frame, Wire
+from treadle.backends.protocol import BackendError
+
+EXIT_GRACE = 3
+SUBSCRIPTION_PRICING_INTERVAL = 30
+"""Seconds. For a subscription the CLI's answer about cost includes the plan's limits, which it may fetch."""
+
+_ROUTINE = (
+    "system",
+    "user",
+    "result",
+    "rate_limit_event",
+    "tool_progress",
+    "command_lifecycle",
+    "keep_alive",
+)
+
+
+class Run:
+    def __init__(
+        self, bridge: Bridge, child: Child, tasks: TaskGroup, *, resumed: bool, named: Callable[[str], None]
+    ) -> None:
+        """`named` gets the CLI's id for the conversation."""
+        host = self._host = bridge.host
+        self._child, self._tasks, self._resumed, self._named = child, tasks, resumed, named
+        self._meter = Meter(host, resumed=resumed)
+        self._trouble = Trouble()
+        self._callbacks = Callbacks(bridge, self._meter, tasks, self._say)
+        settings = {
+            "appendSystemPrompt": host.system_prompt(),
+            # A conversation keeps its first system prompt, which suits the cache but not a new agent.
+            "systemPromptSnapshot": host.agent.resume_from is None,
+        }
+        self._wire = Wire(child, settings=settings, handle=self._handle, oddity=self._odd, ended=self._ended)
+        self._prompts: set[str] = set()
+        self._background: list[str] = []
+        self._price_after = 0.0
+        self._result: Frame | None = None
+        self._error: Exception | None = None
+        self._over, self._silent = anyio.Event(), anyio.Event()
+
+    async def answer(self, text: str, servers: dict[str, Any]) -> str:
+        options = ClaudeAgentOptions(hooks=self._callbacks.matchers(), mcp_servers=servers)
+        client = ClaudeSDKClient(options, self._wire)
+        self._tasks.start_soon(self._begin, client, text)
+        try:
+            await self._over.wait()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._leave()
+                await client.disconnect()
+        if self._error:
+            raise self._error
+        if self._result is None:
+            code = self._child.returncode
+            how = "closed its output" if code is None else f"exited with code {code}"
+            raise BackendError(f"Claude Code {how}, and gave no answer. {self._child.stderr_tail()}".strip())
+        self._trouble.check(self._result)
+        return str(self._result.get("result") or "")
+
+    async def _begin(self, client: ClaudeSDKClient, text: str) -> None:
+        try:
+            await client.connect()
+        except Exception as error:
+            self._fail(BackendError(f"Claude Code did not start: {describe(error)}"))
+            return
+        if self._resumed:
+            await self._wire.ask("get_usage", self._baseline, skip_behaviors=True)
+        await self._say(text)
+
+    async def _say(self, text: str) -> None:
+        self._prompts.add(id := str(uuid4()))
+        message = {"role": "user", "content": text.encode(errors="replace").decode()}
+        # Unless it is `client_composed`, "@/path" sends a file past every hook and "/name" runs a command.
+        await self._wire.send({"type": "user", "message": message, "uuid": id, "client_composed": True})
+
+    async def _leave(self) -> None:
+        """Let the CLI save the conversation, and say what a turn that was cut short has cost."""
+        self._callbacks.answered = True
+        if not (self._prompts or self._silent.is_set()):
+            return
+        with anyio.move_on_after(EXIT_GRACE):
+            if self._result is None:
+                await self._wire.ask("interrupt")
+            for task in self._background:
+                await self._wire.ask("stop_task", task_id=task)
+            await self._wire.end_input()
+            await self._silent.wait()
+            await self._child.wait()
+
+    async def _handle(self, frame: Frame) -> None:
+        match frame:
+            case {"type": "stream_event", "event": event}:
+                self._host.heard()
+                await self._meter.stream(event)
+            case {"type": "assistant", "message": message}:
+                await self._meter.message(message)
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    if block.get("type") == "tool_result":
+                        self._callbacks.result(block)
+            case {"type": "system", "subtype": "init", "session_id": id}:
+                self._named(id)
+            case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
+                self._background = [task["task_id"] for task in tasks]
+            case {"type": "result"} if self._result is None and self._answers_us(frame):
+                self._callbacks.answered = True
+                await self._meter.flush()
+                self._meter.settle(frame.get("total_cost_usd", 0.0), frame.get("modelUsage", {}))
+                self._result = frame
+                self._over.set()
+            case {"type": kind} if kind not in _ROUTINE:
+                self._odd(f"a message of the unknown type {kind!r}")
+        try:
+            self._trouble.note(frame)
+        except BackendError as error:
+            self._fail(error)
+        if self._meter.unpriced and anyio.current_time() >= self._price_after:
+            # A budget must be able to end a long turn, and only the CLI knows its prices.
+            self._meter.unpriced = False
+            await self._wire.ask("get_usage", self._price, skip_behaviors=True, detached=True)
+
+    def _answers_us(self, result: Frame) -> bool:
+        """On a resume, the CLI first reports to itself on commands that it finds unfinished."""
+        ours = not self._prompts.isdisjoint(result.get("user_message_uuids", ()))
+        return ours or result.get("origin", {}).get("kind") in (None, "human")
+
+    def _baseline(self, answer: Frame) -> None:
+        if totals := answer.get("session"):
+            self._meter.begin_at(totals["total_cost_usd"], totals["model_usage"])
+
+    def _price(self, answer: Frame) -> None:
+        if totals := answer.get("session"):
+            self._meter.price(totals["total_cost_usd"])
+        if answer.get("rate_limits_available"):
+            self._price_after = anyio.current_time() + SUBSCRIPTION_PRICING_INTERVAL
+
+    def _odd(self, line: str) -> None:
+        self._host.observe("cli.oddity", line=line)
+
+    def _fail(self, error: Exception | None) -> None:
+        if not self._over.is_set():
+            self._error = error
+            self._over.set()
+
+    def _ended(self, error: Exception | None) -> None:
+        self._silent.set()
+        self._fail(error)

@@ -1,0 +1,44 @@
+"""How Claude Code will sign in, and so what is billed."""
+
+from collections.abc import Mapping
+
+from treadle._errors import SetupError
+from treadle._events.sandbox import Sandbox
+
+PROVIDERS = {
+    "CLAUDE_CODE_USE_BEDROCK": "your Amazon Bedrock account",
+    "CLAUDE_CODE_USE_VERTEX": "your Google Vertex AI account",
+    "CLAUDE_CODE_USE_FOUNDRY": "your Microsoft Foundry account",
+}
+KEYS = {
+    "ANTHROPIC_AUTH_TOKEN": "that token's account",
+    "ANTHROPIC_API_KEY": "that key's API account, by the token, and no subscription",
+    "CLAUDE_CODE_OAUTH_TOKEN": "your Claude subscription",
+}
+"""In the order in which the CLI prefers them."""
+
+
+def chosen(env: Mapping[str, str]) -> str | None:
+    """The variable that the CLI will sign in by."""
+    unset = ("", "0", "false")
+    return next((name for name in PROVIDERS | KEYS if env.get(name, "").strip().lower() not in unset), None)
+
+
+def confined(sandbox: Sandbox | None) -> bool:
+    """Whether a CLI in this sandbox is cut off from the person's own config folder and login."""
+    return sandbox is not None and sandbox.kind != "none"
+
+
+def billing(env: Mapping[str, str], sandbox: Sandbox | None) -> str:
+    """A line about what is billed. Raises `SetupError` if a CLI in `sandbox` has no way to sign in."""
+    if name := chosen(env):
+        return f"Claude Code signs in with {name}: this bills {(PROVIDERS | KEYS)[name]}."
+    if not confined(sandbox):
+        return "Claude Code uses your ordinary login: this bills the account that it is signed in to."
+    if sandbox and sandbox.container and (folder := sandbox.container.config_dir):
+        return f"Claude Code uses the login in the container's {folder}: this bills that account."
+    raise SetupError(
+        "A sandboxed Claude Code cannot see your login. To bill your subscription, run `claude setup-token` "
+        "and set CLAUDE_CODE_OAUTH_TOKEN; to bill the API, set ANTHROPIC_API_KEY to a key from the Claude "
+        'Console. Or set tools = "engine" under [backends.claude], which uses your login as it is.'
+    )
