@@ -22,6 +22,7 @@ from acp.schema import (
 )
 from pydantic import BaseModel, ValidationError
 
+from treadle._events.usage import Usage
 from treadle._process.runner import Child
 from treadle.backends.acp.calls import Calls
 from treadle.backends.acp.profile import Launch, Profile
@@ -54,7 +55,7 @@ class Client:
         self._id = ""
         self._preamble = ""
         self._calls: Calls | None = None
-        self._answer, self._said = list[str](), list[str]()
+        self._answer: list[str] = []
         self.can_resume = False
         self.ran_commands = False
 
@@ -102,6 +103,7 @@ class Client:
             finally:
                 self._calls = None
                 calls.sweep()
+                await self._profile.catch_up()
             self._host.spend(self._profile.usage(response))
         self.ran_commands |= calls.ran_commands
         match response.stop_reason:
@@ -133,29 +135,28 @@ class Client:
         if method != "session/update":
             return await self._profile.on_extension(method, params)
         update = SessionNotification.model_validate(params).update
-        if self._calls is None:  # history, replayed as the session loads
+        if (calls := self._calls) is None:  # history, replayed as the session loads
             return True
         self._host.heard()
         match update:
             case AgentMessageChunk(content=TextContentBlock(text=text)):
                 self._answer.append(text)
-                self._said.append(text)
             case ToolCallStart() | ToolCallProgress():
                 if isinstance(update, ToolCallStart):  # the answer is what follows the last call
                     self._answer.clear()
-                self._calls.update(ToolCallUpdate.model_validate(params["update"]))
-            case UsageUpdate():
-                said, self._said = "".join(self._said), []
-                await self._profile.on_usage(said, self._added_cost(update))
+                await self._profile.catch_up()
+                calls.update(ToolCallUpdate.model_validate(params["update"]))
+            case UsageUpdate(cost=cost):
+                await self._profile.catch_up()
+                if cost and cost.currency == "USD" and not self._profile.steps_carry_cost:
+                    self._spend(cost.amount)
         return True
 
-    def _added_cost(self, update: UsageUpdate) -> float | None:
-        if update.cost is None or update.cost.currency != "USD":
-            return None
-        before, self._session.cost = self._session.cost, update.cost.amount
+    def _spend(self, total: float) -> None:
+        before, self._session.cost = self._session.cost, total
         self._save()
         # A total that has fallen has started again, in a new process.
-        return update.cost.amount - (before if update.cost.amount >= before else 0)
+        self._host.spend(Usage(cost=total - before if total >= before else total))
 
     def _save(self) -> None:
         draft = self._file.with_suffix(".new")

@@ -5,7 +5,10 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from acp.schema import PromptResponse
+
 from treadle._events.usage import Usage
+from treadle.backends.acp.gemini_transcript import Transcript
 from treadle.backends.acp.natives import Native, Renamed
 from treadle.backends.acp.profile import Launch, Profile, write_prompt
 from treadle.backends.acp.report import Action, Report
@@ -46,6 +49,8 @@ class GeminiProfile(Profile):
         (state / "settings.json").unlink(missing_ok=True)
         with (state / "settings.json").open("x") as file:
             json.dump(self._settings(bridge, scripted=bool(stub)), file)
+        self._transcript, self._stepped = Transcript(state), False
+        self._transcript.new_requests()  # those of earlier processes
         argv = [*self.options.command, "--acp", "--approval-mode=default", f"--policy={policy}"]
         argv += [f"--allowed-mcp-server-names={NAME}", "--extensions=none"]
         if model := "gemini-2.5-flash" if stub else host.agent.model:
@@ -105,9 +110,15 @@ class GeminiProfile(Profile):
             return [Action(tool, {"file_path": diff.path, "content": diff.new_text}) for diff in report.diffs]
         return report.actions()
 
-    async def on_usage(self, text: str, cost: float | None) -> None:
-        """One comes after each request, but tokens are told apart only for the whole prompt."""
-        await self.host.step(text, Usage())
+    async def catch_up(self) -> None:
+        for text, usage in self._transcript.new_requests():
+            self._stepped = True
+            await self.host.step(text, usage)
+
+    def usage(self, response: PromptResponse) -> Usage:
+        """The transcript is not part of the protocol: should it show nothing, the total still counts."""
+        stepped, self._stepped = self._stepped, False
+        return Usage() if stepped else super().usage(response)
 
 
 def _server(bridge: Relay | Endpoint) -> dict[str, Any]:

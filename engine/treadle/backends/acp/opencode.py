@@ -43,6 +43,7 @@ DISABLED = ("AUTOUPDATE", "LSP_DOWNLOAD", "PROJECT_CONFIG", "CLAUDE_CODE", "EXTE
 
 
 class OpencodeProfile(Profile):
+    steps_carry_cost = True
     _error: dict[str, Any] | None = None
 
     def launch(self, bridge: Relay | Endpoint | None, stub: str | None) -> Launch:
@@ -127,9 +128,6 @@ class OpencodeProfile(Profile):
             if native.name == report.name:
                 return [Action(tool, native.ours(report.input))]
         return report.actions()
-
-    async def on_usage(self, text: str, cost: float | None) -> None:
-        """The steps carry the cost."""
 
     def usage(self, response: PromptResponse) -> Usage:
         return Usage()

@@ -35,6 +35,8 @@ class Launch:
 
 
 class Profile:
+    steps_carry_cost = False
+
     def __init__(self, options: Options, host: Host) -> None:
         self.options, self.host = options, host
         self.own = options.tools == "own"
@@ -71,10 +73,8 @@ class Profile:
     def actions(self, report: Report) -> list[Action]:
         return report.actions()
 
-    async def on_usage(self, text: str, cost: float | None) -> None:
-        """The agent has reported on its context, after saying `text`. `cost` is what has been added."""
-        if cost is not None:
-            self.host.spend(Usage(cost=cost))
+    async def catch_up(self) -> None:
+        """Report the steps so far. It is called whenever the model may have finished a request."""
 
     async def on_extension(self, method: str, params: Any) -> bool:
         """Whether this notification, which is outside the protocol, is known."""
