@@ -20,7 +20,7 @@ ATTEMPTS = {
     "write and rename in the slot": "mkdir a b && echo x > a/f && ln a/f b/g && mv a b && rm -r b",
     "read outside": "cat ../main/file && ls .. ../home",
     "read beside a secret": "cat ../home/.ssh-notes/file",
-    "write in a writable folder inside a hidden one": "echo x > ../home/.ssh/open/f && cat ../home/.ssh/open/f",
+    "write where allowed in a hidden folder": "echo x > ../home/.ssh/open/f && cat ../home/.ssh/open/f",
     "use devices": "echo x > /dev/null && echo x > /dev/stderr && head -c1 /dev/urandom",
     "use a pty and shared memory": "python3 -Sc 'import multiprocessing as m, os; os.openpty(); m.Lock()'",
     "connect to a socket in the slot": f"{CONNECT} socket",

@@ -24,7 +24,7 @@ class ContainerSpec:
     mounts: Mapping[Path, Path] = field(default_factory=dict)
     """Real host path to path inside."""
     env: tuple[str, ...] = ()
-    """Names of the engine's variables that go in."""
+    """Names of the engine's variables that go in, unless `hidden_env` keeps them out."""
     cli: str | None = None
     """The agent CLI's path inside."""
     config_dir: Path | None = None
@@ -89,12 +89,11 @@ class Sandbox:
 
     def environ(self, outside: Mapping[str, str]) -> dict[str, str]:
         """The variables of a command inside. Globs match in any case."""
-        let_in = {*self.pass_env, *(self.container.env if self.container else ())}
         globs = [glob.upper() for glob in self.hidden_env]
         return {
             name: value
             for name, value in outside.items()
-            if name in let_in or not any(fnmatchcase(name.upper(), glob) for glob in globs)
+            if name in self.pass_env or not any(fnmatchcase(name.upper(), glob) for glob in globs)
         } | dict(self.env)
 
     def inside(self, path: Path) -> Path | None:

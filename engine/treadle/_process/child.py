@@ -53,6 +53,11 @@ class Child:
         assert self.returncode is not None
         return self.returncode
 
+    async def wait_all(self) -> None:
+        """Wait for the descendants too. In a container, any that outlive the command last until `end`."""
+        assert isinstance(self._tree, Supervised)
+        await self._tree.finished.wait()
+
     async def launch(self, command: Command, sandbox: Sandbox | None, *, brief: bool) -> None:
         """A `brief` command with no sandbox is not worth the start of a supervisor."""
         try:

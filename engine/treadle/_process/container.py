@@ -36,16 +36,19 @@ read -r _ || exit
 exec "$@"
 """
 
+# Given "look", it only says whether anything is left. Else it is given the grace, in tenths of a second.
 SWEEP = """
 mark=$1 tenths=$2
 signal() {
     left=
     for file in $(grep -ls "^Max file locks .* $mark " /proc/[0-9]*/limits); do
         process=${file%/limits}
-        grep -qs '^State:.[^Z]' "$process"/task/*/status && kill -"$1" "${process#/proc/}" 2>/dev/null && left=1
+        grep -qs '^State:.[^Z]' "$process"/task/*/status || continue
+        kill -"$1" "${process#/proc/}" 2>/dev/null && left=1
     done
     [ -n "$left" ]
 }
+[ "$tenths" != look ] || { signal 0 && echo left; exit 0; }
 signal TERM || exit 0
 signal CONT
 while [ $((tenths -= 1)) -ge 0 ] && signal 0; do sleep 0.1; done

@@ -42,7 +42,7 @@ class Supervised:
         self._wrapped = bool(wrapper)
         self._unread = b""
         self._settled = asyncio.Event()
-        self._ended = False
+        self.finished = asyncio.Event()
         self.reports: dict[str, str] = {}
         self._line, theirs = socket.socketpair()
         python = [os.path.realpath(sys.executable), "-IS", supervisor.__file__, str(theirs.fileno())]
@@ -83,7 +83,7 @@ class Supervised:
         if waited > PATIENCE * 2:
             self._process.kill()
             return True
-        return self._process.poll() is not None and self._ended
+        return self._process.poll() is not None and self.finished.is_set()
 
     def close(self) -> None:
         self._loop.remove_reader(self._line)
@@ -109,7 +109,7 @@ class Supervised:
             self._hung_up()
 
     def _hung_up(self) -> None:
-        self._ended = True
+        self.finished.set()
         self._loop.remove_reader(self._line)
         self._settled.set()
         if "exited" not in self.reports:

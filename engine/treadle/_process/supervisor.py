@@ -1,8 +1,9 @@
 """A program that runs one command and sees to it that nothing the command starts outlives the engine.
 
 It reads its orders from a socket, and reports there, a line each: `started PID` or `failed WHY`, then
-`exited CODE`, and `lost WHY` if the sweep failed. When the socket ends, by the engine's wish or its death,
-it ends every descendant. Orphans become its children, so neither `setsid` nor a double fork gets away.
+`exited CODE`, and `lost WHY` if the sweep failed. It stays for as long as any descendant does, and ends them
+all when the socket ends, by the engine's wish or its death. Orphans become its children, so neither `setsid`
+nor a double fork gets away.
 
 It starts once for each command, under `python -IS`, so it imports little, and nothing of Treadle's.
 """
@@ -161,32 +162,38 @@ class Supervisor:
                 left = True
         return left
 
-    def watch(self) -> None:
+    def watch(self) -> bool:
+        """Wait for the socket to end, or the tree. Returns whether anything may be left."""
         self.events.register(self.line, select.POLLIN)
+        while self.reap() and not self.pause(None):
+            pass
+        if not self.reap() and not self.signal_all(0) and not (self.orders["sweep"] and self.sweep("look")):
+            return False
         while not self.pause(None):
             self.reap()
         self.events.unregister(self.line)
+        return True
 
-    def sweep(self, grace: float) -> None:
-        """Run the command that ends what is not our descendant: the processes inside a container."""
+    def sweep(self, how: str) -> str:
+        """Run the command that reaches what is not our descendant: the processes inside a container."""
         import subprocess
 
-        argv = [*self.orders["sweep"], str(round(grace * 10))]
+        argv, limit = [*self.orders["sweep"], how], self.orders["patience"] / 2
         try:
-            done = subprocess.run(
-                argv, env=self.orders["env"], capture_output=True, timeout=self.orders["patience"] / 2
-            )
+            done = subprocess.run(argv, env=self.orders["env"], capture_output=True, timeout=limit)
         except (OSError, subprocess.TimeoutExpired) as error:
             self.report("lost", getattr(error, "strerror", "it does not answer"))
-        else:
-            if done.returncode:
-                self.report("lost", os.fsdecode(done.stderr[-1000:]))
+            return "unknown"
+        if done.returncode:
+            self.report("lost", os.fsdecode(done.stderr[-1000:]))
+            return "unknown"
+        return os.fsdecode(done.stdout)
 
     def end(self) -> None:
         grace = self.orders["grace"] if self.report("ending") else HASTY_GRACE
         began = time.monotonic()
         if self.orders["sweep"]:
-            self.sweep(grace)
+            self.sweep(str(round(grace * 10)))
             began = time.monotonic()
             while self.reap() and time.monotonic() < began + grace:  # the client is about to say how it ended
                 self.pause(0.05)
@@ -200,8 +207,7 @@ def main(line: int) -> None:
     os.set_inheritable(line, False)
     with open(line, "rb", closefd=False) as socket:
         supervisor = Supervisor(line, marshal.load(socket))
-    if supervisor.launch():
-        supervisor.watch()
+    if supervisor.launch() and supervisor.watch():
         supervisor.end()
 
 

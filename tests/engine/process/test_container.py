@@ -37,7 +37,7 @@ async def test_a_command_streams_inside_with_only_the_variables_meant_for_it(
     monkeypatch.setenv("NAMED_TOKEN", secret)
     monkeypatch.setenv("THE_HOSTS", "x")
     spec = replace(sandbox.container, env=("NAMED_TOKEN",))
-    sandbox = replace(sandbox, container=spec, writable=(tmp_path,), hidden_env=("*_TOKEN",))
+    sandbox = replace(sandbox, container=spec, writable=(tmp_path,), hidden_env=("OTHER_*",))
     env = {
         **os.environ,
         "OTHER_TOKEN": "x",
@@ -55,6 +55,7 @@ async def test_a_command_streams_inside_with_only_the_variables_meant_for_it(
         assert await child.stdout.receive() == b"more"
         await child.stdin.aclose()
         assert await child.wait() == 3
+        await child.wait_all()
 
 
 async def test_a_timeout_ends_its_own_tree_inside_and_no_other(sandbox, work, monkeypatch):

@@ -228,6 +228,16 @@ async def test_descendants_live_and_write_until_the_context_ends(start, tmp_path
     assert sleeper.count() == 0
 
 
+@only("none", "bwrap")
+async def test_wait_all_returns_once_the_last_descendant_has_ended(start, tmp_path):
+    async with start(sh("setsid sh -c 'until [ -e go ]; do sleep 0.02; done; touch last' &")) as child:
+        waiting = asyncio.create_task(child.wait_all())
+        await child.wait()
+        (tmp_path / "go").touch()
+        await waiting
+        assert (tmp_path / "last").exists()
+
+
 @only("plain")
 async def test_the_output_file_is_never_reached_through_a_link(start, tmp_path):
     (tmp_path / "output").symlink_to(tmp_path / "precious")
