@@ -38,7 +38,9 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     names = sorted(valid)
     if near := get_close_matches(name, names, n=1):
         return f"unknown {what} {name!r}. Did you mean {near[0]!r}?"
-    return f"unknown {what} {name!r}. " + (f"Choose from: {', '.join(names)}." if names else "There are none.")
+    return f"unknown {what} {name!r}. " + (
+        f"Choose from: {', '.join(names)}." if names else "There are none."
+    )
 
 
 def describe(error: BaseException) -> str:
@@ -58,4 +60,6 @@ def unwrap(error: BaseException) -> BaseException:
 def require_extra(extra: str, module: str) -> None:
     """Raise `SetupError` unless `module`, which the `extra` brings, is installed."""
     if find_spec(module) is None:
-        raise SetupError(f"The {extra!r} extra is missing. In Treadle's checkout, run: pip install '.[{extra}]'")
+        raise SetupError(
+            f"The {extra!r} extra is missing. In Treadle's checkout, run: pip install '.[{extra}]'"
+        )

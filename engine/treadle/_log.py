@@ -21,7 +21,9 @@ Record = dict[str, Any]
 
 
 class Log:
-    def __init__(self, path: Path, time: Callable[[], float], listener: Callable[[Record], None] | None) -> None:
+    def __init__(
+        self, path: Path, time: Callable[[], float], listener: Callable[[Record], None] | None
+    ) -> None:
         self.labels: dict[str, Mapping[str, Any]] = {}
         """By agent id: copied into each record that names the agent."""
         self._path = path
@@ -102,7 +104,9 @@ class Log:
             self._warned = True
             print(f"treadle: {message}", file=sys.stderr)
 
-    def _clean(self, value: object, limit: int | None, parents: tuple[int, ...] = (), mask: bool = True) -> Any:
+    def _clean(
+        self, value: object, limit: int | None, parents: tuple[int, ...] = (), mask: bool = True
+    ) -> Any:
         """`value` as something that orjson takes, masked, and with its text cut to `limit`."""
         try:
             if value is None or isinstance(value, bool | orjson.Fragment):
@@ -120,7 +124,8 @@ class Log:
             parents += (id(value),)
             if isinstance(value, Mapping):
                 return {
-                    self._clean(str(key), limit): self._clean(item, limit, parents) for key, item in value.items()
+                    self._clean(str(key), limit): self._clean(item, limit, parents)
+                    for key, item in value.items()
                 }
             if isinstance(value, list | tuple | set | frozenset):
                 return [self._clean(item, limit, parents) for item in value]

@@ -1,1 +1,51 @@
-"""."""
+"""The plugins that ship with Treadle, and the events that they declare."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_HOMES = {
+    "Added": "factory.events",
+    "Approve": "approve",
+    "Brakes": "brakes",
+    "Channel": "channel",
+    "CommandHooks": "command_hooks",
+    "Container": "container",
+    "Factory": "factory.plugin",
+    "Gate": "gate",
+    "GateResult": "gate",
+    "GateRun": "gate",
+    "McpServers": "mcp_servers",
+    "SlotGuard": "slot_guard",
+    "TaskAdd": "factory.events",
+    "TaskEnd": "factory.events",
+    "TaskMerge": "factory.events",
+    "TaskStart": "factory.events",
+    "Todo": "todo",
+}
+
+if TYPE_CHECKING:
+    from treadle_plugins.approve import Approve as Approve
+    from treadle_plugins.brakes import Brakes as Brakes
+    from treadle_plugins.channel import Channel as Channel
+    from treadle_plugins.command_hooks import CommandHooks as CommandHooks
+    from treadle_plugins.container import Container as Container
+    from treadle_plugins.factory.events import Added as Added
+    from treadle_plugins.factory.events import TaskAdd as TaskAdd
+    from treadle_plugins.factory.events import TaskEnd as TaskEnd
+    from treadle_plugins.factory.events import TaskMerge as TaskMerge
+    from treadle_plugins.factory.events import TaskStart as TaskStart
+    from treadle_plugins.factory.plugin import Factory as Factory
+    from treadle_plugins.gate import Gate as Gate
+    from treadle_plugins.gate import GateResult as GateResult
+    from treadle_plugins.gate import GateRun as GateRun
+    from treadle_plugins.mcp_servers import McpServers as McpServers
+    from treadle_plugins.slot_guard import SlotGuard as SlotGuard
+    from treadle_plugins.todo import Todo as Todo
+else:
+    __all__ = list(_HOMES)
+
+    # Loaded on first use, because `treadle --help` imports this package for its commands.
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'treadle_plugins' has no attribute {name!r}")
+        return getattr(import_module(f"treadle_plugins.{_HOMES[name]}"), name)

@@ -33,7 +33,9 @@ class Database:
             self._connection = db = sqlite3.connect(self._path, isolation_level=None, timeout=30)
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT:
-                raise sqlite3.DatabaseError(f"it has format {version}, from a newer Treadle. Upgrade to open it.")
+                raise sqlite3.DatabaseError(
+                    f"it has format {version}, from a newer Treadle. Upgrade to open it."
+                )
             if version < FORMAT:
                 with suppress(sqlite3.OperationalError):  # another process is doing just this
                     db.execute("PRAGMA journal_mode = WAL")
@@ -50,7 +52,9 @@ class Store:
         self._database, self._plugin = database, plugin
 
     def get(self, key: str, default: Any = None) -> Any:
-        rows = self._database.execute("SELECT value FROM store WHERE plugin = ? AND key = ?", self._plugin, key)
+        rows = self._database.execute(
+            "SELECT value FROM store WHERE plugin = ? AND key = ?", self._plugin, key
+        )
         return json.loads(rows[0][0]) if rows else default
 
     def set(self, key: str, value: Any) -> None:

@@ -61,7 +61,18 @@ _NOTHING = _Raised(None)
 class Next(Generic[E, R]):
     """Everything beneath a hook. `await next(e)` runs it."""
 
-    __slots__ = ("_away", "_below", "_event", "_inner", "_link", "_result", "_run", "_spent", "_task", "called")
+    __slots__ = (
+        "_away",
+        "_below",
+        "_event",
+        "_inner",
+        "_link",
+        "_result",
+        "_run",
+        "_spent",
+        "_task",
+        "called",
+    )
     called: bool
     """Whether it has been called."""
     error: BaseException | None = None
@@ -156,7 +167,11 @@ class Next(Generic[E, R]):
                 hint = ": is an await missing?"
             name = "None" if expected is type(None) else f"a {expected.__name__}"
             return "result", TypeError(f"returned {result!r:.100}, not {name}{hint}")
-        if isinstance(result, Verdict | Stop) and result.allows and not getattr(self._result, "allows", False):
+        if (
+            isinstance(result, Verdict | Stop)
+            and result.allows
+            and not getattr(self._result, "allows", False)
+        ):
             how = "what next did not allow" if self.called else "without calling next"
             return "result", TypeError(f"allowed {how}: return await next(e) to allow")
         return None
@@ -172,7 +187,11 @@ class Next(Generic[E, R]):
                 raise error
             if isinstance(cause, SetupError) and isinstance(self._event, SessionStart):
                 raise cause
-            if isinstance(self._result, _Raised) and cause is self._result.error and isinstance(cause, Exception):
+            if (
+                isinstance(self._result, _Raised)
+                and cause is self._result.error
+                and isinstance(cause, Exception)
+            ):
                 raise cause
         if cause is None or self._spent > self._link.budget:
             late = TimeoutError(f"spent its budget of {self._link.budget:g} s")

@@ -73,7 +73,9 @@ class Dispatcher:
         if run.spec.default is None:
             return None
         if not isinstance(result, run.spec.result):
-            raise TypeError(f"the core of {run.spec.name} returned {result!r}, not a {run.spec.result.__name__}")
+            raise TypeError(
+                f"the core of {run.spec.name} returned {result!r}, not a {run.spec.result.__name__}"
+            )
         return result
 
     async def branch(self, run: Run, link: Link, e: Any) -> Any:

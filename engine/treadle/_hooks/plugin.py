@@ -8,8 +8,9 @@ from typing import Any
 
 
 def name_of(plugin: object) -> str:
-    if isinstance(name := getattr(plugin, "name", None), str) and name:
-        return name
+    for attribute in ("plugin_name", "name"):  # the first is for a plugin that has an option called `name`
+        if isinstance(name := getattr(plugin, attribute, None), str) and name:
+            return name
     raw = plugin.__name__.rpartition(".")[2] if isinstance(plugin, ModuleType) else type(plugin).__name__
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", raw)
     return words.strip("_").replace("_", "-").lower()
@@ -19,6 +20,19 @@ def functions(plugin: object, marker: str) -> Iterator[tuple[str, Callable[..., 
     """The functions that carry `marker`, bound, in the order of their definition. No property is run."""
     spaces = [*map(vars, reversed(type(plugin).__mro__)), getattr(plugin, "__dict__", {})]
     for name in dict.fromkeys(name for space in spaces for name in space):
-        raw = inspect.getattr_static(plugin, name)
-        if inspect.isroutine(raw) and (hasattr(raw, marker) or hasattr(getattr(raw, "__func__", None), marker)):
+        if _marked(inspect.getattr_static(plugin, name), marker):
             yield name, getattr(plugin, name)
+
+
+def is_plugin(candidate: object) -> bool:
+    """Whether an object, a module or a class brings anything to an engine."""
+    members = (inspect.getattr_static(candidate, name, None) for name in dir(candidate))
+    return any(
+        _marked(member, "__treadle_hooks__") or _marked(member, "__treadle_tool__") for member in members
+    ) or any(isinstance(getattr(candidate, name, None), list | tuple) for name in ("backends", "events"))
+
+
+def _marked(member: object, marker: str) -> bool:
+    return inspect.isroutine(member) and (
+        hasattr(member, marker) or hasattr(getattr(member, "__func__", None), marker)
+    )

@@ -71,7 +71,9 @@ class Registry:
         spec, link = spec_of(cls), None
         for hook in reversed(self.hooks(spec)):
             mark, api = hook.mark, self._apis[hook.plugin]
-            link = Link(hook.plugin, hook.name, hook.fn, api, mark.catch, mark.budget, matcher(mark.match), link)
+            link = Link(
+                hook.plugin, hook.name, hook.fn, api, mark.catch, mark.budget, matcher(mark.match), link
+            )
         self.chains[cls] = spec, link
         return spec, link
 

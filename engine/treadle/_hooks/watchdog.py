@@ -60,7 +60,9 @@ class Watchdog:
                 if now - pinged > BLOCKED_AFTER and not self._named:
                     self._named = True
                     link = call._link
-                    self._observe("loop.blocked", source=link.plugin, hook=link.name, event=call._run.spec.name)
+                    self._observe(
+                        "loop.blocked", source=link.plugin, hook=link.name, event=call._run.spec.name
+                    )
             # It may have started a moment ago, so the first sighting is free.
             call._spent += elapsed if call._spent else 1e-9
             if call._spent > call._link.budget and pinged is None:

@@ -10,6 +10,7 @@ from treadle._events.agent import Agent
 from treadle._events.results import ToolResult
 from treadle._hooks.plugin import functions
 from treadle._tools.spec import ToolSpec
+from treadle._tools.workbench import NAMES
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
@@ -90,3 +91,9 @@ def _tool(name: str, fn: Callable[..., Any], api: Callable[[], object]) -> Tool:
         run=run,
         types=fn.__treadle_tool__,  # type: ignore[attr-defined]
     )
+
+
+def add_tool(tools: dict[str, Tool], tool: Tool, plugin_name: str) -> None:
+    if tool.name in tools or tool.name in NAMES:
+        raise SetupError(f"plugin {plugin_name}: there is already a tool named {tool.name!r}")
+    tools[tool.name] = tool

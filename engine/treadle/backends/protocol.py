@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from treadle._errors import TreadleError
 from treadle._events.agent import Agent
@@ -14,6 +14,8 @@ from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
 from treadle._events.usage import Usage
 from treadle._tools.spec import ToolSpec
+
+T = TypeVar("T")
 
 
 class BackendError(TreadleError):
@@ -73,6 +75,9 @@ class Host(Protocol):
 
     def allows(self, tool: str) -> bool:
         """Whether the agent's `allowed_tools` and type let it use `tool`."""
+
+    async def shared(self, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """What `make()` yields. It is entered once a session, and left after the last agent has closed."""
 
     async def call(
         self,

@@ -7,9 +7,10 @@ from typing import Any
 
 import orjson
 
-from treadle._errors import describe
-from treadle._events.events import Script
+from treadle._errors import SetupError, describe
+from treadle._events.events import Model, Script
 from treadle._events.usage import Usage
+from treadle._importing import attribute, load_module
 from treadle.backends.protocol import BackendError
 
 
@@ -46,6 +47,18 @@ class Hang:
 
 
 Move = Call | Say | Fail | Hang
+
+
+def resolve_model(model: Model | None, cwd: Path) -> Model | None:
+    """Turn `script:FILE:FUNCTION` or `script:MODULE:FUNCTION` into that function."""
+    if not (isinstance(model, str) and model.startswith("script:")):
+        return model
+    where, _, name = model.removeprefix("script:").rpartition(":")
+    if not where:
+        raise SetupError(f"the model {model!r} must name a file and a function, as in script:agent.py:work")
+    if not callable(script := attribute(load_module(where, cwd), name)):
+        raise SetupError(f"the model {model!r} is not a function")
+    return script
 
 
 class Player:

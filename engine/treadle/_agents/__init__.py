@@ -1,0 +1,1 @@
+"""An agent's life, written once for every backend."""

@@ -1,0 +1,55 @@
+"""What is kept of an agent, so that a later run can carry its conversation on."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from treadle._errors import SpawnError
+from treadle._events.agent import Agent
+
+FORMAT = 1
+
+
+def home_of(state_dir: Path, agent_id: str) -> Path:
+    return state_dir / "agents" / agent_id / "home"
+
+
+def save(state_dir: Path, agent: Agent) -> None:
+    home = home_of(state_dir, agent.id)
+    home.parent.mkdir(mode=0o700, parents=True)
+    if agent.resume_from is None:
+        home.mkdir(mode=0o700)
+    else:
+        shutil.copytree(home_of(state_dir, agent.resume_from), home, symlinks=True, ignore=_special_files)
+    spawned_with = {
+        "backend": agent.backend,
+        "type": agent.type,
+        "cwd": agent.cwd,
+        "slot": agent.slot,
+        "read_only": agent.read_only,
+        "allowed_tools": agent.allowed_tools,
+        "instructions": agent.instructions,
+    }
+    (home.parent / "agent.json").write_text(json.dumps({"format": FORMAT, **spawned_with}, default=str))
+
+
+def load(state_dir: Path, agent_id: str) -> dict[str, Any]:
+    """The keywords of `spawn` that an earlier agent passes on."""
+    path = home_of(state_dir, agent_id).parent / "agent.json"
+    if not re.fullmatch(r"[\w-]+", agent_id) or not path.is_file():
+        raise SpawnError(
+            f"cannot resume {agent_id!r}: no such agent has run with the state folder {state_dir}"
+        )
+    try:
+        saved: dict[str, Any] = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise SpawnError(f"cannot resume {agent_id}: {path} is damaged: {error}") from None
+    if saved.pop("format") > FORMAT:
+        raise SpawnError(f"cannot resume {agent_id}: a newer Treadle wrote {path}. Upgrade to open it.")
+    return saved
+
+
+def _special_files(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if (path := Path(folder, name)).is_socket() or path.is_fifo()]

@@ -1,0 +1,211 @@
+"""The engine's side of the backend protocol. Every tool call, on every backend, passes `call` here."""
+
+import secrets
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+import anyio
+
+from treadle._agents import archive
+from treadle._agents.instructions import repository_instructions
+from treadle._agents.line import Line
+from treadle._agents.services import Services
+from treadle._agents.turn import Turn
+from treadle._errors import describe, unknown
+from treadle._events.agent import Agent
+from treadle._events.events import ToolCall, ToolCheck, TurnError, TurnStep
+from treadle._events.results import ToolResult, Verdict
+from treadle._events.usage import Usage
+from treadle._tools import workbench
+from treadle._tools.hint import with_hint
+from treadle._tools.spec import ToolSpec
+
+T = TypeVar("T")
+Runner = Callable[[ToolCall], Awaitable[ToolResult]]
+
+
+class AgentHost:
+    def __init__(self, services: Services, agent: Agent) -> None:
+        self.agent = agent
+        self.home = archive.home_of(services.state_dir, agent.id)
+        self.sandbox = agent.sandbox and agent.sandbox.allowing(writable=[agent.temp_dir], pass_env=agent.env)
+        self.workbench = workbench.Workbench(
+            cwd=agent.cwd, temp_dir=agent.temp_dir, sandbox=self.sandbox, environ=self.environ
+        )
+        self.turn = Turn()
+        self.line: Line | None = None
+        self.messages: list[str] = []
+        self._services = services
+        self._type = services.types[agent.type] if agent.type else None
+        self._stepping = anyio.Lock(fast_acquire=True)
+
+    def system_prompt(self) -> str:
+        parts = [
+            self._type and self._type.prompt,
+            self.agent.instructions,
+            *repository_instructions(self.agent),
+        ]
+        return "\n\n".join(filter(None, parts))
+
+    def environ(self, *, inherit: bool = True) -> dict[str, str]:
+        return {
+            **self._services.env.all(inherit=inherit),
+            "TMPDIR": str(self.agent.temp_dir),
+            **self.agent.env,
+        }
+
+    def tools(self, *, engine: bool) -> list[ToolSpec]:
+        specs = [*(workbench.specs() if engine else ()), *self._services.tools.values()]
+        return [spec for spec in specs if self.allows(spec.name)]
+
+    def allows(self, tool: str) -> bool:
+        offered, allowed = self._services.tools.get(tool), self.agent.allowed_tools
+        if offered and offered.types is not None and self.agent.type not in offered.types:
+            return False
+        if self._type and any(fnmatchcase(tool, name) for name in self._type.disallowed_tools):
+            return False
+        return allowed is None or any(fnmatchcase(tool, name) for name in allowed)
+
+    async def shared(self, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        return await self._services.shared.get(make)  # type: ignore[no-any-return]
+
+    async def call(
+        self, tool: str, input: Mapping[str, Any], *, call_id: str | None = None, run: Runner | None = None
+    ) -> ToolResult:
+        call_id = call_id or f"call_{secrets.token_hex(6)}"
+        first = final = ToolCall(
+            agent_id=self.agent.id, call_id=call_id, tool=tool, input=input, cwd=self.agent.cwd
+        )
+        turn, started = self.turn, time.monotonic()
+        result = ToolResult(deny="The turn ended before this call did.")
+
+        async def core(e: ToolCall) -> ToolResult:
+            nonlocal final
+            final = e
+            verdict = await self._services.hooks.emit(ToolCheck(**vars(e)), self._check)
+            if verdict.deny is not None:
+                return ToolResult(deny=verdict.deny)
+            await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent
+            ran = await (run or self._run)(e)
+            return with_hint(ran, self.sandbox, self.agent.slot) if e.tool == "Bash" else ran
+
+        self.observe("tool.call", callId=call_id, tool=tool, input=first.input)
+        token = self._services.inside.set(self.agent.id)
+        try:
+            if turn.thinking:
+                self.agent.silent_since = None
+                with turn.calls.enter():
+                    result = await self._services.hooks.emit(first, core)
+        finally:
+            self._services.inside.reset(token)
+            rewritten = {"input": final.input} if final.input != first.input else {}
+            self._record(
+                call_id, final.tool, result, ms=round((time.monotonic() - started) * 1000), **rewritten
+            )
+        if turn.thinking and not turn.calls.busy.count:
+            self.heard()
+            self.limit_steps(turn.steps + 1)
+        return result
+
+    async def _check(self, e: ToolCheck) -> Verdict:
+        """The limits of the spawn itself, which hold with no plugin loaded."""
+        if not self.allows(e.tool):
+            return Verdict(deny=f"This agent may not use {e.tool}.")
+        if self.agent.read_only and e.tool in ("Write", "Edit"):
+            path = (e.cwd / str(e.input.get("file_path"))).resolve()
+            if not path.is_relative_to(self.agent.temp_dir):
+                return Verdict(deny=f"This agent is read-only. It may write only in {self.agent.temp_dir}.")
+        return Verdict()
+
+    async def _run(self, e: ToolCall) -> ToolResult:
+        offered = self._services.tools.get(e.tool)
+        if offered is None and e.tool not in workbench.NAMES:
+            return ToolResult(
+                text=unknown("tool", e.tool, (t.name for t in self.tools(engine=True))), is_error=True
+            )
+        try:
+            return await (offered.run(self.agent, e.input) if offered else self.workbench.run(e))
+        except (Exception, SystemExit) as error:
+            trace = traceback.format_exc()
+            self.observe("tool.error", callId=e.call_id, tool=e.tool, error=describe(error), traceback=trace)
+            return ToolResult(
+                text=f"The tool {e.tool} failed. The cause is in the operator's log.", is_error=True
+            )
+
+    def observed(self, tool: str, input: Mapping[str, Any], result: ToolResult, *, call_id: str) -> None:
+        self.observe("tool.call", callId=call_id, tool=tool, input=input, guarded=False)
+        self._record(call_id, tool, result, ms=None, guarded=False)
+        self.heard()
+
+    def _record(self, call_id: str, tool: str, result: ToolResult, **more: object) -> None:
+        self.observe(
+            "tool.result",
+            callId=call_id,
+            tool=tool,
+            isError=result.is_error,
+            deny=result.deny,
+            text=result.text,
+            **more,
+        )
+
+    async def step(self, text: str, usage: Usage) -> None:
+        turn = self.turn
+        turn.steps += 1
+        self.spend(usage)
+        self.observe("turn.step", text=text, usage=usage)
+        self.agent.silent_since = None
+        token = self._services.inside.set(self.agent.id)
+        try:
+            async with self._stepping:
+                await self._services.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
+        finally:
+            self._services.inside.reset(token)
+        self.heard()
+        self.limit_steps(turn.steps)
+
+    def limit_steps(self, wanted: int) -> None:
+        if (limit := self.agent.max_turns) is not None and wanted > limit:
+            self.end("max_turns", f"The turn used its {limit} requests to the model.")
+
+    def spend(self, usage: Usage) -> None:
+        self.turn.usage += usage
+        self.agent.usage += usage
+        self._services.usage += usage
+
+    def heard(self) -> None:
+        waiting = self.turn.thinking and not self.turn.calls.busy.count
+        self.agent.silent_since = self._services.clock.now() if waiting else None
+
+    def take_messages(self) -> list[str]:
+        if self.turn.outcome is not None:
+            return []  # the model would never read them
+        messages, self.messages = self.messages, []
+        return messages
+
+    def end(self, outcome: str, reason: str, error: TurnError | None = None) -> None:
+        if self.turn.outcome is None and self.turn.thinking and self.line is not None:
+            self.line.cut()
+        self.turn.end(outcome, reason, error)
+
+    def cannot_rewrite(self, call_id: str, what: str) -> None:
+        reason = f"A hook's rewrite cannot be applied on {self.agent.backend}: {what}"
+        self.observe(
+            "hook.error",
+            source="engine",
+            hook=None,
+            event="tool.call",
+            kind="result",
+            callId=call_id,
+            error=reason,
+        )
+        self.end("hook_failed", reason)
+
+    def observe(self, check: str, /, **fields: object) -> None:
+        self._services.log.engine(check, agentId=self.agent.id, **fields)
+
+    def redact(self, value: str) -> None:
+        self._services.log.redact(value)

@@ -1,0 +1,226 @@
+"""One agent, from its spawn to its close.
+
+agent.spawn -> turn.start -> (turn.step | tool.call -> tool.check)* -> agent.stop -> turn.complete
+                                ^------------- Stop(block=text) -----------'
+"""
+
+import asyncio
+import shutil
+import traceback
+
+import anyio
+
+from treadle._agents import spawning
+from treadle._agents.host import AgentHost
+from treadle._agents.line import Line
+from treadle._agents.services import Services
+from treadle._agents.turn import Turn
+from treadle._errors import HookError, SpawnError, TreadleError, describe
+from treadle._events.agent import Agent
+from treadle._events.events import AgentStop, TurnComplete, TurnStart
+from treadle._events.results import Sent
+from treadle.backends.protocol import BackendError
+
+MAX_BLOCKS = 25
+
+
+class Life:
+    def __init__(self, services: Services, agent: Agent) -> None:
+        self.agent = agent
+        self.closing = False
+        self._services = services
+        self._host = AgentHost(services, agent)
+        self._conversation = services.backends[agent.backend].conversation(self._host)
+        self._prompt: str | None = agent.prompt
+        self._last: TurnComplete | None = None
+        self._wake = asyncio.Event()
+        self._quiet = asyncio.Event()  # idle, with its hooks done and no message pending
+        self._task: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        """Connect. The first turn begins only once the caller has gone on."""
+        try:
+            with self._host.turn.calls.enter():  # so that an abort reaches a backend that hangs here
+                await self._connect()
+        except BaseException as error:
+            self._task = self._services.tasks.start(self._free())
+            if not isinstance(error, Exception):
+                raise
+            await self.closed()
+            raise SpawnError(f"{self.agent.backend} could not start: {describe(error)}") from error
+        self._services.busy.hold()
+        self._task = self._services.tasks.start(self._live())
+
+    async def send(self, text: str, origin: str) -> Sent:
+        if self.agent.status == "idle" and not self.closing and (deny := await self._refusal(text, origin)):
+            return Sent(deny=deny)
+        if self.closing:
+            return Sent(deny=f"The agent {self.agent.id} is closed.")
+        self._host.messages.append(text)
+        self._host.observe("session.send", origin=origin, text=text)
+        self._rouse()
+        return Sent(delivered=True)
+
+    async def wait(self) -> TurnComplete:
+        while not self._quiet.is_set():
+            await self._quiet.wait()
+        if self._last is None:
+            raise SpawnError(f"the agent {self.agent.id} never started")
+        return self._last
+
+    def abort(self, outcome: str, reason: str) -> None:
+        self._drop_messages(outcome)
+        self._host.end(outcome, reason)
+
+    def close(self, reason: str) -> None:
+        self.closing = True
+        self.abort("aborted", reason)
+        self._wake.set()
+
+    async def closed(self) -> None:
+        if self._task is not None:
+            await asyncio.wait([self._task])
+
+    async def _live(self) -> None:
+        self._services.inside.set(self.agent.id)
+        try:
+            while self.agent.status == "running":
+                await self._take_turn()
+                await self._resume_for_late_messages()
+                if self.agent.status != "running":
+                    self._quiet.set()
+                    self._services.busy.release()
+                    await self._rest()
+        finally:
+            if not self._quiet.is_set():
+                self._services.busy.release()
+            await self._free()
+
+    async def _take_turn(self) -> None:
+        host, turn = self._host, self._host.turn
+        try:
+            with turn.scope:
+                await self._work(turn)
+        except BackendError as error:
+            host.end("error", str(error), error.error)
+        except Exception as error:
+            if not isinstance(error, TreadleError):
+                host.observe("backend.error", error=describe(error), traceback=traceback.format_exc())
+            host.end("hook_failed" if isinstance(error, HookError) else "error", describe(error))
+        finally:
+            host.end("aborted", "The agent's task was cancelled.")
+            await self._complete(turn)
+
+    async def _work(self, turn: Turn) -> None:
+        host, hooks = self._host, self._services.hooks
+        text = "\n\n".join(host.take_messages()) if self._prompt is None else self._prompt
+        self._prompt = None
+        host.observe("turn.start", text=text)
+        await hooks.emit(TurnStart(agent_id=self.agent.id, text=text))
+        for blocks in range(MAX_BLOCKS + 1):
+            await self._think(turn, text)
+            while messages := host.take_messages():
+                await self._think(turn, "\n\n".join(messages))
+            stop = await hooks.emit(
+                AgentStop(
+                    agent_id=self.agent.id,
+                    answer=turn.answer,
+                    cwd=self.agent.cwd,
+                    stop_hook_active=blocks > 0,
+                )
+            )
+            if stop.allows or stop.outcome not in (None, "done"):
+                return host.end("done" if stop.allows else stop.outcome, stop.reason)
+            host.observe("turn.block", text=stop.block)
+            text = "\n\n".join([stop.block or "You may not finish yet.", *host.take_messages()])
+        return host.end("max_blocks", f"The finish was blocked more than {MAX_BLOCKS} times. Last: {text}")
+
+    async def _think(self, turn: Turn, text: str) -> None:
+        """Give the model the floor until it stops, and leave the tree still."""
+        host = self._host
+        host.limit_steps(turn.steps + 1)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        turn.thinking = True
+        host.heard()
+        line = await self._connect()
+        turn.answer = await line.reply(text)
+        turn.thinking = False
+        host.heard()
+        await turn.calls.end()
+        await host.workbench.settle()
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        if not self.agent.cwd.is_dir():
+            raise BackendError(f"The agent's working folder {self.agent.cwd} is gone.")
+
+    async def _complete(self, turn: Turn) -> None:
+        host = self._host
+        if host.line is not None and not host.line.alive:
+            await self._hang_up()
+        await turn.calls.end()
+        await host.workbench.settle()
+        self.agent.status, self.agent.silent_since = "idle", None
+        self._last = e = turn.complete(self.agent.id)
+        error = {"error": e.error} if e.error else {}
+        host.observe(
+            "turn.complete", outcome=e.outcome, reason=e.reason, answer=e.answer, usage=e.usage, **error
+        )
+        await self._services.hooks.emit(e)
+
+    async def _resume_for_late_messages(self) -> None:
+        """Messages that came too late for the turn get one of their own."""
+        if self.agent.status == "idle" and self._host.messages:
+            deny = await self._refusal("\n\n".join(self._host.messages), "engine")
+            if deny is None and self._host.messages:
+                self._rouse()
+            elif deny is not None and self.agent.status == "idle":
+                self._drop_messages(deny)
+
+    async def _refusal(self, text: str, origin: str) -> str | None:
+        e = spawning.resumption(self.agent, text)
+        verdict = await self._services.hooks.emit(e, None, origin)
+        spawning.record(self._services, e, origin, verdict.deny)
+        return None if verdict.allows else verdict.deny or "The resume was denied."
+
+    def _rouse(self) -> None:
+        if self.agent.status == "idle":
+            self.agent.status, self._host.turn = "running", Turn()
+            if self._quiet.is_set():
+                self._quiet.clear()
+                self._services.busy.hold()
+                self._wake.set()
+
+    async def _rest(self) -> None:
+        """Until a message or the close. The backend's process is given up after a while."""
+        self._wake.clear()
+        if not self.closing:
+            with anyio.move_on_after(self._services.idle_timeout) as lingering:
+                await self._wake.wait()
+            if lingering.cancelled_caught:
+                await self._hang_up()
+                await self._wake.wait()
+
+    async def _connect(self) -> Line:
+        host = self._host
+        if host.line is None or not host.line.alive:
+            await self._hang_up()
+            host.line = Line(self._conversation, self._services.tasks)
+            await host.line.connected()
+        return host.line
+
+    async def _hang_up(self) -> None:
+        if self._host.line is not None:
+            await self._host.line.hang_up()
+            self._host.line = None
+
+    def _drop_messages(self, why: str) -> None:
+        for text in self._host.messages:
+            self._host.observe("session.dropped", text=text, reason=why)
+        self._host.messages.clear()
+
+    async def _free(self) -> None:
+        self.closing = True
+        await self._hang_up()
+        await anyio.to_thread.run_sync(shutil.rmtree, self.agent.temp_dir, True)
+        self.agent.status = "closed"
+        self._services.log.labels.pop(self.agent.id, None)
+        self._quiet.set()

@@ -1,0 +1,40 @@
+"""What all the agents of one session share."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from treadle._agents.types import AgentType
+from treadle._clock import Clock
+from treadle._env import Env
+from treadle._events.events import Model
+from treadle._events.usage import Usage
+from treadle._hooks.dispatcher import Dispatcher
+from treadle._log import Log
+from treadle._tasks import Busy, Shared, Tasks
+from treadle._tools.offered import Tool
+from treadle.backends.protocol import Backend
+
+
+@dataclass(kw_only=True)
+class Services:
+    hooks: Dispatcher
+    log: Log
+    clock: Clock
+    env: Env
+    cwd: Path
+    state_dir: Path
+    temp_dir: Path
+    backends: Mapping[str, Backend]
+    backend: str
+    model: Model | None
+    types: Mapping[str, AgentType]
+    tools: dict[str, Tool]
+    idle_timeout: float
+    usage: Usage = field(default_factory=Usage)
+    busy: Busy = field(default_factory=Busy)
+    tasks: Tasks = field(default_factory=Tasks)
+    shared: Shared = field(default_factory=Shared)
+    inside: ContextVar[str | None] = field(default_factory=lambda: ContextVar("treadle_agent", default=None))
+    """The agent whose hooks the current task runs."""

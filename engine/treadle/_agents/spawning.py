@@ -1,0 +1,147 @@
+"""From the keywords of `spawn` to an event, and from the event that the hooks allowed to an agent."""
+
+import secrets
+from dataclasses import fields, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from treadle._agents import archive
+from treadle._agents.services import Services
+from treadle._errors import SetupError, SpawnError, unknown
+from treadle._events.agent import Agent
+from treadle._events.events import AgentSpawn
+from treadle._events.sandbox import Sandbox
+from treadle.backends.script import resolve_model
+
+_SHARED_FIELDS = {f.name for f in fields(Agent)} & {f.name for f in fields(AgentSpawn)}
+
+
+def request(services: Services, prompt: str, options: dict[str, Any], parent: Agent | None) -> AgentSpawn:
+    """What the caller left out comes from the earlier agent, the type, the parent and the session, in turn."""
+    options = {name: value for name, value in options.items() if value is not None}
+    for name in {"cwd", "slot"} & options.keys():
+        options[name] = services.cwd / options[name]
+    if isinstance(options.get("allowed_tools"), str):
+        raise SpawnError("allowed_tools is a list of names, not one text")
+    if "resume_from" in options:
+        earlier = archive.load(services.state_dir, options["resume_from"])
+        if options.get("backend", earlier["backend"]) != earlier["backend"]:
+            raise SpawnError(f"a conversation on {earlier['backend']} cannot go on with {options['backend']}")
+        if "slot" in options:
+            del earlier["cwd"]
+        options = earlier | options
+    e = AgentSpawn(
+        agent_id=f"a{secrets.token_hex(5)}",
+        prompt=prompt,
+        **{"backend": parent.backend if parent else services.backend} | options,
+    )
+    if e.type is not None:
+        e = _typed(services, e)
+    if parent is not None:
+        e = _inherited(e, parent)
+    # A model's name means something to one backend only, while a script runs on all.
+    if e.model is None and (e.backend == services.backend or callable(services.model)):
+        e = replace(e, model=services.model)
+    tools = None if e.allowed_tools is None else tuple(e.allowed_tools)
+    return replace(e, cwd=e.cwd or e.slot or services.cwd, allowed_tools=tools)
+
+
+def _typed(services: Services, e: AgentSpawn) -> AgentSpawn:
+    if e.type not in services.types:
+        raise SpawnError(unknown("agent type", str(e.type), services.types))
+    kind, tools = services.types[e.type], e.allowed_tools
+    if tools is None and kind.tools is not None:
+        tools = (
+            *kind.tools,
+            *(name for name, tool in services.tools.items() if e.type in (tool.types or ())),
+        )
+    return replace(
+        e,
+        description=e.description or kind.description,
+        allowed_tools=tools,
+        max_turns=kind.max_turns if e.max_turns is None else e.max_turns,
+        model=e.model
+        or (None if callable(services.model) else kind.model),  # a scripted session bills nothing
+    )
+
+
+def _inherited(e: AgentSpawn, parent: Agent) -> AgentSpawn:
+    tools = e.allowed_tools
+    if (limit := parent.allowed_tools) is not None:
+        tools = limit if tools is None else tuple(t for t in tools if any(fnmatchcase(t, p) for p in limit))
+    return replace(
+        e,
+        cwd=e.cwd or e.slot or parent.cwd,
+        slot=e.slot or parent.slot,
+        sandbox=parent.sandbox,
+        read_only=e.read_only or parent.read_only,
+        allowed_tools=tools,
+        model=e.model or (parent.model if e.backend == parent.backend else None),
+        env={**parent.env, **e.env},
+        labels={**parent.labels, **e.labels},
+    )
+
+
+def widening(e: AgentSpawn, parent: Agent) -> str | None:
+    """Why this child would be freer than its parent, if it would."""
+    if parent.slot and not (e.slot and e.slot.resolve().is_relative_to(parent.slot.resolve())):
+        return f"A child cannot leave its parent's slot, {parent.slot}."
+    if parent.sandbox and not (e.sandbox or Sandbox()).within(parent.sandbox):
+        return "A child cannot widen its parent's sandbox."
+    if parent.read_only and not e.read_only:
+        return "The child of a read-only agent is read-only too."
+    return None
+
+
+def create(services: Services, e: AgentSpawn, origin: str) -> Agent:
+    cwd = Path(services.cwd, e.cwd or "")
+    if e.backend not in services.backends:
+        raise SpawnError(unknown("backend", e.backend, services.backends))
+    if e.type is not None and e.type not in services.types:
+        raise SpawnError(unknown("agent type", e.type, services.types))
+    if e.max_turns is not None and e.max_turns < 1:
+        raise SpawnError(f"max_turns must be at least 1, not {e.max_turns}")
+    if not cwd.is_dir():
+        raise SpawnError(f"the working folder {cwd} does not exist")
+    try:
+        model = resolve_model(e.model, services.cwd)
+        services.backends[e.backend].check(model, services.env.all() | dict(e.env), e.sandbox)
+        given = {name: getattr(e, name) for name in _SHARED_FIELDS} | {"cwd": cwd, "model": model}
+        agent = Agent(id=e.agent_id, origin=origin, temp_dir=services.temp_dir / e.agent_id, **given)
+        archive.save(services.state_dir, agent)
+        agent.temp_dir.mkdir(mode=0o700, parents=True)
+    except (SetupError, OSError) as error:
+        raise SpawnError(str(error)) from error
+    return agent
+
+
+def resumption(agent: Agent, text: str) -> AgentSpawn:
+    given = {name: getattr(agent, name) for name in _SHARED_FIELDS} | {"prompt": text}
+    return AgentSpawn(agent_id=agent.id, resume=True, **given)
+
+
+def record(services: Services, e: AgentSpawn, origin: str, deny: str | None) -> None:
+    services.log.engine(
+        "agent.spawn",
+        agentId=e.agent_id,
+        origin=origin,
+        resume=e.resume,
+        backend=e.backend,
+        cwd=e.cwd,
+        slot=e.slot,
+        sandbox=e.sandbox.kind if e.sandbox else None,
+        deny=deny,
+        **_present(
+            sandboxNote=e.sandbox and e.sandbox.note,
+            type=e.type,
+            description=e.description,
+            parentId=e.parent_id,
+            resumeFrom=e.resume_from,
+            labels=e.labels,
+        ),
+    )
+
+
+def _present(**values: object) -> dict[str, object]:
+    return {name: value for name, value in values.items() if value}

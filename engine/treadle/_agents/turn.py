@@ -1,0 +1,41 @@
+"""The state of one turn."""
+
+import anyio
+
+from treadle._events.events import TurnComplete, TurnError
+from treadle._events.usage import Usage
+from treadle._tasks import Scopes
+
+
+class Turn:
+    def __init__(self) -> None:
+        self.scope = anyio.CancelScope()
+        self.calls = Scopes()
+        self.thinking = False
+        """Whether the model has the floor. Only then may tools run."""
+        self.steps = 0
+        self.usage = Usage()
+        self.answer = ""
+        self.outcome: str | None = None
+        self._reason = ""
+        self._error: TurnError | None = None
+
+    def end(self, outcome: str, reason: str = "", error: TurnError | None = None) -> None:
+        """The first outcome stands."""
+        if self.outcome is None:
+            self.outcome, self._reason = outcome, reason
+            self._error = error or (TurnError(kind="crash") if outcome == "error" else None)
+            self.thinking = False
+            self.scope.cancel()
+            self.calls.cancel()
+
+    def complete(self, agent_id: str) -> TurnComplete:
+        assert self.outcome is not None
+        return TurnComplete(
+            agent_id=agent_id,
+            answer=self.answer,
+            outcome=self.outcome,
+            reason=self._reason,
+            usage=self.usage,
+            error=self._error,
+        )

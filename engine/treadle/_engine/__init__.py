@@ -1,0 +1,1 @@
+"""The engine: it loads plugins, and gives each its API."""

@@ -1,0 +1,82 @@
+"""`api.agent`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from treadle._engine.session import Session
+from treadle._errors import SetupError, unknown
+from treadle._events.agent import Agent
+from treadle._events.events import Model, TurnComplete
+from treadle._events.sandbox import Sandbox
+from treadle.backends.protocol import Backend
+
+
+class AgentApi:
+    def __init__(self, session: Session, plugin: str) -> None:
+        self._session, self._services, self._roster, self._plugin = (
+            session,
+            session.services,
+            session.roster,
+            plugin,
+        )
+
+    async def spawn(
+        self,
+        prompt: str,
+        *,
+        type: str | None = None,
+        description: str | None = None,
+        backend: str | None = None,
+        model: Model | None = None,
+        cwd: str | Path | None = None,
+        env: Mapping[str, str] | None = None,
+        slot: str | Path | None = None,
+        read_only: bool | None = None,
+        allowed_tools: Sequence[str] | None = None,
+        instructions: str | None = None,
+        max_turns: int | None = None,
+        labels: Mapping[str, Any] | None = None,
+        parent_id: str | None = None,
+        resume_from: str | None = None,
+    ) -> Agent:
+        """Start an agent. Raises `SpawnDenied` on a denial, and `SpawnError` if it cannot start."""
+        options = {name: value for name, value in locals().items() if name not in ("self", "prompt")}
+        with self._services.hooks.waiting(self._plugin):
+            return await self._roster.spawn(prompt, options, self._plugin)
+
+    async def wait(self, agent_id: str) -> TurnComplete:
+        """The last turn, once the agent is idle with no message pending."""
+        with self._services.hooks.waiting(self._plugin):
+            return await self._roster.wait(agent_id)
+
+    async def abort(self, agent_id: str, outcome: str = "aborted", reason: str = "") -> None:
+        """End the turns of the agent and its children. Returns once that is requested."""
+        self._roster.abort(agent_id, outcome, reason)
+
+    async def close(self, agent_id: str) -> None:
+        """Abort the agent and its children, and free all that they hold. `resume_from` still works."""
+        with self._services.hooks.waiting(self._plugin):
+            await self._roster.close(agent_id)
+
+    def get(self, agent_id: str) -> Agent:
+        """Raises `UnknownAgent` unless the agent is open."""
+        return self._roster.get(agent_id)
+
+    def backend(self, name: str | None = None) -> Backend:
+        """A backend by name, or the session's default."""
+        name = name or self._services.backend
+        if name not in self._services.backends:
+            raise SetupError(unknown("backend", name, self._services.backends))
+        return self._services.backends[name]
+
+    def check(self, backend: str | None = None, *, sandbox: Sandbox | None = None) -> Sequence[str]:
+        """Raise `SetupError` if the backend could not run agents in `sandbox`. Returns notes for the operator."""
+        name, services = backend or self._services.backend, self._services
+        self._session.checked.add(name)
+        model = services.model if name == services.backend or callable(services.model) else None
+        return self.backend(name).check(model, services.env.all(), sandbox)
+
+    def list(self) -> list[Agent]:
+        """The open agents, oldest first."""
+        return self._roster.agents()

@@ -1,0 +1,149 @@
+"""The API that a plugin is handed. Each plugin has its own, which signs what it does with its name."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypeVar, TypeVarTuple, overload
+
+from treadle import __version__
+from treadle._engine.agent_api import AgentApi
+from treadle._engine.session import Session
+from treadle._engine.store import Store
+from treadle._engine.timers import ClockApi
+from treadle._errors import ProcessError
+from treadle._events.declare import Event
+from treadle._events.events import ProcessRun
+from treadle._events.results import Completed, Sent
+from treadle._events.usage import Usage
+from treadle._process import runner
+from treadle._tools.offered import Tool, add_tool
+
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
+Argv = Sequence[str | PathLike[str]]
+
+
+class Api:
+    def __init__(self, session: Session, plugin: str) -> None:
+        self.clock = ClockApi(session.timers, plugin)
+        self.env = session.services.env
+        self.process = ProcessApi(session, plugin)
+        self.session = SessionApi(session, plugin)
+        self.agent = AgentApi(session, plugin)
+        self.store = Store(session.database, plugin)
+        self._session, self._plugin = session, plugin
+        self._hooks, self._log = session.services.hooks, session.services.log
+
+    @overload
+    def emit(
+        self, e: Event[R], core: Callable[[Any], Awaitable[R]] | None = None
+    ) -> Coroutine[Any, Any, R]: ...
+    @overload
+    def emit(
+        self, e: object, core: Callable[[Any], Awaitable[Any]] | None = None
+    ) -> Coroutine[Any, Any, Any]: ...
+    def emit(
+        self, e: object, core: Callable[[Any], Awaitable[Any]] | None = None
+    ) -> Coroutine[Any, Any, Any]:
+        """Run the chain of `e` around `core(e)`. With no core, the bottom is the default result."""
+        return self._hooks.emit(e, core, self._plugin)
+
+    def queue(self, name: str, limit: int = 1) -> AbstractAsyncContextManager[None]:
+        """Wait for one of `limit` places, first come, first served. The wait costs no budget."""
+        return self._session.queues.enter(name, limit, self._hooks.waiting(self._plugin))
+
+    def observe(self, check: str, /, **fields: object) -> None:
+        """Write one line to the log. No value makes it raise."""
+        self._log.write(self._plugin, check, fields)
+
+    def redact(self, secret: str | re.Pattern[str]) -> None:
+        """Mask a value, or what a compiled regex finds, in every later record."""
+        self._log.redact(secret)
+
+    def offer(self, tool: Tool) -> None:
+        """Offer a tool to the agents that start from now on."""
+        add_tool(self._session.services.tools, tool, self._plugin)
+
+
+class SessionApi:
+    def __init__(self, session: Session, plugin: str) -> None:
+        self.id = session.id
+        self.version = __version__
+        self.plugins = session.plugins
+        self.cwd = session.services.cwd
+        self.run_dir = session.run_dir
+        self.state_dir = session.services.state_dir
+        self._session, self._plugin = session, plugin
+
+    def usage(self) -> Usage:
+        """Of all the session's agents, closed ones too."""
+        return self._session.services.usage
+
+    def end(self, reason: str = "ended") -> None:
+        """Abort the agents, and stop the timers and tasks."""
+        self._session.end(reason)
+
+    def tell(self, text: str) -> None:
+        """Say something to the operator, once: on stderr, and in a `note` record."""
+        self._session.tell(self._plugin, text)
+
+    def start_task(self, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+        """Start long-lived work. The session's end cancels it, and its crash ends the session."""
+        self._session.start_task(self._plugin, fn, args)
+
+    async def send(self, agent_id: str, text: str) -> Sent:
+        """Steer a running agent, or resume an idle one. Returns once the text is queued."""
+        return await self._session.roster.send(agent_id, text, self._plugin)
+
+
+class ProcessApi:
+    def __init__(self, session: Session, plugin: str) -> None:
+        self._session, self._services, self._plugin = session, session.services, plugin
+
+    async def run(
+        self,
+        argv: Argv,
+        *,
+        cwd: str | Path | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes | None = None,
+        timeout: float | None = 600,
+        slot: str | Path | None = None,
+    ) -> Completed:
+        """Run a command, with no shell. With a `slot` it starts there, in the sandbox that hooks put on it."""
+        home = self._services.cwd
+        e = ProcessRun(
+            argv=argv,  # type: ignore[arg-type]
+            cwd=home / (cwd or slot or ""),
+            env=env or {},
+            stdin=stdin,
+            timeout=timeout,
+            slot=home / slot if slot else None,
+        )
+        completed: Completed = await self._services.hooks.emit(e, self._run, self._plugin)
+        return completed
+
+    async def _run(self, e: ProcessRun) -> Completed:
+        with self._session.processes.enter():
+            return await runner.run(
+                e.argv,
+                cwd=Path(e.cwd),
+                env=self._services.env.all() | dict(e.env),
+                stdin=e.stdin,
+                timeout=e.timeout,
+                sandbox=e.sandbox and e.sandbox.allowing(pass_env=e.env),
+            )
+        raise ProcessError(f"the session ended while {e.argv[0]} ran")
+
+    @asynccontextmanager
+    async def start(
+        self, argv: Argv, *, cwd: str | Path | None = None, env: Mapping[str, str] | None = None
+    ) -> AsyncIterator[runner.Child]:
+        """Keep a server of the plugin's own running, unsandboxed, and end its whole tree on exit."""
+        environ = self._services.env.all() | dict(env or {})
+        async with runner.start(
+            [*map(fspath, argv)], cwd=self._services.cwd / (cwd or ""), env=environ
+        ) as child:
+            yield child

@@ -1,0 +1,211 @@
+"""The engine: one session, from `session.start` to `session.end`."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import anyio
+
+from treadle import __version__
+from treadle._agents.services import Services
+from treadle._agents.types import types_of
+from treadle._clock import Clock, SystemClock
+from treadle._engine.api import Api
+from treadle._engine.loading import SHIPPED, load_plugin
+from treadle._engine.session import GRACE, Session
+from treadle._engine.store import Database
+from treadle._env import Env
+from treadle._errors import SetupError, TreadleError, describe, unknown
+from treadle._events.events import Model, SessionEnd, SessionStart
+from treadle._hooks.dispatcher import Dispatcher
+from treadle._hooks.plugin import name_of
+from treadle._hooks.registry import Registry
+from treadle._log import FORMAT, Log, Record
+from treadle._tools.offered import Tool, add_tool, tools_of
+from treadle.backends.protocol import Backend
+from treadle.backends.script import resolve_model
+
+
+class Engine:
+    """Runs plugins, outermost first. Use it with `async with`.
+
+    `env` is laid over the process's environment, where None unsets. `backends` are more to choose from at a
+    spawn. `on_record` sees each line of the log. An agent that is idle for `idle_timeout` seconds gives up
+    its CLI's process, and gets a new one when it is resumed.
+    """
+
+    def __init__(
+        self,
+        plugins: Iterable[object] = (),
+        *,
+        run_dir: str | Path,
+        state_dir: str | Path | None = None,
+        cwd: str | Path | None = None,
+        backend: str | Backend = "builtin",
+        backends: Iterable[Backend] = (),
+        model: Model | None = None,
+        env: Mapping[str, str | None] | None = None,
+        clock: Clock | None = None,
+        on_record: Callable[[Record], None] | None = None,
+        idle_timeout: float = 10.0,
+    ) -> None:
+        self._cwd = Path(cwd or "").resolve()
+        self._run_dir = Path(run_dir).resolve()
+        self._state_dir = Path(state_dir or run_dir).resolve()
+        self._env, self._clock = Env(env or {}), clock or SystemClock()
+        self._on_record, self._idle_timeout = on_record, idle_timeout
+        self._model = resolve_model(model, self._cwd)
+        self._session: Session | None = None
+        self._resources = ExitStack()
+
+        self._plugins = self._named(plugins)
+        self._apis: dict[str, Api] = {}
+        self._registry = Registry(self._plugins, self._apis)
+        self._types = dict(pair for name, plugin in self._plugins.items() for pair in types_of(name, plugin))
+        self._tools: dict[str, Tool] = {}
+        for name, plugin in self._plugins.items():
+            for tool in tools_of(name, plugin, partial(self._apis.get, name)):
+                add_tool(self._tools, tool, name)
+                if stranger := next((kind for kind in tool.types or () if kind not in self._types), None):
+                    raise SetupError(
+                        f"plugin {name}, tool {tool.name}: {unknown('agent type', stranger, self._types)}"
+                    )
+
+        offered = [one for plugin in self._plugins.values() for one in getattr(plugin, "backends", ())]
+        given = [*offered, *backends, *(() if isinstance(backend, str) else (backend,))]
+        self._backends = {name: make() for name, make in SHIPPED.items()} | {one.name: one for one in given}
+        self._backend = backend if isinstance(backend, str) else backend.name
+        if self._backend not in self._backends:
+            raise SetupError(unknown("backend", self._backend, self._backends))
+
+    @property
+    def api(self) -> Api:
+        """The API for the program that runs the engine."""
+        self._running()
+        return self._apis["engine"]
+
+    @property
+    def reason(self) -> str | None:
+        """Why the session ended, once it has. After a crash or a refusal it starts with "error"."""
+        return self._session and self._session.reason
+
+    async def idle(self) -> None:
+        """Wait until no agent works and no `after` timer is pending, or until the session is ended."""
+        await self._running().idle()
+
+    async def ended(self) -> None:
+        """Wait until `api.session.end()` is called, or a plugin's task crashes."""
+        await self._running().ending.wait()
+
+    async def __aenter__(self) -> Self:
+        if self._session is not None:
+            raise TreadleError("an Engine runs one session: make a new one")
+        try:
+            self._session = session = self._open()
+        except BaseException as error:
+            self._resources.close()
+            if isinstance(error, OSError):
+                raise SetupError(f"cannot start: {error}") from error
+            raise
+        try:
+            await session.services.hooks.emit(SessionStart(session_id=session.id, cwd=self._cwd))
+            if self._backend not in session.checked:
+                for note in self.api.agent.check():
+                    session.tell("engine", note)
+        except BaseException as error:
+            await self.__aexit__(type(error), error, error.__traceback__)
+            raise
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        session = self._running()
+        if isinstance(error, Exception):
+            session.end(f"error: {describe(error)}")
+        session.end("exit" if error is None else "interrupted")
+        # In a task of its own, so that no cancellation can leave a process behind.
+        closing = asyncio.create_task(self._close(session))
+        cancelled = None
+        with anyio.CancelScope(shield=True):
+            while not closing.done():
+                try:
+                    await asyncio.wait([closing])
+                except asyncio.CancelledError as again:
+                    cancelled = again
+        closing.result()
+        if cancelled is not None:
+            raise cancelled
+
+    def _open(self) -> Session:
+        if not self._cwd.is_dir():
+            raise SetupError(f"the working folder {self._cwd} does not exist")
+        for folder in (self._run_dir, self._state_dir):
+            folder.mkdir(parents=True, exist_ok=True)
+        if self._state_dir.name == ".treadle":
+            with suppress(FileExistsError), (self._state_dir / ".gitignore").open("x") as ignore:
+                ignore.write("*\n")
+        log = Log(self._run_dir / "log.jsonl", self._clock.time, self._on_record)
+        self._resources.callback(log.close)
+        database = Database(self._state_dir / "store.sqlite")
+        self._resources.callback(database.close)
+        # Not under the state folder, which may lie in a slot, and whose path may be too long for a socket.
+        temp_dir = Path(tempfile.mkdtemp(prefix="treadle-")).resolve()
+        self._resources.callback(shutil.rmtree, temp_dir, ignore_errors=True)
+        hooks = Dispatcher(self._registry, log.engine)
+        self._resources.callback(hooks.watchdog.close)
+        services = Services(
+            hooks=hooks,
+            log=log,
+            clock=self._clock,
+            env=self._env,
+            cwd=self._cwd,
+            state_dir=self._state_dir,
+            temp_dir=temp_dir,
+            backends=self._backends,
+            backend=self._backend,
+            model=self._model,
+            types=self._types,
+            tools=self._tools,
+            idle_timeout=self._idle_timeout,
+        )
+        session = Session(services, self._run_dir, database, tuple(self._plugins))
+        self._apis.update({name: Api(session, name) for name in ("engine", *self._plugins)})
+        log.engine(
+            "engine.start", version=__version__, format=FORMAT, plugins=[*self._plugins], sessionId=session.id
+        )
+        return session
+
+    async def _close(self, session: Session) -> None:
+        with self._resources:
+            await session.drain()
+            try:
+                with anyio.move_on_after(3 * GRACE):
+                    await session.services.hooks.emit(SessionEnd(reason=session.reason or ""))
+            finally:
+                await session.processes.end()
+                session.services.log.engine("engine.end", reason=session.reason)
+
+    def _named(self, plugins: Iterable[object]) -> dict[str, object]:
+        named: dict[str, object] = {}
+        for plugin in plugins:
+            if isinstance(plugin, type):
+                raise SetupError(
+                    f"{plugin.__name__} is a class, and a plugin is an object: pass {plugin.__name__}()"
+                )
+            loaded = load_plugin(plugin, cwd=self._cwd) if isinstance(plugin, str) else plugin
+            if (name := name_of(loaded)) in (*named, "engine"):
+                raise SetupError(f"two plugins are named {name!r}: give one a `name` attribute of its own")
+            named[name] = loaded
+        return named
+
+    def _running(self) -> Session:
+        if self._session is None:
+            raise TreadleError("the engine has not started: use `async with Engine(...) as engine`")
+        return self._session

@@ -1,0 +1,87 @@
+"""One running session, and the order in which it winds down."""
+
+import asyncio
+import secrets
+import sys
+import traceback
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from treadle._agents.roster import Roster
+from treadle._agents.services import Services
+from treadle._engine.queues import Queues
+from treadle._engine.store import Database
+from treadle._engine.timers import Timers
+from treadle._errors import describe
+from treadle._tasks import Scopes
+
+GRACE = 20.0
+"""How long clean-up code may take at the end, before it is cancelled."""
+
+
+class Session:
+    def __init__(
+        self, services: Services, run_dir: Path, database: Database, plugins: tuple[str, ...]
+    ) -> None:
+        self.id = f"s{secrets.token_hex(5)}"
+        self.services = services
+        self.run_dir = run_dir
+        self.plugins = plugins
+        self.database = database
+        self.roster = Roster(services)
+        self.timers = Timers(services)
+        self.processes = Scopes()
+        self.queues = Queues()
+        self.checked: set[str] = set()
+        self.reason: str | None = None
+        self.ending = asyncio.Event()
+        self._work = Scopes()
+        self._told: set[str] = set()
+
+    def tell(self, plugin: str, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.services.log.write(plugin, "note", {"text": text})
+            print(f"treadle: {text}", file=sys.stderr)
+
+    def start_task(self, plugin: str, fn: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
+        async def run() -> None:
+            try:
+                with self._work.enter():
+                    if self.reason is None:
+                        await fn(*args)
+            except (Exception, SystemExit) as error:
+                trace = traceback.format_exc()
+                self.services.log.engine(
+                    "plugin.error", source=plugin, error=describe(error), traceback=trace
+                )
+                self.end(f"error: a task of the plugin {plugin} crashed: {describe(error)}")
+
+        self.services.tasks.start(run())
+
+    def end(self, reason: str) -> None:
+        """Ask everything to stop. The first reason stands."""
+        if self.reason is None:
+            self.reason = reason
+            self.timers.stop()
+            self._work.cancel()
+            self.roster.end()
+            self.ending.set()
+
+    async def idle(self) -> None:
+        async with anyio.create_task_group() as group:
+
+            async def first(wait: Callable[[], Awaitable[object]]) -> None:
+                await wait()
+                group.cancel_scope.cancel()
+
+            group.start_soon(first, self.services.busy.wait)
+            group.start_soon(first, self.ending.wait)
+
+    async def drain(self) -> None:
+        await self.timers.tasks.join(GRACE)
+        await self.services.tasks.join(GRACE)
+        await self.services.shared.close(GRACE)

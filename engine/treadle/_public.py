@@ -1,0 +1,105 @@
+"""Every name that `treadle` exports."""
+
+from treadle._clock import Clock
+from treadle._engine.api import Api
+from treadle._engine.config import Config
+from treadle._engine.engine import Engine
+from treadle._engine.loading import load_backend, load_plugin
+from treadle._engine.timers import Timer
+from treadle._errors import (
+    HookError,
+    ProcessError,
+    SetupError,
+    SpawnDenied,
+    SpawnError,
+    TreadleError,
+    UnknownAgent,
+    require_extra,
+)
+from treadle._events.agent import Agent
+from treadle._events.declare import Event, event
+from treadle._events.events import (
+    AgentSpawn,
+    AgentStop,
+    Model,
+    ProcessRun,
+    Script,
+    SessionEnd,
+    SessionSend,
+    SessionStart,
+    ToolCall,
+    ToolCheck,
+    TurnComplete,
+    TurnError,
+    TurnStart,
+    TurnStep,
+    UserAsk,
+)
+from treadle._events.results import Answer, Completed, Sent, Stop, ToolResult, Verdict
+from treadle._events.sandbox import ContainerSpec, Sandbox
+from treadle._events.usage import Usage
+from treadle._hooks.chain import Next, skip
+from treadle._hooks.on import on
+from treadle._process.availability import sandbox_problem
+from treadle._process.child import Child
+from treadle._text import read_text
+from treadle._tools.offered import Tool, tool
+from treadle.backends import Acp, Builtin, Claude, Gemini, Opencode
+
+__all__ = [
+    "Acp",
+    "Agent",
+    "AgentSpawn",
+    "AgentStop",
+    "Answer",
+    "Api",
+    "Builtin",
+    "Child",
+    "Claude",
+    "Clock",
+    "Completed",
+    "Config",
+    "ContainerSpec",
+    "Engine",
+    "Event",
+    "Gemini",
+    "HookError",
+    "Model",
+    "Next",
+    "Opencode",
+    "ProcessError",
+    "ProcessRun",
+    "Sandbox",
+    "Script",
+    "Sent",
+    "SessionEnd",
+    "SessionSend",
+    "SessionStart",
+    "SetupError",
+    "SpawnDenied",
+    "SpawnError",
+    "Stop",
+    "Timer",
+    "Tool",
+    "ToolCall",
+    "ToolCheck",
+    "ToolResult",
+    "TreadleError",
+    "TurnComplete",
+    "TurnError",
+    "TurnStart",
+    "TurnStep",
+    "UnknownAgent",
+    "Usage",
+    "UserAsk",
+    "Verdict",
+    "event",
+    "load_backend",
+    "load_plugin",
+    "on",
+    "read_text",
+    "require_extra",
+    "sandbox_problem",
+    "skip",
+    "tool",
+]

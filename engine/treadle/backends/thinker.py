@@ -1,0 +1,32 @@
+"""What the builtin loop needs of a model."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from treadle._events.results import ToolResult
+from treadle._events.usage import Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class WantedCall:
+    tool: str
+    input: Mapping[str, Any]
+    call_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thought:
+    """The response to one request. With no calls, the model has stopped."""
+
+    text: str = ""
+    calls: Sequence[WantedCall] = ()
+    usage: Usage = field(default_factory=Usage)
+
+
+class Thinker(Protocol):
+    def connect(self) -> AbstractAsyncContextManager[object]: ...
+
+    async def think(self, results: Sequence[ToolResult], messages: Sequence[str]) -> Thought:
+        """One request. `results` answer the last thought's calls, in order, and are given only once."""
