@@ -107,7 +107,8 @@ def launch(
 
 def _require_writable(config: Path) -> None:
     """With nowhere to keep the conversation, the CLI would succeed now and fail at the first block."""
-    if not os.access(next(path for path in (config, *config.parents) if path.exists()), os.W_OK):
+    nearest = next(path for path in (config, *config.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise SetupError(f"Claude Code cannot write its config folder, {config}. Set CLAUDE_CONFIG_DIR.")
 
 

@@ -1,0 +1,59 @@
+"""Every backend, each with a script in place of its model."""
+
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from importlib import import_module
+
+from support import need
+from treadle import Engine
+from treadle.backends import Claude
+from treadle.backends.script import Player
+from treadle.backends.stub.environment import DUMMY_KEY
+from treadle.backends.stub.server import serve
+
+
+@dataclass(frozen=True)
+class Setup:
+    id: str
+    backend: object = "builtin"
+    program: str | None = None
+
+    @asynccontextmanager
+    async def engine(self, script, plugins, folder, run="run"):
+        """An engine whose agents play `script`. Engines in one `folder` share their state."""
+        if self.program:
+            need(self.program)
+        async with AsyncExitStack() as stack:
+            options = await self._model(script, folder, stack)
+            places = {"run_dir": folder / run, "state_dir": folder / "state", "cwd": folder}
+            yield await stack.enter_async_context(Engine(plugins, backend=self.backend, **places, **options))
+
+    async def _model(self, script, folder, stack):
+        return {"model": script}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Client(Setup):
+    """`builtin` through a provider's real client."""
+
+    model: str
+    dialect: str
+    path: str = ""
+
+    async def _model(self, script, folder, stack):
+        dialect = import_module(f"treadle.backends.stub.{self.dialect}")
+        url = await stack.enter_async_context(serve(Player(script, folder), dialect))
+        provider = self.id.upper()
+        env = {f"{provider}_BASE_URL": url + self.path, f"{provider}_API_KEY": DUMMY_KEY}
+        return {"model": self.model, "env": env}
+
+
+BACKENDS = [
+    Setup("builtin"),
+    Client("anthropic", model="anthropic:claude-sonnet-4-5", dialect="messages"),
+    Client("openai", model="openai:gpt-4o", dialect="openai", path="/v1"),
+    Setup("claude-own", Claude()),
+    Setup("claude-engine", Claude(tools="engine")),
+    Setup("gemini", "gemini", program="gemini"),
+    Setup("opencode", "opencode", program="opencode"),
+]
