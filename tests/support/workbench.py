@@ -7,7 +7,7 @@ from treadle._tools.workbench import Workbench
 
 
 class Desk:
-    def __init__(self, root, kind="none"):
+    def __init__(self, root, container=None):
         self.slot, self.main, self.temp, self.vault = (
             root / name for name in ("slot", "main", "temp", "vault")
         )
@@ -15,7 +15,7 @@ class Desk:
             folder.mkdir()
         (self.vault / "key.txt").write_text("dummy-secret\n")
         self.env = {"PATH": os.environ["PATH"], "TMPDIR": str(self.temp)}
-        sandbox = Sandbox(kind=kind, writable=(self.slot, self.temp), hidden=(self.vault,))
+        sandbox = Sandbox(writable=(self.slot, self.temp), hidden=(self.vault,), container=container)
         self.bench = Workbench(cwd=self.slot, temp_dir=self.temp, sandbox=sandbox, environ=self.env.copy)
 
     async def __call__(self, tool, **input):

@@ -3,13 +3,13 @@
 import asyncio
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
 
-from treadle._errors import TreadleError
+from treadle._errors import describe
 from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
 from treadle._process import runner
@@ -22,6 +22,48 @@ SHOWN_LIMIT = 30_000
 OUTPUT_LIMIT = 256 << 20
 
 
+class _Job:
+    """A command, which may outlive the call that began it, and the task that holds its processes."""
+
+    def __init__(
+        self, command: str, *, cwd: Path, env: dict[str, str], sandbox: Sandbox | None, output: Path
+    ) -> None:
+        self.started, self.exited = anyio.Event(), anyio.Event()
+        self.code: int | None = None
+        self.trouble = "The command was ended before it finished."
+        self._scope = anyio.CancelScope()
+        process = runner.start(
+            ["bash", "-c", "--", command], cwd=cwd, env=env, sandbox=sandbox, output=output
+        )
+        self.task = asyncio.create_task(self._hold(process, output))
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    async def _hold(self, process: AbstractAsyncContextManager[runner.Child], output: Path) -> None:
+        try:
+            with self._scope:
+                async with process as child, anyio.create_task_group() as group:
+                    self.started.set()
+                    group.start_soon(self._bound, output)
+                    self.code = await child.wait()
+                    self.exited.set()
+                    await child.wait_all()  # what it started with `&`
+                    group.cancel_scope.cancel()
+        except Exception as error:
+            self.trouble = describe(error)
+        finally:
+            self.started.set()
+            self.exited.set()
+
+    async def _bound(self, output: Path) -> None:
+        with suppress(OSError):
+            while output.lstat().st_size <= OUTPUT_LIMIT:
+                await anyio.sleep(0.2)
+            self.trouble = f"The command was ended: it printed over {OUTPUT_LIMIT >> 20} MiB to {output}"
+            self.cancel()
+
+
 class Shell:
     def __init__(
         self, temp_dir: Path, sandbox: Sandbox | None, environ: Callable[[], dict[str, str]]
@@ -29,74 +71,43 @@ class Shell:
         self._temp_dir = temp_dir.resolve()
         self._sandbox = sandbox
         self._environ = environ
-        # A command may outlive the call that began it, so each has a task, which `settle` collects.
-        self._commands: dict[asyncio.Task[int | None], anyio.CancelScope] = {}
+        self._jobs: set[_Job] = set()
 
     async def run(self, args: "Bash", cwd: Path) -> ToolResult:
         env = self._environ()
         timeout = _timeout(args.timeout, env)
         output = self._temp_dir / f"bash-{os.urandom(6).hex()}.output"
-        scope, started = anyio.CancelScope(), anyio.Event()
-        task = asyncio.create_task(self._supervise(args.command, cwd, env, output, scope, started))
-        self._commands[task] = scope
+        job = _Job(args.command, cwd=cwd, env=env, sandbox=self._sandbox, output=output)
+        self._jobs.add(job)
+        job.task.add_done_callback(lambda _: self._jobs.discard(job))
         try:
-            await started.wait()
-            await asyncio.wait([task], timeout=0 if args.run_in_background else timeout)
+            await job.started.wait()
+            with anyio.move_on_after(0 if args.run_in_background else timeout):
+                await job.exited.wait()
         except BaseException:
-            await self._end([task])
+            await _end([job])
             raise
-        if not task.done():
+        if not job.exited.is_set():
             how = "runs in" if args.run_in_background else f"outlasted its {timeout:g} s timeout and moved to"
             return ToolResult(text=f"The command {how} the background. Its output is written to: {output}")
-        self._commands.pop(task, None)
-        code, text = task.result(), _collect(output)
-        if code is None:
-            return ToolResult(text=f"The command was ended before it finished.\n{text}", is_error=True)
-        if code:
-            status = f"Exit code {code}" if code > 0 else f"Ended by signal {-code}"
+        if job.code is None:
+            return ToolResult(text=job.trouble, is_error=True)
+        text = _excerpt(output)
+        if job.code:
+            status = f"Exit code {job.code}" if job.code > 0 else f"Ended by signal {-job.code}"
             return ToolResult(text=f"{status}\n{text}".rstrip(), is_error=True)
         return ToolResult(text=text or "(no output)")
 
     async def settle(self) -> None:
-        await self._end(list(self._commands))
+        await _end(list(self._jobs))
 
-    async def _supervise(
-        self,
-        command: str,
-        cwd: Path,
-        env: dict[str, str],
-        output: Path,
-        scope: anyio.CancelScope,
-        started: anyio.Event,
-    ) -> int | None:
-        try:
-            with scope:
-                argv = ["bash", "-c", "--", command]
-                async with runner.start(
-                    argv, cwd=cwd, env=env, sandbox=self._sandbox, output=output
-                ) as child:
-                    started.set()
-                    while _size(output) <= OUTPUT_LIMIT:
-                        with anyio.move_on_after(0.2):
-                            return await child.wait()
-                raise TreadleError(
-                    f"The command was ended: it printed over {OUTPUT_LIMIT >> 20} MiB to {output}"
-                )
-            return None
-        finally:
-            started.set()
 
-    async def _end(self, tasks: list[asyncio.Task[int | None]]) -> None:
-        for task in tasks:
-            if scope := self._commands.get(task):
-                scope.cancel()
-        if tasks:
-            with anyio.CancelScope(shield=True):
-                await asyncio.wait(tasks)
-        for task in tasks:
-            self._commands.pop(task, None)
-            if not task.cancelled():
-                task.exception()  # nobody is left to read it
+async def _end(jobs: list[_Job]) -> None:
+    for job in jobs:
+        job.cancel()
+    if jobs:
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([job.task for job in jobs])
 
 
 def _timeout(asked: float, env: Mapping[str, str]) -> float:
@@ -110,13 +121,7 @@ def _timeout(asked: float, env: Mapping[str, str]) -> float:
     return min(asked or usual, setting("BASH_MAX_TIMEOUT_MS", max(usual, 600_000))) / 1000
 
 
-def _size(output: Path) -> int:
-    with suppress(OSError):
-        return output.lstat().st_size
-    return 0
-
-
-def _collect(output: Path) -> str:
+def _excerpt(output: Path) -> str:
     """The output, or its two ends. The file is the agent's to tamper with, so no link is followed."""
     try:
         with Fence().open(output) as file:
@@ -126,8 +131,6 @@ def _collect(output: Path) -> str:
                 left_out = file.seek(-half, os.SEEK_END) - half
                 note = f"\n[{left_out} bytes left out. The whole output is in {output}]\n"
                 data = data[:half] + os.fsencode(note) + file.read(half)
-            else:
-                output.unlink()
     except OSError:
         return f"[The output is lost: the command removed or replaced {output}]"
     return data.decode(errors="replace").rstrip("\n")

@@ -7,7 +7,7 @@ what was judged, whatever the agent's commands do to the tree meanwhile.
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,10 @@ _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _PROCESS = re.compile(r"/proc/\d+(/|$)")  # would show the engine's own variables and memory
 
 
+def _roots(paths: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(os.path.realpath(path).rstrip("/") + "/" for path in paths)
+
+
 def _under(path: str, roots: tuple[str, ...]) -> bool:
     return f"{path}/".startswith(roots)
 
@@ -28,6 +32,7 @@ def _under(path: str, roots: tuple[str, ...]) -> bool:
 class Fence:
     writable: tuple[str, ...] = ("/",)
     """Real paths, each with a slash at its end."""
+    readable: tuple[str, ...] = ("/",)
     hidden: tuple[str, ...] = ()
 
     @classmethod
@@ -35,11 +40,8 @@ class Fence:
         if sandbox is None:
             return cls()
         # Resolved once, before the agent can put a link in a root's place.
-        writable, hidden = (
-            tuple(os.path.realpath(path).rstrip("/") + "/" for path in paths)
-            for paths in (sandbox.writable, sandbox.hidden)
-        )
-        return cls(writable, hidden)
+        shared = (*sandbox.container.mounts, *sandbox.writable) if sandbox.container else (Path("/"),)
+        return cls(_roots(sandbox.writable), _roots(shared), _roots(sandbox.hidden))
 
     def hides(self, real: str) -> bool:
         return _under(real, self.hidden) or _PROCESS.match(real) is not None
@@ -49,6 +51,8 @@ class Fence:
         real = os.path.realpath(cwd / os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for ~typo)
         if self.hides(real):
             raise PermissionError(f"{name} is off limits: it may hold secrets.")
+        if not _under(real, self.readable):
+            raise PermissionError(f"{real} is not shared with your container. Use Bash for its own files.")
         if writing and not _under(real, self.writable):
             raise PermissionError(f"{real} is read-only. You can write in: {', '.join(self.writable)}")
         return Path(real)

@@ -20,8 +20,7 @@ class Input(BaseModel):
 class Bash(Input):
     """Run a command in a new bash, in the working folder, and return its output.
 
-    Neither `cd` nor variables carry over, and what a command starts with `&` ends with it: use
-    `run_in_background` for a server. A command that outlasts its timeout moves to the background.
+    Neither `cd` nor variables carry over. A command that outlasts its timeout moves to the background.
     Background commands are ended when you finish your turn.
     """
 

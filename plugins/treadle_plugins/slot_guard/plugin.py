@@ -53,7 +53,7 @@ class SlotGuard:
                     "`factory-slot: /absolute/path`. With require_slot = false it runs unconfined."
                 )
             if slot is not None:
-                slot = policy.real_slot(api.session.cwd / slot)
+                slot = policy.real_slot(slot)
                 if not e.resume:
                     e = _placed(api, e, slot, policy)
         except Refused as refusal:
@@ -66,8 +66,7 @@ class SlotGuard:
         redact_secrets(api, e.env)
         if e.slot is None:
             return await next(e)
-        slot = (api.session.cwd / e.slot).resolve()
-        sandbox = policy.sandbox_for(slot, e.sandbox).allowing(pass_env=e.env)
+        sandbox = policy.sandbox_for(e.slot.resolve(), e.sandbox)
         if policy.contained:  # a container has a /tmp of its own
             return await next(replace(e, sandbox=sandbox))
         temp = TemporaryDirectory(prefix="treadle-", ignore_cleanup_errors=True)

@@ -68,10 +68,8 @@ def secret_paths(api: Api, option: Sequence[str | Path]) -> list[Path]:
 
 
 def redact_secrets(api: Api, extra: Mapping[str, str] | None = None) -> None:
-    values = [api.env.get(name) for name in api.env.names() if _SECRET_VARIABLE.match(name)]
-    values += (value for name, value in (extra or {}).items() if _SECRET_VARIABLE.match(name))
-    for value in values:
-        if value and len(value) >= _SHORTEST:
+    for name, value in (*api.env.all().items(), *(extra or {}).items()):
+        if len(value) >= _SHORTEST and _SECRET_VARIABLE.match(name):
             api.redact(value)
 
 

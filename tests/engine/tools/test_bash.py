@@ -40,7 +40,6 @@ async def test_a_command_gives_both_streams_in_order_and_its_exit_code(desk):
     failed = await desk.error("Bash", command=r"echo a; echo b >&2; printf 'c\xff'; exit 3")
     assert failed == "Exit code 3\na\nb\nc\ufffd"
     assert await desk.error("Bash", command="kill -9 $$") == "Ended by signal 9"
-    assert list(desk.temp.iterdir()) == []
 
 
 async def test_a_command_that_cannot_start_is_an_error(desk):

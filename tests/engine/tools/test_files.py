@@ -5,6 +5,7 @@ import anyio
 import pytest
 
 from support.workbench import Desk
+from treadle._events.sandbox import ContainerSpec
 from treadle._tools import files
 from treadle._tools.fence import Fence
 from treadle._tools.workbench import NAMES, specs
@@ -151,6 +152,15 @@ async def test_the_tools_keep_to_the_sandbox_with_no_guard_loaded(desk):
     for name in ("key", "../vault/key.txt", "/proc/self/environ"):
         assert "off limits" in await desk.error("Read", file_path=name)
     assert await desk.ok("Read", file_path="out/app.py") == "1\ttheirs"
+
+
+async def test_an_agent_in_a_container_reads_only_what_the_container_shares(tmp_path):
+    desk = Desk(tmp_path, ContainerSpec(name="box", mounts={tmp_path / "main": "/main"}))
+    for name in ("main/f", "slot/f", "f"):
+        (tmp_path / name).write_text("text")
+    assert await desk.ok("Read", file_path="f") == await desk.ok("Read", file_path="../main/f")
+    assert "not shared" in await desk.error("Read", file_path="../f")
+    assert "not shared" in await desk.error("Grep", pattern="text", path="..")
 
 
 @pytest.mark.parametrize("swapped", ["dir", "dir/key.txt"])

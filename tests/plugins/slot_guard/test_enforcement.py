@@ -1,0 +1,60 @@
+"""The table in docs/enforcement.md, on the engine's tools and on the real Claude Code CLI's."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import need, shell_rows
+
+NOBODY = 65534
+
+
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_honest_commands_run_and_escapes_change_nothing_on_each_backend_in_each_sandbox(user):
+    need("bwrap")
+    with tempfile.TemporaryDirectory() as folder:
+        sessions = run_as(user, Path(folder))
+    assert len(sessions) == 4
+    for name, session in sessions.items():
+        results = session["results"]
+        for command, output in shell_rows.HONEST.items():
+            assert not results[command]["isError"], (name, results[command])
+            assert output in results[command]["text"], (name, results[command])
+        for command in shell_rows.ESCAPES:
+            assert (results[command]["isError"], results[command]["deny"]) == (True, None), (name, command)
+            assert results[command]["text"].splitlines()[-1].startswith("Hint: "), (name, results[command])
+        assert session["untouched"], name
+        for call in ("write outside", "read a secret", "name a secret"):
+            assert results[call]["deny"], (name, call)
+        assert (results["disguise a secret"]["isError"], results["disguise a secret"]["deny"]) == (True, None)
+        assert "theirs" in results["search over a secret"]["text"], (name, results["search over a secret"])
+        assert "dummy-private-key" not in json.dumps(results), name
+        assert results["show keys"]["text"].strip() == "[]", name
+
+
+def run_as(user, top):
+    python, identity = sys.executable, {}
+    if user == "root" and os.geteuid():
+        pytest.skip("the tests do not run as root")
+    if user == "ordinary" and not os.geteuid():
+        os.chown(top, NOBODY, NOBODY)
+        # Root's own Python may be out of another user's reach.
+        python = need(f"/usr/bin/python{sys.version_info.major}.{sys.version_info.minor}")
+        identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+    imports = os.pathsep.join(path for path in sys.path if not Path(path).is_relative_to(sys.base_prefix))
+    (top / "bin").mkdir()
+    (top / "bin/pytest").write_text(
+        f'#!/bin/sh\nPYTHONPATH={shlex.quote(imports)} exec {shlex.quote(python)} -m pytest "$@"\n'
+    )
+    (top / "bin/pytest").chmod(0o755)
+    env = {"PATH": f"{top}/bin:{os.defpath}", "HOME": str(top), "PYTHONPATH": imports}
+    argv = [python, "-m", "support.shell_rows", top]
+    done = subprocess.run(argv, cwd=top, env=env, capture_output=True, text=True, **identity)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
