@@ -73,7 +73,7 @@ class Roster:
     async def wait(self, agent_id: str) -> TurnComplete:
         if self._services.inside.get() == agent_id:
             raise TreadleError(
-                f"waiting for {agent_id} inside one of its own hooks would never end: use a turn.complete hook"
+                f"waiting for {agent_id} in one of its own hooks would never end: use a turn.complete hook"
             )
         return await self._life(agent_id).wait()
 

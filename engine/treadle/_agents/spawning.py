@@ -18,7 +18,7 @@ _SHARED_FIELDS = {f.name for f in fields(Agent)} & {f.name for f in fields(Agent
 
 
 def request(services: Services, prompt: str, options: dict[str, Any], parent: Agent | None) -> AgentSpawn:
-    """What the caller left out comes from the earlier agent, the type, the parent and the session, in turn."""
+    """What the caller left out comes from the earlier agent, the type, the parent or the session."""
     options = {name: value for name, value in options.items() if value is not None}
     for name in {"cwd", "slot"} & options.keys():
         options[name] = services.cwd / options[name]

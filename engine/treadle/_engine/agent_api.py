@@ -71,7 +71,7 @@ class AgentApi:
         return self._services.backends[name]
 
     def check(self, backend: str | None = None, *, sandbox: Sandbox | None = None) -> Sequence[str]:
-        """Raise `SetupError` if the backend could not run agents in `sandbox`. Returns notes for the operator."""
+        """Raise `SetupError` if the backend could not run in `sandbox`. Returns notes for the operator."""
         name, services = backend or self._services.backend, self._services
         self._session.checked.add(name)
         model = services.model if name == services.backend or callable(services.model) else None

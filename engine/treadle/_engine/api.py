@@ -112,7 +112,7 @@ class ProcessApi:
         timeout: float | None = 600,
         slot: str | Path | None = None,
     ) -> Completed:
-        """Run a command, with no shell. With a `slot` it starts there, in the sandbox that hooks put on it."""
+        """Run a command, with no shell. With a `slot` it starts there, in the sandbox that hooks choose."""
         home = self._services.cwd
         e = ProcessRun(
             argv=argv,  # type: ignore[arg-type]
