@@ -4,6 +4,7 @@ import secrets
 import subprocess
 import tarfile
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 
@@ -65,3 +66,11 @@ def _empty_image(name):
             entry.type, entry.linkname = tarfile.SYMTYPE, f"usr/{link}"
             tar.addfile(entry)
     return image.getvalue()
+
+
+CLI_INSIDE = "/opt/claude/claude"
+
+
+def claude_volume():
+    """Mounts the CLI that comes with the SDK at `CLI_INSIDE`."""
+    return f"{Path(find_spec('claude_agent_sdk').origin).with_name('_bundled')}:/opt/claude:ro"
