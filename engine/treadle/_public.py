@@ -40,9 +40,10 @@ from treadle._events.sandbox import ContainerSpec, Sandbox
 from treadle._events.usage import Usage
 from treadle._hooks.chain import Next, skip
 from treadle._hooks.on import on
+from treadle._hooks.plugin import plugin_name
 from treadle._process.availability import sandbox_problem
 from treadle._process.child import Child
-from treadle._text import read_text
+from treadle._text import printable, read_text
 from treadle._tools.offered import Tool, tool
 from treadle.backends import Acp, Builtin, Claude, Gemini, Opencode
 
@@ -97,6 +98,8 @@ __all__ = [
     "load_backend",
     "load_plugin",
     "on",
+    "plugin_name",
+    "printable",
     "read_text",
     "require_extra",
     "sandbox_problem",

@@ -1,11 +1,13 @@
-"""Reading the small text files that people write."""
+"""Text to and from people: the small files that they write, and what their terminals are shown."""
 
 import io
+import re
 from pathlib import Path
 
 from treadle._errors import SetupError
 
 LIMIT = 1 << 20
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def read_text(path: Path, *, limit: int = LIMIT) -> str:
@@ -21,3 +23,8 @@ def read_text(path: Path, *, limit: int = LIMIT) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise SetupError(f"{path}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def printable(text: object) -> str:
+    """`text` with its control characters spelt out, so it cannot drive a terminal. Lines and tabs stay."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))

@@ -24,7 +24,7 @@ from treadle._env import Env
 from treadle._errors import SetupError, TreadleError, describe, unknown
 from treadle._events.events import Model, SessionEnd, SessionStart
 from treadle._hooks.dispatcher import Dispatcher
-from treadle._hooks.plugin import name_of
+from treadle._hooks.plugin import plugin_name
 from treadle._hooks.registry import Registry
 from treadle._log import FORMAT, Log, Record
 from treadle._tools.offered import Tool, add_tool, tools_of
@@ -200,7 +200,7 @@ class Engine:
                     f"{plugin.__name__} is a class, and a plugin is an object: pass {plugin.__name__}()"
                 )
             loaded = load_plugin(plugin, cwd=self._cwd) if isinstance(plugin, str) else plugin
-            if (name := name_of(loaded)) in (*named, "engine"):
+            if (name := plugin_name(loaded)) in (*named, "engine"):
                 raise SetupError(f"two plugins are named {name!r}: give one a `name` attribute of its own")
             named[name] = loaded
         return named

@@ -17,6 +17,7 @@ from treadle._engine.store import Database
 from treadle._engine.timers import Timers
 from treadle._errors import describe
 from treadle._tasks import Scopes
+from treadle._text import printable
 
 GRACE = 20.0
 """How long clean-up code may take at the end, before it is cancelled."""
@@ -45,7 +46,7 @@ class Session:
         if text not in self._told:
             self._told.add(text)
             self.services.log.write(plugin, "note", {"text": text})
-            print(f"treadle: {text}", file=sys.stderr)
+            print(f"treadle: {printable(text)}", file=sys.stderr)
 
     def start_task(self, plugin: str, fn: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
         async def run() -> None:

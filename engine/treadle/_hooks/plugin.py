@@ -7,7 +7,8 @@ from types import ModuleType
 from typing import Any
 
 
-def name_of(plugin: object) -> str:
+def plugin_name(plugin: object) -> str:
+    """Its `name`, else the name of its class or module in kebab case."""
     for attribute in ("plugin_name", "name"):  # the first is for a plugin that has an option called `name`
         if isinstance(name := getattr(plugin, attribute, None), str) and name:
             return name

@@ -1,0 +1,68 @@
+"""A session with a person at the terminal: they see its trace, answer its questions and can end it."""
+
+import asyncio
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from treadle import Answer, Api, Config, Next, UserAsk, on, printable
+from treadle._cli.trace import Trace
+
+_PATIENCE = 365 * 24 * 3600
+
+
+class Terminal:
+    """Puts questions to the person."""
+
+    @on("user.ask", budget=_PATIENCE)
+    async def ask(self, api: Api, e: UserAsk, next: Next[UserAsk, Answer]) -> Answer:
+        async with api.queue("terminal", 1):
+            choices = f" [{'/'.join(e.choices)}]" if e.choices else ""
+            print(
+                printable(f"\n{e.agent_id} asks: {e.question}{choices}\n> "),
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
+            await anyio.wait_readable(sys.stdin)
+            line = os.read(sys.stdin.fileno(), 1 << 16).decode(errors="replace")
+        return Answer(text=line.strip() or None)
+
+
+def run_session(config: Config, prompt: str | None, *, slot: Path | None, run_dir: Path, stay: bool) -> bool:
+    """Returns whether all went well."""
+    trace, well = Trace(), True
+
+    def see(record: dict[str, Any]) -> None:
+        nonlocal well
+        if record["plugin"] == "engine":
+            failed = record["check"] in ("plugin.error", "timer.error")
+            well = well and not failed and (record["check"] != "turn.complete" or record["outcome"] == "done")
+        trace.show(record)
+
+    plugins = [*config.load_plugins(), *([Terminal()] if os.isatty(0) else [])]
+    engine = config.engine(plugins, run_dir=run_dir, on_record=see)
+
+    async def session() -> bool:
+        task = asyncio.current_task()
+        assert task is not None
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        try:
+            async with engine:
+                if prompt is not None:
+                    await engine.api.agent.spawn(prompt, slot=slot)
+                await (engine.ended() if stay else engine.idle())
+        except asyncio.CancelledError:
+            return stay  # which is how a session that stays is meant to end
+        return True
+
+    finished = anyio.run(session)
+    if (engine.reason or "").startswith("error"):
+        print(f"treadle: {printable(engine.reason)}", file=sys.stderr)
+    return finished and well
