@@ -34,9 +34,6 @@ class Env:
     def unset(self, name: str) -> None:
         self._layer[name] = None
 
-    def names(self) -> list[str]:
-        return [name for name in {*os.environ, *self._layer} if self._layer.get(name, "") is not None]
-
     def all(self, *, inherit: bool = True) -> dict[str, str]:
         """A copy of every variable. Without `inherit`, only of those that this session set."""
         merged = {**os.environ, **self._layer} if inherit else self._layer

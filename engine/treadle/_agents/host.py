@@ -152,7 +152,7 @@ class AgentHost:
             **more,
         )
 
-    async def step(self, text: str, usage: Usage) -> None:
+    async def step(self, text: str, usage: Usage, *, continues: bool = False) -> None:
         turn = self.turn
         turn.steps += 1
         self.spend(usage)
@@ -165,7 +165,7 @@ class AgentHost:
         finally:
             self._services.inside.reset(token)
         self.heard()
-        self.limit_steps(turn.steps)
+        self.limit_steps(turn.steps + continues)
 
     def limit_steps(self, wanted: int) -> None:
         if (limit := self.agent.max_turns) is not None and wanted > limit:

@@ -15,7 +15,7 @@ def main() -> None:
     from treadle._errors import TreadleError, unwrap
 
     try:
-        _app(sys.argv[1:2])(prog_name="treadle")
+        _app(sys.argv[1] if sys.argv[1:] else None)(prog_name="treadle")
     except Exception as error:
         if not isinstance(cause := unwrap(error), TreadleError | OSError):
             raise
@@ -23,33 +23,29 @@ def main() -> None:
         sys.exit(2)
 
 
-def _app(asked: list[str]) -> typer.Typer:
+def _app(asked: str | None) -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     app.callback()(_treadle)
+    homes = {name: f"treadle._cli.{name}:{name}" for name in _OWN}
+    if asked not in homes:
+        from importlib.metadata import entry_points
+
+        homes |= {entry.name: entry.value for entry in entry_points(group="treadle.commands")}
     # A command that is named loads alone, so it starts quickly and another's faults cannot stop it.
-    for name in asked if asked and asked[0] in _OWN else _OWN:
-        app.command(name)(getattr(import_module(f"treadle._cli.{name}"), name))
-    if not asked or asked[0] not in _OWN:
-        _add_installed(app, asked)
-    return app
-
-
-def _add_installed(app: typer.Typer, asked: list[str]) -> None:
-    from importlib.metadata import entry_points
-
-    installed = entry_points(group="treadle.commands")
-    for entry in [entry for entry in installed if [entry.name] == asked] or installed:
+    for name in [asked] if asked in homes else homes:
+        module, _, member = homes[name].partition(":")
         try:
-            command = entry.load()
+            command = getattr(import_module(module), member)
         except Exception as error:
-            _complain(f"the command {entry.name!r} cannot be loaded from {entry.value}: {error!r}")
+            _complain(f"the command {name!r} cannot be loaded from {homes[name]}: {error!r}")
             continue
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=entry.name)
+            app.add_typer(command, name=name)
         else:
-            app.command(entry.name)(command)
+            app.command(name)(command)
+    return app
 
 
 def _show_version(asked: bool) -> None:

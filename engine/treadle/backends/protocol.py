@@ -96,8 +96,11 @@ class Host(Protocol):
     def observed(self, tool: str, input: Mapping[str, Any], result: ToolResult, *, call_id: str) -> None:
         """Record a call that ran without asking."""
 
-    async def step(self, text: str, usage: Usage) -> None:
-        """Report one request to the model. Steps reach the hooks in the order of these calls."""
+    async def step(self, text: str, usage: Usage, *, continues: bool = False) -> None:
+        """Report one request to the model. Steps reach the hooks in the order of these calls.
+
+        `continues` says that its tools have run already, and that another request is about to follow.
+        """
 
     def spend(self, usage: Usage) -> None:
         """Count usage that no step carried, such as a cost that comes with the result."""
