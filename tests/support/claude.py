@@ -3,6 +3,7 @@
 import os
 import shlex
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 from treadle import Engine
 from treadle.backends import Claude
@@ -29,15 +30,19 @@ async def play(folder, script, *plugins, prompt="Work.", backend=None, env=None,
 
 
 @asynccontextmanager
-async def as_if_live(folder, script, monkeypatch):
-    """Makes this process's environment that of a person whose API is `script`. Yields the requests to it."""
+async def as_if_live(folder, script, monkeypatch, **changes):
+    """Makes this process's environment that of a person whose API is `script`. Yields the requests to it.
+
+    `changes` replace functions of the dialect.
+    """
+    dialect = SimpleNamespace(**{**vars(messages), **changes})
     requests = []
 
     async def watch(request, move, usage):
         requests.append(request)
 
     (folder / "home").mkdir()
-    async with serve(Player(script, folder), messages, watch=watch) as url:
+    async with serve(Player(script, folder), dialect, watch=watch) as url:
         for name in set(os.environ) - {"PATH", "PYTEST_CURRENT_TEST"}:
             monkeypatch.delenv(name)
         monkeypatch.setenv("HOME", str(folder / "home"))

@@ -137,58 +137,57 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
 
 
 async def test_each_fault_ends_one_turn_under_its_true_name_and_the_agent_goes_on(setup, tmp_path):
-    sleeper, reached = Sleeper(), []
+    sleeper, asked = Sleeper(), []
 
     def script(prompt):
-        yield Fail(401, "who are you")
-        yield Fail(429, "slow down")
-        yield Call("Bash", command=str(sleeper))
-        reached.append("hang")
+        asked.append((yield Fail(401, "who are you")))
         yield Hang()
-        while True:
-            yield Call("Bash", command=f"echo {len(reached)} >> laps")
-            reached.append("lap")
+        yield Call("Bash", command=str(sleeper))
+        yield Fail(429, "slow down")
 
     witness = Witness()
     async with setup.engine(script, [witness], tmp_path) as engine:
         api = engine.api
-        agent = await api.agent.spawn("Begin.", max_turns=3)
+        agent = await api.agent.spawn("Begin.")
         refused = await turn(api, agent)
-        assert (refused.outcome, refused.error.kind, refused.error.status) == ("error", "auth", 401), refused
-        limited = await turn(api, agent, "Second.")
-        assert (limited.outcome, limited.error.kind, limited.error.status) == ("error", "rate_limit", 429)
+
+        await api.session.send(agent.id, "Second.")
+        await until(lambda: asked)
+        await api.agent.abort(agent.id, outcome="stalled")
+        await turn(api, agent)
 
         await api.session.send(agent.id, "Third.")
         await until(sleeper.count)
         await api.agent.abort(agent.id, reason="enough")
-        aborted = await turn(api, agent)
-        assert (aborted.outcome, aborted.reason, sleeper.count()) == ("aborted", "enough", 0)
+        assert ((await turn(api, agent)).reason, sleeper.count()) == ("enough", 0)
 
-        await api.session.send(agent.id, "Fourth.")
-        await until(lambda: reached)
-        await api.agent.abort(agent.id, outcome="stalled")
-        await turn(api, agent)
-        await turn(api, agent, "Fifth.")
+        limited = await turn(api, agent, "Fourth.")
 
-    outcomes = ["error", "error", "aborted", "stalled", "max_turns"]
-    assert [e.outcome for e in witness.of("TurnComplete")] == outcomes
-    assert len((tmp_path / "laps").read_text().split()) in (2, 3)
+    assert [e.outcome for e in witness.of("TurnComplete")] == ["error", "stalled", "aborted", "error"]
+    assert (refused.error.kind, refused.error.status) == ("auth", 401), refused
+    assert (limited.error.kind, limited.error.status) == ("rate_limit", 429), limited
 
 
-async def test_a_later_run_carries_on_the_conversation_in_another_folder(setup, tmp_path):
+async def test_a_later_run_carries_on_in_another_folder_and_under_its_own_limit(setup, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    new.mkdir()
+
     def script(prompt):
         message = yield Say("noted")
         folder = yield Call("Bash", command="pwd")
         yield Say(f"{prompt} {message} {folder}")
+        for lap in range(9):
+            yield Call("Bash", command=f"echo {lap} >> laps")
 
-    for name in ("old", "new"):
-        (tmp_path / name).mkdir()
     async with setup.engine(script, [], tmp_path, run="first") as engine:
-        earlier = await engine.api.agent.spawn("Remember teal.", cwd=tmp_path / "old")
+        earlier = await engine.api.agent.spawn("Remember teal.", cwd=old)
         assert (await turn(engine.api, earlier)).answer == "noted"
     async with setup.engine(script, [], tmp_path, run="second") as engine:
-        later = await engine.api.agent.spawn("Where now?", cwd=tmp_path / "new", resume_from=earlier.id)
+        later = await engine.api.agent.spawn("Where now?", cwd=new, resume_from=earlier.id, max_turns=2)
         done = await turn(engine.api, later)
+        runaway = await turn(engine.api, later, "Run laps.")
 
     assert done.outcome == "done", done
-    assert all(part in done.answer for part in ("Remember teal.", "Where now?", str(tmp_path / "new")))
+    assert all(part in done.answer for part in ("Remember teal.", "Where now?", str(new)))
+    assert (runaway.outcome, (new / "laps").read_text().split()) == ("max_turns", ["0", "1"])

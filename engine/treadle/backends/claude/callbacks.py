@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
+import anyio
 from anyio.abc import TaskGroup
 from claude_agent_sdk import HookMatcher
 
@@ -49,6 +50,8 @@ class Callbacks:
 
     async def _batch(self, hook: Frame) -> Frame:
         """The last moment before the model's next request."""
+        if self.answered:
+            await anyio.sleep_forever()  # the turn was cut short, and the interrupt is on its way
         additions = []
         for call in hook["tool_calls"]:
             tool, text = call["tool_name"], text_of(call.get("tool_response"))

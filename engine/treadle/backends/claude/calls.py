@@ -4,6 +4,7 @@ A chain wraps the run of its tool, and the CLI has only a callback before and on
 a task of its own, and its core tells the first callback to go ahead, then waits for the second.
 """
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from treadle.backends.claude.outputs import Output, output_of
 from treadle.backends.protocol import Host
 
 _PATHS = ("file_path", "notebook_path", "path")
+_MALFORMED = "InputValidationError|No such tool available"
 
 
 class _Call:
@@ -65,6 +67,9 @@ class _Call:
 
     async def _core(self, call: ToolCall) -> ToolResult:
         if self._refused:
+            # No rewrite would have saved a call that the model got wrong in form.
+            if call.input != self._shown and not re.search(_MALFORMED, self._ran.text):
+                await self._cannot("the input of a call that Claude Code had already turned down")
             return self._ran
         if self.decided.is_set():
             await self._cannot("a second run of the call")

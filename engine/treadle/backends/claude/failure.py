@@ -1,13 +1,10 @@
 """Why a run of the CLI gave no answer. Its own `success` says nothing: API errors come under that name."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from treadle._events.events import ErrorKind
 from treadle.backends.claude.wire import Frame
 from treadle.backends.protocol import BackendError
-
-PATIENCE = timedelta(seconds=60)
-"""A longer wait for the API ends the turn, so that the caller can choose what to do meanwhile."""
 
 _KINDS: dict[str | None, ErrorKind] = {
     "authentication_failed": "auth",
@@ -30,20 +27,11 @@ class Trouble:
         self._retry_at: datetime | None = None
 
     def note(self, frame: Frame) -> None:
-        """Raises `BackendError` when waiting would not help."""
         match frame:
             case {"type": "assistant"}:
                 self._cause = frame.get("error")
             case {"rate_limit_info": {"status": "rejected", "resetsAt": int(at) | float(at)}}:
                 self._retry_at = datetime.fromtimestamp(at, UTC)
-            case {"subtype": "api_retry", "retry_delay_ms": delay}:
-                if (wait := timedelta(milliseconds=delay)) > PATIENCE:
-                    status = frame.get("error_status")
-                    raise BackendError(
-                        f"the model's API answered {status}, and asks for a wait of {delay / 1000:.0f} s",
-                        status=status,
-                        retry_at=datetime.now(UTC) + wait,
-                    )
 
     def check(self, result: Frame) -> None:
         if result.get("subtype") == "success" and not result.get("is_error"):

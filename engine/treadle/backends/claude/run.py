@@ -108,7 +108,8 @@ class Run:
         match frame:
             case {"type": "stream_event", "event": event}:
                 self._host.heard()
-                await self._meter.stream(event)
+                if not frame.get("parent_tool_use_id"):
+                    await self._meter.stream(event)
             case {"type": "assistant", "message": message}:
                 await self._meter.message(message)
             case {"type": "user", "message": {"content": list(blocks)}}:
@@ -127,10 +128,7 @@ class Run:
                 self._over.set()
             case {"type": kind} if kind not in _ROUTINE:
                 self._odd(f"a message of the unknown type {kind!r}")
-        try:
-            self._trouble.note(frame)
-        except BackendError as error:
-            self._fail(error)
+        self._trouble.note(frame)
         if self._meter.unpriced and anyio.current_time() >= self._price_after:
             # A budget must be able to end a long turn, and only the CLI knows its prices.
             self._meter.unpriced = False
