@@ -1,0 +1,130 @@
+"""What a configuration loads: options, chains and tools."""
+
+import dataclasses
+import inspect
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.metadata import entry_points
+from types import ModuleType
+from typing import Any
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from treadle._engine.config import Config
+from treadle._events.declare import EventSpec
+from treadle._events.results import Stop
+from treadle._hooks.chain import skip
+from treadle._hooks.registry import HookInfo, Registry
+from treadle._text import printable
+from treadle._tools.offered import Tool
+
+Row = Sequence[str]
+_SECRET = re.compile(r"key|token|secret$|password|authorization", re.IGNORECASE)
+
+
+def show(config: Config) -> None:
+    engine = config.engine()
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200  # so that grep finds a row whole
+    for (name, plugin), given in zip(engine._plugins.items(), config.plugins.values(), strict=True):
+        title = Text.assemble((printable(name), "bold cyan"), "  ", _about(plugin))
+        _section(console, title, ("option", "value", "default"), _options(plugin, given))
+    if not config.plugins:
+        console.print("No plugin is loaded. Name one in treadle.toml, or with -p.\n")
+    for title, columns, rows in (
+        (
+            "Chains, outermost first",
+            ("event", "hook", "when", "budget", "on failure"),
+            _chains(engine._registry),
+        ),
+        ("Tools", ("tool", "for", "description"), map(_tool, engine._tools.values())),
+        ("Agent types", ("type", "description"), ((n, t.description) for n, t in engine._types.items())),
+    ):
+        if listed := list(rows):
+            _section(console, Text(title, "bold"), columns, listed)
+    if others := sorted(entry_points(group="treadle.plugins").names - config.plugins.keys()):
+        console.print(Text(printable(f"Also installed: {', '.join(others)}"), "dim"))
+
+
+def _section(console: Console, title: Text, columns: Row, rows: Iterable[Row]) -> None:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(title)
+    if table.row_count:
+        console.print(Padding.indent(table, 2))
+    console.print()
+
+
+def _about(plugin: object) -> str:
+    doc = (plugin if isinstance(plugin, ModuleType) else type(plugin)).__doc__ or ""
+    generated = doc.startswith(f"{type(plugin).__name__}(")  # by @dataclass
+    return "" if generated else printable(_first_paragraph(doc))
+
+
+def _first_paragraph(text: str) -> str:
+    return " ".join(text.strip().partition("\n\n")[0].split())
+
+
+def _options(plugin: object, given: Mapping[str, Any]) -> Iterator[Row]:
+    if isinstance(plugin, ModuleType):
+        return
+    fields = dataclasses.fields(plugin) if dataclasses.is_dataclass(plugin) else ()
+    made = {f.name: f.default_factory() for f in fields if f.init and callable(f.default_factory)}
+    for name, parameter in inspect.signature(type(plugin)).parameters.items():
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            required = parameter.default is parameter.empty
+            default = "(required)" if required else _spell(made.get(name, parameter.default))
+            yield name, _spell(given[name], name) if name in given else "", default
+
+
+def _spell(value: object, name: str = "") -> str:
+    """As `treadle.toml` would have it. People paste this output, so what looks secret is masked."""
+    if value is None:
+        return "(none)"
+    if isinstance(value, re.Pattern):
+        return f"/{value.pattern}/"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key} = {_spell(item, str(key))}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple | set | frozenset):
+        return f"[{', '.join(map(_spell, value))}]"
+    if isinstance(value, str) and _SECRET.search(name):
+        return "[redacted]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _chains(registry: Registry) -> Iterator[Row]:
+    for event, spec in registry.specs.items():
+        for place, hook in enumerate(registry.hooks(spec), 1):
+            yield (
+                event if place == 1 else "",
+                f"{place}. {hook.plugin}.{hook.name}",
+                ", ".join(f"{name} = {_spell(value)}" for name, value in hook.mark.match.items()),
+                f"{hook.mark.budget:g} s",
+                _on_failure(hook, spec),
+            )
+
+
+def _on_failure(hook: HookInfo, spec: EventSpec) -> str:
+    if (catch := hook.mark.catch) is not None:
+        return "is skipped" if catch is skip else f"{getattr(catch, '__name__', 'its handler')}() decides"
+    if spec.default is None:
+        return "the notice goes on"
+    if isinstance(spec.default, Stop):
+        return "ends the turn as hook_failed"
+    closed = "denies" if hasattr(spec.default, "deny") else "raises HookError"
+    return f"{closed}, unless next has run" if spec.acts else closed
+
+
+def _tool(tool: Tool) -> Row:
+    required = tool.schema.get("required", ())
+    inputs = (name if name in required else f"{name}?" for name in tool.schema.get("properties", ()))
+    agents = "all agents" if tool.types is None else ", ".join(tool.types)
+    return f"{tool.name}({', '.join(inputs)})", agents, _first_paragraph(tool.description)
