@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from treadle._events.events import ToolCall
 from treadle._events.frozen import freeze
 from treadle._events.results import ToolResult
+from treadle._tools.hint import with_hint
 from treadle.backends.acp.profile import Profile
 from treadle.backends.acp.report import Action, Report
 from treadle.backends.bridge.server import Bridge
@@ -79,13 +80,15 @@ class Calls:
         call_id = f"{report.id}.{len(call.allowed)}" if call.allowed else report.id
         tool, input = action or report.verbatim
         ran: ToolResult | None = None
+        stuck = False
 
         async def run(final: ToolCall) -> ToolResult:
-            nonlocal ran
+            nonlocal ran, stuck
             if action is None:
                 return UNJUDGEABLE
             if action in call.allowed or (final.tool, final.input) != (tool, freeze(input)):
-                host.cannot_rewrite(call_id, "the input, or the number of runs")
+                stuck = True
+                host.cannot_rewrite(call_id, "a second run" if action in call.allowed else "the input")
                 return ToolResult(deny="a hook's rewrite of this call cannot be applied.")
             call.allowed.append(action)
             task_status.started(not call.ended.is_set())
@@ -97,7 +100,7 @@ class Calls:
         if action not in call.allowed:
             self.refusals.append(result.message)
             task_status.started(False)
-        elif ran is not None and result != ran:
+        elif ran and not stuck and result not in (ran, with_hint(ran, host.sandbox, host.agent.slot)):
             host.cannot_rewrite(call_id, "the result")
 
     def _call(self, update: ToolCallUpdate) -> _Call:

@@ -1,7 +1,7 @@
 """The client's side of the protocol, for one run of an agent's process."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any, cast
 
 import anyio
@@ -47,7 +47,7 @@ class Client:
         self._profile, self._host, self._bridge, self._child = profile, profile.host, bridge, child
         self._name = profile.options.name
         self._wire = Wire(self._host, child, self._notified)
-        self.connection = ClientSideConnection(cast(Any, self), self._wire)
+        self._connection = ClientSideConnection(cast(Any, self), self._wire)
         self._file = self._host.home / "session.json"
         self._session = Session()
         if self._file.exists():
@@ -56,13 +56,14 @@ class Client:
         self._preamble = ""
         self._calls: Calls | None = None
         self._answer: list[str] = []
+        self._closed = False
         self.can_resume = False
         self.ran_commands = False
 
     async def open(self, launch: Launch) -> None:
         # Neither `fs` nor `terminal` is offered: opencode writes a file even when the client refuses.
-        with self._failures():
-            hello = await self.connection.initialize(VERSION)
+        async with self._failures():
+            hello = await self._connection.initialize(VERSION)
             if hello.protocol_version != VERSION:
                 raise BackendError(f"{self._name} speaks ACP {hello.protocol_version}, and not {VERSION}")
             can = hello.agent_capabilities
@@ -72,13 +73,18 @@ class Client:
                 raise BackendError(f'{self._name} takes no MCP server over HTTP: use bridge = "socket"')
             place: dict[str, Any] = {"cwd": str(self._profile.cwd), "mcp_servers": list(launch.servers)}
             if self._session.id is None:
-                self._id = (await self.connection.new_session(**place)).session_id
+                self._id = (await self._connection.new_session(**place)).session_id
                 self._preamble = self._profile.preamble()
             elif self.can_resume:
                 self._id = self._session.id
-                await self.connection.load_session(session_id=self._id, **place)
+                await self._connection.load_session(session_id=self._id, **place)
             else:
                 raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
+
+    async def close(self) -> None:
+        self._closed = True
+        with anyio.CancelScope(shield=True):
+            await self._connection.close()
 
     async def reply(self, text: str) -> str:
         self._session.id = self._id
@@ -96,8 +102,8 @@ class Client:
         async with anyio.create_task_group() as tasks:
             calls = self._calls = Calls(self._host, self._profile, self._bridge, tasks)
             try:
-                with self._failures():
-                    response = await self.connection.prompt(
+                async with self._failures():
+                    response = await self._connection.prompt(
                         self._id, [TextContentBlock(type="text", text=text)]
                     )
             finally:
@@ -128,7 +134,7 @@ class Client:
             elif await calls.permit(tool_call):
                 return RequestPermissionResponse(outcome=AllowedOutcome(outcome="selected", option_id=once))
             elif calls is self._calls:
-                await self.connection.cancel(self._id)
+                await self._connection.cancel(self._id)
         return RequestPermissionResponse(outcome=DeniedOutcome(outcome="cancelled"))
 
     async def _notified(self, method: str, params: Any) -> bool:
@@ -163,8 +169,8 @@ class Client:
         draft.write_text(self._session.model_dump_json())
         draft.replace(self._file)
 
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _failures(self) -> AsyncIterator[None]:
         try:
             yield
         except RequestError as error:
@@ -172,6 +178,10 @@ class Client:
         except ValidationError as error:
             raise BackendError(f"{self._name} gave an answer that is not ACP: {error}") from None
         except ConnectionError:
+            if self._closed:  # by a fault on our side, which is about to cancel this and give its own cause
+                await anyio.sleep_forever()
+            with anyio.move_on_after(1):
+                await self._child.wait()
             code = self._child.returncode
             ended = "closed its output" if code is None else f"exited with {code}"
             what = self._wire.fault or f"{ended} before it had answered"

@@ -65,7 +65,9 @@ class AcpConversation:
 
     async def _run(self, *, task_status: TaskStatus[Client]) -> None:
         host, profile, options = self._host, self._profile, self._profile.options
-        bridge = self._bridge = Bridge(host, engine=not profile.own, steers=True)
+        bridge = self._bridge = Bridge(
+            host, engine=not profile.own, steers=True, structured=profile.needs_structured_results
+        )
         async with AsyncExitStack() as stack:
             stack.callback(self._stopped.set)
             way: Relay | Endpoint | None = None
@@ -91,15 +93,10 @@ class AcpConversation:
                 runner.start(launch.argv, cwd=profile.cwd, env=env, sandbox=sandbox)
             )
             client = Client(profile, bridge, child)
-            stack.push_async_callback(_close, client)
+            stack.push_async_callback(client.close)
             with anyio.move_on_after(START_TIMEOUT) as waited:
                 await client.open(launch)
             if waited.cancelled_caught:
                 raise BackendError(f"{options.name} had opened no ACP session after {START_TIMEOUT} s")
             task_status.started(client)
             await self._stop.wait()
-
-
-async def _close(client: Client) -> None:
-    with anyio.CancelScope(shield=True):
-        await client.connection.close()

@@ -136,15 +136,7 @@ class OpencodeProfile(Profile):
         if method == "_treadle/error":
             self._error = params
         elif method == "_treadle/step":
-            tokens = params["tokens"]
-            usage = Usage(
-                input_tokens=tokens["input"],
-                output_tokens=tokens["output"] + tokens["reasoning"],
-                cache_read_tokens=tokens["cache"]["read"],
-                cache_write_tokens=tokens["cache"]["write"],
-                cost=params["cost"] or None,  # it says 0 when it knows no price
-            )
-            await self.host.step(params["text"], usage)
+            await self.host.step(params["text"], _usage(params))
         return method.startswith("_treadle/")
 
     def failure(self, error: RequestError) -> BackendError:
@@ -156,3 +148,15 @@ class OpencodeProfile(Profile):
         wait = known["retryAfter"]
         retry_at = None if wait is None else datetime.now(UTC) + timedelta(seconds=wait)
         return BackendError(f"{self.options.name}: {error}", status=known["status"], retry_at=retry_at)
+
+
+def _usage(step: dict[str, Any]) -> Usage:
+    if not (tokens := step.get("tokens")):
+        return Usage()
+    return Usage(
+        input_tokens=tokens["input"],
+        output_tokens=tokens["output"] + tokens["reasoning"],
+        cache_read_tokens=tokens["cache"]["read"],
+        cache_write_tokens=tokens["cache"]["write"],
+        cost=step["cost"] or None,  # it says 0 when it knows no price
+    )

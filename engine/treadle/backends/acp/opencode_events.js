@@ -1,18 +1,21 @@
 // An opencode plugin. Over ACP, opencode shows the tokens of a prompt's last request only, and no HTTP
 // status for a failure. This adds both to the same stream.
 export const TreadleEvents = async () => {
-  const texts = new Map()
+  let texts // of the request that is under way, if one is
   const notify = (method, params) =>
     process.stdout.write(JSON.stringify({ jsonrpc: "2.0", method, params }) + "\n")
+  const finish = ({ tokens, cost, reason }) => {
+    if (texts) notify("_treadle/step", { text: [...texts.values()].join(""), tokens, cost, reason })
+    texts = undefined
+  }
 
   return {
     event: async ({ event: { type, properties } }) => {
       const part = type === "message.part.updated" ? properties.part : {}
-      if (part.type === "step-start") texts.clear()
-      if (part.type === "text") texts.set(part.id, part.text)
-      if (part.type === "step-finish") {
-        notify("_treadle/step", { text: [...texts.values()].join(""), tokens: part.tokens, cost: part.cost })
-      }
+      if (part.type === "step-start") texts = new Map()
+      if (part.type === "text") texts?.set(part.id, part.text)
+      if (part.type === "step-finish") finish(part)
+      if (type === "session.idle") finish({}) // cancelled, before its tokens were counted
       if (type === "session.error") {
         const { name, data } = properties.error ?? {}
         const retryAfter = data?.responseHeaders?.["retry-after"]

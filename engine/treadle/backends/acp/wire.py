@@ -58,7 +58,7 @@ class Wire:
                     return dict(message)
                 case {"method": str(method)} if await self._notify(method, message.get("params")):
                     return None
-        self._host.observe("backend.oddity", line=text[:500])
+        self._host.observe("cli.oddity", line=text[:500])
         return None
 
     async def close(self) -> None:

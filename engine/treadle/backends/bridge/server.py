@@ -24,9 +24,10 @@ class Bridge:
     """Serves `host.tools(engine=engine)` through `host.call`, for one run of a CLI.
 
     With `steers`, steering messages follow a tool's result: some CLIs take none in the middle of a turn.
+    With `structured`, results have empty structured content: some CLIs make their own up otherwise.
     """
 
-    def __init__(self, host: Host, *, engine: bool, steers: bool = False) -> None:
+    def __init__(self, host: Host, *, engine: bool, steers: bool = False, structured: bool = False) -> None:
         self.host = host
         self.tools = {tool.name: tool for tool in host.tools(engine=engine)}
         self.server: Server[Any] = Server(
@@ -34,7 +35,7 @@ class Bridge:
         )
         self.reached = False
         """Whether the CLI has the list of tools, and has not hung up since."""
-        self._steers = steers
+        self._steers, self._structured = steers, structured
         self._served: Counter[str] = Counter()
 
     def account(self, tool: str, input: Mapping[str, Any] | None, said: str = "") -> None:
@@ -73,14 +74,21 @@ class Bridge:
     ) -> types.CallToolResult:
         if params.name not in self.tools:
             # The host would also run the engine's tools, which an agent with its own is not offered.
-            return _result(f"There is no tool named {params.name!r}.", failed=True)
+            return self._result(f"There is no tool named {params.name!r}.", failed=True)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_keep_waiting, context)
             result = await self.host.call(params.name, params.arguments or {})
             tasks.cancel_scope.cancel()
         self._served[params.name] += 1
         messages = self.host.take_messages() if self._steers else []
-        return _result("\n\n".join([result.message, *messages]), failed=result.failed)
+        return self._result("\n\n".join([result.message, *messages]), failed=result.failed)
+
+    def _result(self, text: str, *, failed: bool) -> types.CallToolResult:
+        content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
+        result = types.CallToolResult(content=[content], is_error=failed)
+        if self._structured:
+            result.structured_content = {}
+        return result
 
 
 async def _keep_waiting(context: ServerRequestContext[Any]) -> None:
@@ -88,8 +96,3 @@ async def _keep_waiting(context: ServerRequestContext[Any]) -> None:
     for beat in count(1):
         await anyio.sleep(PROGRESS_INTERVAL)
         await context.session.report_progress(beat)
-
-
-def _result(text: str, *, failed: bool) -> types.CallToolResult:
-    content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
-    return types.CallToolResult(content=[content], is_error=failed)

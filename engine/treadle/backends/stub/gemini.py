@@ -37,7 +37,8 @@ def _texts(parts: list[dict[str, Any]]) -> Iterator[str]:
             response = part["functionResponse"]["response"]
             text = response.get("output") or response.get("error", "")
             if error := _ERROR.fullmatch(text):
-                yield from _texts(json.loads(error[1])[0]["functionResponse"]["response"]["content"])
+                inner = json.loads(error[1])[0]["functionResponse"]["response"]
+                yield from _texts(inner.get("content", [{"text": text}]))
             else:
                 yield output[1] if (output := _OUTPUT.fullmatch(text)) else text
         elif "text" in part and not part["text"].startswith("<session_context>"):
