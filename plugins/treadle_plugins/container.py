@@ -151,8 +151,9 @@ def _unfit(folder: Path, spec: ContainerSpec) -> str | None:
     for store in _borrowed(folder):
         if spec.mounted(store) != store:
             return (
-                f"{folder} borrows git objects from {store}, so git inside needs that at the same path. Create "
-                f'the container with --volume {store}:{store}:ro, and add "{store}" = "{store}" to mounts.'
+                f"{folder} borrows git objects from {store}, so git inside needs that at the same path. "
+                f'Create the container with --volume {store}:{store}, and add "{store}" = "{store}" to '
+                "mounts. For a `git clone --shared` slot, the volume can be read-only."
             )
     return None
 

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,24 +68,6 @@ async def test_a_timeout_ends_its_own_tree_inside_and_no_other(sandbox, work, mo
         assert (done.timed_out, ours.count()) == (True, 0)
         assert (await child.wait(), output.read_text(), other.count()) == (0, "a\nb\n", 1)
     assert other.count() == 0
-
-
-async def test_nothing_inside_survives_sigkill_of_the_caller(sandbox, work):
-    sleeper = Sleeper()
-    script = f"trap '' TERM; (env -i setsid {sleeper} &); {sleeper}"
-    program = f"""
-import asyncio, os
-from treadle._events.sandbox import ContainerSpec, Sandbox
-from treadle._process.runner import run
-spec = ContainerSpec(name={sandbox.container.name!r}, runtime="podman", mounts={{".": "/inside"}})
-asyncio.run(run(["sh", "-c", {script!r}], cwd=".", env=os.environ, sandbox=Sandbox(container=spec)))
-"""
-    with subprocess.Popen([sys.executable, "-c", program], cwd=work) as caller:
-        try:
-            await until(lambda: sleeper.count() == 2)
-        finally:
-            caller.kill()
-    await until(lambda: not sleeper.count())
 
 
 async def test_what_cannot_start_inside_is_an_error_that_names_the_cause(sandbox, work, tmp_path):

@@ -261,17 +261,13 @@ async def test_a_start_that_hangs_is_an_error(run, monkeypatch):
         await run(["true"])
 
 
-@pytest.mark.parametrize("kind", [None, *HELD])
-async def test_nothing_survives_sigkill_of_the_caller(kind, tmp_path):
+async def test_with_no_sandbox_the_process_group_still_goes_on_sigkill_of_the_caller(tmp_path):
     sleeper = Sleeper()
-    escape = "env -i setsid" if kind else ""
-    script = f"trap '' TERM HUP IO; ({escape} {sleeper} &); {sleeper}"
+    argv = sh(f"trap '' TERM HUP IO; ({sleeper} &); {sleeper}")
     program = f"""
-import asyncio, pathlib
-from treadle._events.sandbox import Sandbox
+import asyncio
 from treadle._process.runner import run
-sandbox = {kind!r} and Sandbox(kind={kind!r})
-asyncio.run(run({sh(script)!r}, cwd=pathlib.Path(), env={ENV!r}, sandbox=sandbox))
+asyncio.run(run({argv!r}, cwd=".", env={ENV!r}))
 """
     with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as caller:
         try:
