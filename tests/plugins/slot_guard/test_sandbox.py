@@ -41,11 +41,12 @@ async def test_ordinary_work_needs_no_options_and_leaves_the_users_caches_alone(
     python = shlex.quote(sys.executable)
     work = {
         f"{uv} venv -q -p {python} && {uv} pip install -q *.whl && {uv} run python -m tiny": "tiny",
-        f"{need('npm')} i --offline --install-links --prefix . ./dep >/dev/null && ls node_modules": "dep",
+        f"{need('npm')} i --install-links --prefix . ./dep >/dev/null && ls node_modules": "dep",
         f"echo 'int main() {{ return 7; }}' | {need('cc')} -x c - && ./a.out; echo $?": "7",
         f"{python} -c 'import multiprocessing as m, os; os.openpty(); print(*m.Pool(1).map(abs, [3]))'": "3",
     }
     env = {"UV_OFFLINE": "1", "UV_NO_CONFIG": "1", "VIRTUAL_ENV": str(yard.slot / ".venv")}
+    env |= {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
     async with yard.engine(SlotGuard(sandbox=kind), env=env) as engine:
         seen = await yard.play(engine, *map(bash, work), write(yard.run_dir / "cache/planted"))
     assert seen[:-1] == list(work.values())
