@@ -1,0 +1,1 @@
+"""The factory: tasks in, gated commits out."""

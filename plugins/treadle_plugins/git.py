@@ -1,0 +1,52 @@
+"""The one git wrapper."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from treadle import Api, Completed, TreadleError
+
+# Hooks may be files of the repository, which agents write. Nobody is there to type a password.
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+
+
+class GitError(TreadleError):
+    """A git command failed. The message has what git said."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """Runs git in `cwd`, and with a `slot` inside that slot's sandbox."""
+
+    api: Api
+    cwd: Path
+    slot: Path | None = None
+    settings: Sequence[str] = ()
+    """Each as `name=value`."""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    async def __call__(self, *args: str | Path, stdin: str | None = None) -> str:
+        """The output, without its last newline. Raises `GitError` unless git succeeds."""
+        return (await self.run(*args, stdin=stdin)).stdout.removesuffix("\n")
+
+    async def ask(self, *args: str | Path) -> str | None:
+        """The output, or None if git says no, by failing."""
+        done = await self.run(*args, ok=range(256))
+        return None if done.exit_code else done.stdout.removesuffix("\n")
+
+    async def names(self, *args: str | Path) -> list[str]:
+        """The entries of an output that `-z` has separated."""
+        return (await self.run(*args)).stdout.split("\0")[:-1]
+
+    async def run(self, *args: str | Path, stdin: str | None = None, ok: Sequence[int] = (0,)) -> Completed:
+        """Raises `GitError` unless the exit code is in `ok` and the output is whole."""
+        settings = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
+        done = await self.api.process.run(
+            ["git", *settings, *args], cwd=self.cwd, slot=self.slot, env={**_ENV, **self.env}, stdin=stdin
+        )
+        if done.timed_out or done.dropped:
+            raise GitError(f"git {args[0]} {'timed out' if done.timed_out else 'printed too much'}")
+        if done.exit_code not in ok:
+            raise GitError(f"git {args[0]} failed: {(done.stderr or done.stdout).strip()[-2000:]}")
+        return done
