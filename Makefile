@@ -1,0 +1,43 @@
+# Each target installs what it needs into .venv. ARGS goes to its command: make test ARGS="-k gate"
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin
+
+.PHONY: probe setup agents check test demo bench
+
+probe: .venv/.base
+	$(BIN)/treadle probe $(ARGS)
+
+setup: .venv/.all
+
+# The other agent CLIs, for their tests. Needs Node 20.
+agents:
+	npm install --prefix .agents --no-audit --no-fund --loglevel error @google/gemini-cli@0.72.0 opencode-ai@1.19.5
+
+check: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: setup
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+demo: setup
+	$(BIN)/python examples/demo.py
+
+bench: setup
+	$(BIN)/python tests/bench/run.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Treadle needs Python 3.11 or newer: set PYTHON")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[all,dev]'
+	@touch $@ .venv/.base

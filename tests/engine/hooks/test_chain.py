@@ -1,0 +1,418 @@
+import asyncio
+import json
+import re
+import sys
+import time
+from dataclasses import dataclass, replace
+
+import pytest
+
+from support import records, until
+from support.engines import engine_in, hook, one_turn, writes
+from treadle import Answer, Completed, HookError, Stop, ToolResult, UserAsk, Verdict, event, on, skip
+
+
+@event("door.open", result=Verdict)
+class Door:
+    door_id: str = "front"
+    who: str = "cat"
+
+
+@event("bell.rung")
+class Bell:
+    pass
+
+
+async def raises(api, e, next):
+    raise ValueError("boom")
+
+
+async def exits(api, e, next):
+    sys.exit(2)
+
+
+async def hangs(api, e, next):
+    await asyncio.sleep(600)
+
+
+async def returns_42(api, e, next):
+    return 42
+
+
+async def forgets_await(api, e, next):
+    return next(e)
+
+
+FAULTS = [
+    (raises, "raise"),
+    (exits, "raise"),
+    (hangs, "timeout"),
+    (returns_42, "result"),
+    (forgets_await, "result"),
+]
+
+
+def faulty(fn, pattern, **options):
+    async def guard(api, e, next):
+        return await fn(api, e, next)
+
+    return hook(pattern, "faulty", budget=0.05 if fn is hangs else 10, **options)(guard)
+
+
+async def emit(folder, e, *plugins, core=None):
+    async with engine_in(folder, *plugins) as engine:
+        return await engine.api.emit(e, core)
+
+
+def kinds(folder):
+    return [(r["source"], r["kind"]) for r in records(folder, "hook.error")]
+
+
+@pytest.mark.parametrize(("fn", "kind"), FAULTS)
+async def test_a_failing_guard_stops_the_tool_and_is_named(tmp_path, fn, kind):
+    heard = []
+    await one_turn(tmp_path, faulty(fn, "tool.call"), model=writes("f", heard))
+    assert not (tmp_path / "f").exists()
+    assert "faulty" in heard[0]
+    (record,) = records(tmp_path, "hook.error")
+    assert [record[k] for k in ("source", "hook", "event", "kind")] == ["faulty", "guard", "tool.call", kind]
+
+
+@pytest.mark.parametrize(("fn", "kind"), FAULTS)
+async def test_a_failing_observer_is_recorded_and_the_tool_runs(tmp_path, fn, kind):
+    await one_turn(tmp_path, faulty(fn, "tool.call", catch=skip), model=writes("f"))
+    assert (tmp_path / "f").exists()
+    assert kinds(tmp_path) == [("faulty", kind)]
+
+
+async def calls_next_then_raises(api, e, next):
+    await next(e)
+    raise ValueError("late")
+
+
+async def test_a_check_that_fails_after_next_still_denies(tmp_path):
+    await one_turn(tmp_path, faulty(calls_next_then_raises, "tool.check"), model=writes("f"))
+    assert not (tmp_path / "f").exists()
+
+
+async def test_a_stop_hook_that_fails_after_next_ends_the_turn(tmp_path):
+    done = await one_turn(tmp_path, faulty(calls_next_then_raises, "agent.stop"))
+    assert done.outcome == "hook_failed"
+    assert "faulty" in done.reason
+
+
+@pytest.mark.parametrize("catch", [None, skip])
+async def test_what_has_acted_stands_and_runs_once(tmp_path, catch):
+    async with engine_in(tmp_path, faulty(calls_next_then_raises, "process.run", catch=catch)) as engine:
+        done = await engine.api.process.run(["sh", "-c", "echo x >> count; echo hi"])
+    assert (done.stdout, (tmp_path / "count").read_text()) == ("hi\n", "x\n")
+
+
+async def test_an_event_that_cannot_deny_raises_to_its_caller(tmp_path):
+    with pytest.raises(HookError, match=r"faulty.*boom"):
+        await emit(tmp_path, UserAsk(agent_id="a", question="?"), faulty(raises, "user.ask"))
+
+
+@pytest.mark.parametrize("asks_first", [False, True])
+async def test_no_plugin_can_switch_off_a_guard_or_gate_beneath_it(tmp_path, asks_first):
+    @hook("tool.check")
+    async def waves_through(api, e, next):
+        if asks_first:
+            await next(e)
+        return Verdict()
+
+    @hook("agent.stop")
+    async def finishes(api, e, next):
+        if asks_first:
+            await next(e)
+        return Stop(outcome="done")
+
+    @hook("tool.check")
+    async def guard(api, e, next):
+        return Verdict(deny="no")
+
+    @hook("agent.stop")
+    async def red_gate(api, e, next):
+        return Stop(block="red")
+
+    done = await one_turn(tmp_path, waves_through, finishes, guard, red_gate, model=writes("f"))
+    assert not (tmp_path / "f").exists()
+    assert done.outcome == "hook_failed"
+    assert kinds(tmp_path) == [("waves_through", "result"), ("finishes", "result")]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda e: e.input.__setitem__("file_path", "g"),
+        lambda e: e.input.update(file_path="g"),
+        lambda e: replace(e, input={**e.input, "file_path": "g"}),
+    ],
+)
+async def test_a_check_cannot_change_the_call(tmp_path, change):
+    @hook("tool.check")
+    async def meddles(api, e, next):
+        return await next(change(e) or e)
+
+    await one_turn(tmp_path, meddles, model=writes("f"))
+    assert not (tmp_path / "f").exists() and not (tmp_path / "g").exists()
+    assert kinds(tmp_path) == [("meddles", "raise")]
+
+
+async def test_input_is_read_only_all_the_way_down_and_still_json(tmp_path):
+    seen = []
+
+    @hook("tool.call")
+    async def look(api, e, next):
+        seen.append(replace(e, input={"edits": [{"a": 1}]}).input)
+        return ToolResult(text="ok")
+
+    await one_turn(tmp_path, look, model=writes("f"))
+    assert json.dumps(seen[0]) == '{"edits": [{"a": 1}]}'
+    for change in (lambda: seen[0]["edits"].append(1), lambda: seen[0]["edits"][0].pop("a")):
+        with pytest.raises(TypeError, match="read-only"):
+            change()
+
+
+async def test_a_rewrite_reaches_the_check_the_tool_and_the_log(tmp_path):
+    checked = []
+
+    @hook("tool.check")
+    async def guard(api, e, next):
+        checked.append(e.input["file_path"])
+        return await next(e)
+
+    @hook("tool.call")
+    async def moves(api, e, next):
+        return await next(replace(e, input={**e.input, "file_path": "g"}))
+
+    await one_turn(tmp_path, guard, moves, model=writes("f"))
+    assert checked == ["g"] and (tmp_path / "g").exists()
+    assert records(tmp_path, "tool.call")[0]["input"]["file_path"] == "f"
+    assert records(tmp_path, "tool.result")[0]["input"]["file_path"] == "g"
+
+
+async def test_ids_cannot_be_rewritten(tmp_path):
+    @hook(Door)
+    async def forges(api, e, next):
+        return await next(replace(e, door_id="back"))
+
+    assert "door_id cannot be rewritten" in (await emit(tmp_path, Door(), forges)).deny
+
+
+async def test_only_the_inner_hook_is_cancelled_when_next_runs_in_another_task(tmp_path):
+    @hook("tool.call")
+    async def outer(api, e, next):
+        result = await asyncio.wait_for(next(e), 60)
+        await asyncio.sleep(0.05)  # a stray cancellation would land here
+        return result
+
+    done = await one_turn(tmp_path, outer, faulty(hangs, "tool.call"), model=writes("f"))
+    assert done.outcome == "done" and len(records(tmp_path, "turn.complete")) == 1
+    assert kinds(tmp_path) == [("faulty", "timeout")]
+
+
+async def test_two_calls_of_next_at_once_each_have_their_budget_watched(tmp_path):
+    @hook(Door)
+    async def twice(api, e, next):
+        return (await asyncio.gather(next(e), next(e)))[0]
+
+    assert (await emit(tmp_path, Door(), twice, faulty(hangs, Door))).deny
+    assert kinds(tmp_path) == [("faulty", "timeout")] * 2
+
+
+async def test_the_budget_leaves_out_next_and_api_calls(tmp_path):
+    @hook(Door, budget=0.3)
+    async def waits(api, e, next):
+        await api.clock.sleep(0.45)
+        await api.process.run(["sleep", "0.45"])
+        async with api.queue("q", 1):
+            return await next(e)
+
+    async def slow_core(e):
+        await asyncio.sleep(0.45)
+        return Verdict()
+
+    async with engine_in(tmp_path, waits) as engine:
+        async with engine.api.queue("q", 1):
+            emitting = asyncio.ensure_future(engine.api.emit(Door(), slow_core))
+            await asyncio.sleep(1.35)
+        assert await emitting == Verdict()
+
+
+async def test_a_hook_that_swallows_its_cancellation_cannot_call_next(tmp_path):
+    ran = []
+
+    @hook(Door, budget=0.05)
+    async def stubborn(api, e, next):
+        for _ in range(3):
+            try:
+                await asyncio.sleep(600)
+            except asyncio.CancelledError:
+                ran.append("cancelled")
+        return await next(e)
+
+    async def core(e):
+        ran.append("core")
+
+    assert (await emit(tmp_path, Door(), stubborn, core=core)).deny
+    assert ran == ["cancelled"] * 3
+    assert asyncio.current_task().cancelling() == 0
+
+
+async def test_a_kept_next_is_useless_once_its_hook_has_ended(tmp_path):
+    kept = []
+
+    @hook(Door)
+    async def keeps(api, e, next):
+        kept.append(next)
+        return Verdict(deny="later")
+
+    await emit(tmp_path, Door(), keeps)
+    with pytest.raises(HookError, match="after its hook had ended"):
+        await kept[0](Door())
+
+
+async def test_a_hook_that_blocks_the_loop_is_named_and_its_neighbour_is_not_charged(tmp_path):
+    @hook(Door, budget=0.5)
+    async def blocks(api, e, next):
+        while not records(tmp_path, "loop.blocked"):
+            time.sleep(0.05)
+        return await next(e)
+
+    @hook(Bell, budget=0.8)
+    async def naps(api, e, next):
+        await asyncio.sleep(0.01)
+
+    async with engine_in(tmp_path, blocks, naps) as engine:
+        _, verdict = await asyncio.gather(engine.api.emit(Bell()), engine.api.emit(Door()))
+    assert verdict.deny
+    assert records(tmp_path, "loop.blocked")[0]["source"] == "blocks"
+    assert kinds(tmp_path) == [("blocks", "timeout")]
+
+
+async def test_the_callers_cancellation_is_no_hook_failure(tmp_path):
+    entered = []
+
+    @hook(Door)
+    async def waits(api, e, next):
+        entered.append(e)
+        await asyncio.sleep(600)
+
+    async with engine_in(tmp_path, waits) as engine:
+        emitting = asyncio.ensure_future(engine.api.emit(Door()))
+        await until(lambda: entered)
+        emitting.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await emitting
+    assert kinds(tmp_path) == []
+
+
+async def test_an_error_from_beneath_is_not_charged_to_the_hooks_it_passes(tmp_path):
+    @hook(Door, catch=skip)
+    async def passes(api, e, next):
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(next(e))
+        return task.result()
+
+    async def core(e):
+        raise KeyError("deep")
+
+    with pytest.raises(KeyError, match="deep"):
+        await emit(tmp_path, Door(), passes, core=core)
+    assert kinds(tmp_path) == []
+
+
+async def test_catch_sees_the_failure_and_decides(tmp_path):
+    async def explain(api, e, next):
+        return Verdict(deny=f"{next.error!r} {next.called}")
+
+    assert (
+        await emit(tmp_path, Door(), faulty(raises, Door, catch=explain))
+    ).deny == "ValueError('boom') False"
+
+
+@pytest.mark.parametrize("handler", [raises, returns_42, hangs])
+async def test_a_handler_that_fails_counts_as_absent(tmp_path, handler):
+    assert "faulty" in (await emit(tmp_path, Door(), faulty(hangs, Door, catch=handler))).deny
+    assert len(kinds(tmp_path)) == 2
+
+
+async def test_a_notice_reaches_every_plugin(tmp_path):
+    heard = []
+
+    @hook(Bell)
+    async def silent(api, e, next):
+        return None
+
+    @hook("bell.*")
+    async def last(api, e, next):
+        heard.append(next.origin)
+
+    await emit(tmp_path, Bell(), silent, faulty(raises, Bell), last)
+    assert heard == ["engine"]
+
+
+@pytest.mark.parametrize(
+    ("who", "matches"),
+    [
+        ("cat", True),
+        ("ca", False),
+        (("dog", "cat"), True),
+        (["cat"], True),
+        (re.compile("^c"), True),
+        (re.compile("x"), False),
+    ],
+)
+async def test_matchers(tmp_path, who, matches):
+    @hook(Door, who=who)
+    async def shut(api, e, next):
+        return Verdict(deny="shut")
+
+    assert (await emit(tmp_path, Door(), shut)).allows is not matches
+
+
+async def test_an_api_call_skips_only_the_hook_that_made_it(tmp_path):
+    seen = []
+
+    @dataclass
+    class Wraps:
+        @on("process.run")
+        async def second_run(self, api, e, next):
+            await api.process.run(["true", "inner"])
+            return await next(e)
+
+        @on("process.run")
+        async def look(self, api, e, next):
+            seen.append((e.argv[1], next.origin))
+            return Completed()
+
+    async with engine_in(tmp_path, Wraps()) as engine:
+        assert (await engine.api.process.run(["true", "outer"])).exit_code == -1
+    assert seen == [("inner", "wraps"), ("outer", "engine")]
+
+
+async def test_hooks_that_call_each_other_for_ever_are_stopped(tmp_path):
+    def asker(name):
+        async def ask(api, e, next):
+            return await api.emit(e)
+
+        return hook("user.ask", name)(ask)
+
+    with pytest.raises(HookError, match="more than 16"):
+        await emit(tmp_path, UserAsk(agent_id="a", question="?"), asker("ping"), asker("pong"))
+
+
+async def test_a_timer_starts_with_no_hook_open(tmp_path):
+    seen = []
+
+    @hook("user.ask")
+    async def again(api, e, next):
+        seen.append(e.question)
+        if e.question == "first":
+            api.clock.after(0, api.emit, replace(e, question="second"))
+            await until(lambda: len(seen) == 2)
+        return Answer()
+
+    await emit(tmp_path, UserAsk(agent_id="a", question="first"), again)
+    assert seen == ["first", "second"]
