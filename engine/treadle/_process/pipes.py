@@ -1,6 +1,7 @@
 """The engine's ends of a child's pipes.
 
 A descendant may hold the other ends for ever, so these close when they are told to, not only at end of file.
+That happens in the loop's callbacks, outside any task, where anyio's own waits cannot be ended.
 """
 
 import asyncio
@@ -9,7 +10,6 @@ import os
 import sys
 import termios
 from collections.abc import Callable
-from contextlib import suppress
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
@@ -113,7 +113,8 @@ class Writer(ByteSendStream):
     def __init__(self, fd: int) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
-        self._turn = anyio.Lock()
+        self._turn, self._room = anyio.Lock(), asyncio.Event()
+        self._loop = asyncio.get_running_loop()
         self._refusal: type[Exception] | None = None
 
     async def send(self, item: bytes) -> None:
@@ -125,16 +126,21 @@ class Writer(ByteSendStream):
                 try:
                     rest = rest[os.write(self._fd, rest) :]
                 except BlockingIOError:
-                    with suppress(anyio.ClosedResourceError):
-                        await anyio.wait_writable(self._fd)
+                    self._room.clear()
+                    self._loop.add_writer(self._fd, self._wake)
+                    await self._room.wait()
                 except BrokenPipeError as error:
                     raise anyio.BrokenResourceError from error
 
     def close(self, refusal: type[Exception] = anyio.ClosedResourceError) -> None:
         if not self._refusal:
             self._refusal = refusal
-            anyio.notify_closing(self._fd)
+            self._wake()
             os.close(self._fd)
 
     async def aclose(self) -> None:
         self.close()
+
+    def _wake(self) -> None:
+        self._loop.remove_writer(self._fd)
+        self._room.set()

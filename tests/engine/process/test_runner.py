@@ -61,6 +61,12 @@ async def test_a_command_gets_its_words_folder_variables_and_input_as_given(run,
     assert (done.exit_code, done.stderr, done.timed_out, done.dropped) == (3, "\ufffd", False, 0)
 
 
+@only("plain", "none")
+def test_it_works_under_plain_asyncio_with_input_left_unread(run):
+    waited = asyncio.wait_for(run(sh(f"exec 3<&0; {Sleeper()} <&3 & exit 3"), stdin="x" * 1_000_000), 60)
+    assert asyncio.run(waited).exit_code == 3
+
+
 async def test_a_signal_is_a_negative_code_and_127_is_the_commands_own(run):
     assert (await run(sh("kill -PIPE $$"))).exit_code == -signal.SIGPIPE
     assert (await run(sh("exit 127"))).exit_code == 127
@@ -103,10 +109,9 @@ async def test_stdin_is_closed_although_the_engines_own_is_an_open_pipe(run):
 
 
 @only("plain", "none")
-async def test_large_input_arrives_whole_and_need_not_be_read(run):
+async def test_large_input_arrives_whole(run):
     text = "é" * 400_000
     assert (await run(["cat"], stdin=text)).stdout == text
-    assert (await run(sh(f"exec 3<&0; {Sleeper()} <&3 &"), stdin=text, timeout=60)).exit_code == 0
 
 
 @only("plain")
