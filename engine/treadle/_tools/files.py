@@ -1,13 +1,14 @@
-"""Read, Write and Edit. They block, so each runs in a worker thread."""
+"""Read, Write and Edit."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable
 from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from anyio.from_thread import check_cancelled
+import anyio
+from anyio.lowlevel import checkpoint
 
 from treadle._errors import TreadleError
 from treadle._tools.fence import Fence
@@ -15,49 +16,48 @@ from treadle._tools.fence import Fence
 if TYPE_CHECKING:
     from treadle._tools.inputs import Edit, Read, Write
 
+T = TypeVar("T")
+
+SMALL = 1 << 16
+"""Up to this size, the work takes less time than handing it to a thread."""
 LINE_LIMIT = 2000
 READ_LIMIT = 100_000
 EDIT_LIMIT = 16 << 20
 
 
-def read(fence: Fence, args: "Read", cwd: Path) -> str:
+async def read(fence: Fence, args: "Read", cwd: Path) -> str:
     path = fence.locate(args.file_path, cwd)
     shown: list[str] = []
-    size = number = 0
+    number = size = scanned = 0
+    line_start = True
     with fence.open(path) as file, TextIOWrapper(file, "utf-8-sig", "replace", newline="\n") as text:
-        for number, line in enumerate(_lines(text, path), 1):
-            if number < args.offset:
-                continue
-            if len(shown) == args.limit or size > READ_LIMIT:
-                shown.append(f"[The file goes on. Read it with offset={number}.]")
-                break
-            shown.append(f"{number}\t{line}")
-            size += len(shown[-1])
+        # In pieces, so that memory stays flat however long a line is.
+        while piece := _require_text(text.readline(SMALL), path):
+            if line_start and (number := number + 1) >= args.offset:
+                if len(shown) == args.limit or size > READ_LIMIT:
+                    shown.append(f"[The file goes on. Read it with offset={number}.]")
+                    break
+                shown.append(f"{number}\t{_cut(piece)}")
+                size += len(shown[-1])
+            line_start = piece.endswith("\n")
+            if (scanned := scanned + len(piece)) > SMALL:
+                scanned = 0
+                await checkpoint()
     return "\n".join(shown) or (f"[The file ends at line {number}.]" if number else "[The file is empty.]")
 
 
-def _lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
-    """The lines, cut to length, in flat memory however long one is."""
-
-    def piece() -> str:
-        check_cancelled()
-        return _require_text(text.readline(1 << 16), path)
-
-    while line := piece():
-        rest = line
-        while rest and not rest.endswith("\n"):
-            rest = piece()
-        line = line.removesuffix("\n").removesuffix("\r")
-        yield line if len(line) <= LINE_LIMIT else f"{line[:LINE_LIMIT]} [line cut]"
+def _cut(line: str) -> str:
+    line = line.removesuffix("\n").removesuffix("\r")
+    return line if len(line) <= LINE_LIMIT else f"{line[:LINE_LIMIT]} [line cut]"
 
 
-def write(fence: Fence, args: "Write", cwd: Path) -> str:
+async def write(fence: Fence, args: "Write", cwd: Path) -> str:
     path = fence.locate(args.file_path, cwd, writing=True)
-    fence.replace(path, args.content.encode())
+    await _work(len(args.content), lambda: fence.replace(path, args.content.encode()))
     return f"Wrote {path}."
 
 
-def edit(fence: Fence, args: "Edit", cwd: Path) -> str:
+async def edit(fence: Fence, args: "Edit", cwd: Path) -> str:
     path = fence.locate(args.file_path, cwd, writing=True)
     try:
         with fence.open(path) as file:
@@ -71,12 +71,12 @@ def edit(fence: Fence, args: "Edit", cwd: Path) -> str:
     # Bytes that are not UTF-8 pass through unchanged.
     text = _require_text(data.decode(errors="surrogateescape"), path)
     if args.old_string:
-        text = _replaced(text, args)
+        edited = await _work(len(text), lambda: _replaced(text, args))
     elif text:
         raise TreadleError(f"old_string is empty, but {path} is not. Quote what to replace, or use Write.")
     else:
-        text = args.new_string
-    fence.replace(path, text.encode(errors="surrogateescape"))
+        edited = args.new_string
+    await _work(len(edited), lambda: fence.replace(path, edited.encode(errors="surrogateescape")))
     return f"Edited {path}."
 
 
@@ -102,6 +102,10 @@ def _replaced(text: str, args: "Edit") -> str:
         kept.append(text[start + bisect_left(returns, start) : end + bisect_left(returns, end)])
         start = end + len(old)
     return new.join(kept)
+
+
+async def _work(size: int, job: Callable[[], T]) -> T:
+    return job() if size <= SMALL else await anyio.to_thread.run_sync(job)
 
 
 def _require_text(text: str, path: Path) -> str:

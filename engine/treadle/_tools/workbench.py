@@ -63,13 +63,13 @@ class Workbench:
             case inputs.Bash():
                 return await self._shell.run(args, cwd)
             case inputs.Read():
-                text = await anyio.to_thread.run_sync(files.read, self._fence, args, cwd)
+                text = await files.read(self._fence, args, cwd)
             case inputs.Write():
                 async with self._writing:
-                    text = await anyio.to_thread.run_sync(files.write, self._fence, args, cwd)
+                    text = await files.write(self._fence, args, cwd)
             case inputs.Edit():
                 async with self._writing:
-                    text = await anyio.to_thread.run_sync(files.edit, self._fence, args, cwd)
+                    text = await files.edit(self._fence, args, cwd)
             case _:
                 text = await search.search(self._fence, args, cwd)
         return ToolResult(text=text)

@@ -15,9 +15,10 @@ def inside(path: Path, roots: Iterable[Path]) -> Path | None:
 
 def real_path(name: str, cwd: Path) -> Path:
     """Where the system would go for `name`, whether or not it exists. Raises `ValueError` if nowhere."""
-    real = os.path.realpath(cwd / os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for ~typo)
+    given = str(cwd / os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for ~typo)
+    real = os.path.realpath(given)
     # At a loop realpath stops resolving, and what it leaves may still hold links.
-    if os.path.realpath(real) != real:
+    if real != given and os.path.realpath(real) != real:
         raise ValueError("its links form a loop")
     return Path(real)
 

@@ -109,11 +109,11 @@ async def test_a_windows_file_reads_like_a_clean_one_and_replace_all_keeps_its_e
 
 
 async def test_edits_sent_at_once_all_land(desk):
-    desk.put({"f": "".join(f"<{n}>" for n in range(30))})
+    desk.put({"f": "".join(f"<{n}>" for n in range(30)) + " " * files.SMALL})
     async with anyio.create_task_group() as group:
         for n in range(30):
             group.start_soon(lambda n=n: desk.ok("Edit", file_path="f", old_string=f"<{n}>", new_string="."))
-    assert (desk.slot / "f").read_text() == "." * 30
+    assert (desk.slot / "f").read_text().strip() == "." * 30
 
 
 async def test_a_write_keeps_the_mode_and_goes_through_a_link_inside_the_slot(desk):
