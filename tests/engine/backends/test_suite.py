@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
+
 from support import records, until
 from support.backends import BACKENDS
 from support.processes import Sleeper
-
 from treadle import Stop, ToolResult, Usage, on, tool
 from treadle.testing import Call, Fail, Hang, Say
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import anyio
 import orjson
 import pytest
+
 from support import records, until
 from support.claude import as_if_live, play
 from support.processes import Sleeper
-
 from treadle import ToolResult, Usage, on
 from treadle.backends.stub import messages
 from treadle.backends.stub.dialect import as_events

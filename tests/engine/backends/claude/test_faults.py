@@ -6,10 +6,10 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+
 from support import records, until
 from support.claude import as_if_live, play, wrapped
 from support.processes import Sleeper
-
 from treadle import Engine, SetupError, Usage, on
 from treadle.backends import Claude
 from treadle.backends.stub import messages

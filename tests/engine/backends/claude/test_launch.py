@@ -4,8 +4,8 @@ import json
 import subprocess
 
 import pytest
-from support.claude import as_if_live, play, wrapped
 
+from support.claude import as_if_live, play, wrapped
 from treadle import ContainerSpec, Sandbox, SetupError, Stop, on
 from treadle.backends import Claude
 from treadle.testing import Call, Say
