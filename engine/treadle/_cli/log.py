@@ -28,14 +28,15 @@ def log(
     import json
     from fnmatch import fnmatchcase
 
-    from treadle._cli.records import Reader, Record, locate, task_of
+    from treadle._cli.records import Reader, Record, locate, tasks_of
     from treadle._cli.trace import Trace
 
     def wanted(record: Record) -> bool:
-        fields = (record.get("agentId"), task_of(record), record["plugin"], record["check"])
+        agents = [str(record["agentId"])] if record.get("agentId") else []
+        fields = (agents, tasks_of(record), [record["plugin"]], [record["check"]])
         return all(
-            value is not None and any(value == glob or fnmatchcase(str(value), glob) for glob in globs)
-            for value, globs in zip(fields, (agent, task, plugin, check), strict=True)
+            any(value == glob or fnmatchcase(value, glob) for value in values for glob in globs)
+            for values, globs in zip(fields, (agent, task, plugin, check), strict=True)
             if globs
         )
 

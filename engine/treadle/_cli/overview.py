@@ -36,7 +36,7 @@ def show(config: Config) -> None:
         _section(console, title, ("option", "value", "default"), _options(plugin, given))
     if not config.plugins:
         console.print("No plugin is loaded. Name one in treadle.toml, or with -p.\n")
-    for title, columns, rows in (
+    for heading, columns, rows in (
         (
             "Chains, outermost first",
             ("event", "hook", "when", "budget", "on failure"),
@@ -46,7 +46,7 @@ def show(config: Config) -> None:
         ("Agent types", ("type", "description"), ((n, t.description) for n, t in engine._types.items())),
     ):
         if listed := list(rows):
-            _section(console, Text(title, "bold"), columns, listed)
+            _section(console, Text(heading, "bold"), columns, listed)
     if others := sorted(entry_points(group="treadle.plugins").names - config.plugins.keys()):
         console.print(Text(printable(f"Also installed: {', '.join(others)}"), "dim"))
 

@@ -29,9 +29,11 @@ def locate(path: Path | None) -> Path:
     raise SetupError(f"there is no log at {path}. Name a run's folder, or its log.jsonl.")
 
 
-def task_of(record: Record) -> Any:
-    labels = record.get("labels")
-    return record.get("taskId") or (labels.get("task") if isinstance(labels, dict) else None)
+def tasks_of(record: Record) -> list[str]:
+    """The task that a record or its agent is about, or the several of a batch."""
+    labels, batch = record.get("labels"), record.get("taskIds")
+    task = record.get("taskId") or (labels.get("task") if isinstance(labels, dict) else None)
+    return [str(one) for one in (batch if isinstance(batch, list) else [task]) if one is not None]
 
 
 class Reader:

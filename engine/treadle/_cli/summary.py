@@ -9,6 +9,14 @@ from treadle._cli.records import FAILURES, Record
 Tone = Literal["plain", "quiet", "good", "warn", "bad"]
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+TONES: dict[str, Tone] = {
+    "done": "good",
+    "pass": "good",
+    "merged": "good",
+    "unfinished": "warn",
+    "parked": "bad",
+}
+"""Of turns' outcomes, gates' results and tasks' states."""
 _SHOWN_ELSEWHERE = frozenset({"at", "plugin", "check", "agentId", "labels"})
 _MAIN_INPUTS = ("command", "pattern", "file_path")
 
@@ -114,6 +122,10 @@ def _gate(r: Record) -> Summary:
     )
 
 
+def _task(r: Record) -> Summary:
+    return Summary(_join(f"{r['taskId']} {r['state']}", r["reason"]), TONES.get(r["state"], "plain"))
+
+
 _ENGINE: dict[str, Callable[[Record], Summary]] = {
     "engine.start": lambda r: Summary(f"Treadle {r['version']} with {_join(*r['plugins']) or 'no plugins'}"),
     "engine.end": lambda r: Summary(r["reason"], "bad" if r["reason"].startswith("error") else "plain"),
@@ -133,5 +145,6 @@ _KNOWN: dict[tuple[str, str], Callable[[Record], Summary]] = {
     **{("engine", check): describe for check, describe in _ENGINE.items()},
     ("gate", "gate-start"): lambda r: Summary(f"in {r['cwd']}", "quiet"),
     ("gate", "gate-end"): _gate,
+    ("factory", "task-state"): _task,
     ("slot-guard", "guard-deny"): lambda r: Summary(f"{r['tool']} {r['path']}", "warn"),
 }

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import TextIO
 
-from treadle._cli.records import Record, task_of
+from treadle._cli.records import Record, tasks_of
 from treadle._cli.summary import summarize
 from treadle._text import printable
 
@@ -31,7 +31,7 @@ class Trace:
         head, tone, body = summarize(record)
         day, _, time = _line(record["at"], 30).partition("T")
         agent = str(record.get("agentId") or "")
-        who = _line(f"{agent} {task_of(record) or ''}", 40)
+        who = _line(" ".join([agent, *tasks_of(record)]) if agent else "", 40)
         what = record["check"] if record["plugin"] == "engine" else f"{record['plugin']} {record['check']}"
         columns = (
             self._paint(time.removesuffix("Z"), "2"),

@@ -1,0 +1,110 @@
+"""The report as one HTML file."""
+
+import base64
+import hashlib
+import json
+import os
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from treadle._cli.records import Reader
+from treadle._cli.report.timeline import Timeline
+from treadle._cli.report.totals import Totals
+from treadle._errors import SetupError
+
+LOG_LIMIT = 1 << 30
+RECORD_LIMIT = 500_000
+_SMALL_LOG = 32 << 20
+_TEXT = 20_000  # characters of each value that the page keeps
+_TEXT_OF_LARGE_LOG = 400
+
+
+def write(log: Path, out: Path) -> None:
+    if out.exists() and out.samefile(log):
+        raise SetupError(f"{out} is the log itself. Name another file for the report.")
+    if not out.parent.is_dir() or out.is_dir():
+        raise SetupError(f"cannot write {out}: name a file in a folder that exists")
+    page = _page(_gather(log))
+    # As private as the log that it quotes.
+    with open(out, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(page)
+
+
+def _gather(log: Path) -> dict[str, Any]:
+    size = log.stat().st_size
+    if size > LOG_LIMIT:
+        raise _too_large(log, f"{LOG_LIMIT >> 30} GB")
+    limit = _TEXT if size <= _SMALL_LOG else _TEXT_OF_LARGE_LOG
+    reader, timeline, totals = Reader(log), Timeline(), Totals()
+    records = []
+    for place, record in enumerate(reader):
+        if place == RECORD_LIMIT:
+            raise _too_large(log, f"{RECORD_LIMIT:,} records")
+        timeline.add(place, record)
+        totals.add(record)
+        records.append({name: _text(value, limit) for name, value in record.items() if value is not None})
+    if not records:
+        raise SetupError(f"{log} is empty: there is nothing to report")
+    timeline.finish()
+    return {
+        "cards": list(totals.cards(timeline)),
+        "damaged": reader.damaged,
+        "length": timeline.length,
+        "sessions": timeline.sessions or [(0, 0)],
+        "lanes": [
+            {
+                "name": lane.name,
+                "isAgent": lane.is_agent,
+                "about": lane.about,
+                "outcome": lane.outcome,
+                "spans": [(s.start, s.end, s.kind, s.tone, s.title, s.records) for s in lane.spans],
+            }
+            for lane in sorted(timeline.lanes.values(), key=lambda lane: lane.is_agent)
+        ],
+        "records": records,
+    }
+
+
+def _text(value: object, limit: int) -> str:
+    """Spelt here, because JavaScript would round a long integer."""
+    if isinstance(value, dict):
+        text = "\n".join(f"{name}: {_plain(item)}" for name, item in value.items())
+    else:
+        text = _plain(value)
+    if len(text) <= limit:
+        return text
+    return (
+        f"{text[: limit // 2]}\n[{len(text) - limit:,} more characters are in the log]\n{text[-limit // 2 :]}"
+    )
+
+
+def _plain(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _too_large(log: Path, limit: str) -> SetupError:
+    return SetupError(
+        f"{log} is past the report's limit of {limit}. "
+        "Report on a part of it, such as: treadle log --json --task ID > part.jsonl"
+    )
+
+
+def _page(data: dict[str, Any]) -> str:
+    html, style, *scripts = (
+        Path(__file__).with_name(name).read_text(encoding="utf-8")
+        for name in ("page.html", "page.css", "chart.js", "page.js")
+    )
+    script = "\n".join(scripts)
+    return Template(html).substitute(
+        style=style,
+        script=script,
+        # The page may run its own script and style, and load nothing.
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}",
+        # With no "<" in it, no text can end the element that holds it.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
