@@ -108,7 +108,7 @@ class Next(Generic[E, R]):
             elif self._inner is not None:  # called twice at once, and each call needs watching
                 result = await run.dispatcher.branch(run, link, e)
             else:
-                self._inner = call = Next()
+                call: Next[E, R] = Next()
                 call._link = link
                 call._below = link.below
                 call._run = run
@@ -118,6 +118,7 @@ class Next(Generic[E, R]):
                 call._result = _NOTHING
                 call._away = call._spent = 0
                 call.called = False
+                self._inner = call  # last, because the watchdog's thread may look at any moment
                 try:
                     result = await link.fn(link.api, e, call)
                 except BaseException as error:
@@ -230,11 +231,11 @@ class Next(Generic[E, R]):
 
     def _resume(self, call: "Next[E, R]", error: BaseException | None) -> "Next[E, R]":
         """End `call`, and go on from its place with a fresh budget."""
-        self._inner = replay = _Replay[E, R]()
+        replay: _Replay[E, R] = _Replay()
         for name in Next.__slots__:
             setattr(replay, name, getattr(call, name))
         replay.error, replay._inner, replay._away, replay._spent = error, None, 0, 0
-        call._spent = inf
+        call._spent, self._inner = inf, replay
         return replay
 
     def _record(self, hook: str, kind: str, error: BaseException) -> None:

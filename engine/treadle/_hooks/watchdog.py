@@ -51,8 +51,7 @@ class Watchdog:
         for call in self.roots.copy():
             while (inner := call._inner) is not None:
                 call = inner
-            # A call that is being set up has no `called` yet.
-            if not hasattr(call, "called") or call._away or call._spent == inf or call._task is None:
+            if call._away or call._spent == inf or call._task is None:
                 continue
             if pinged is not None:  # the loop is stuck, and only the hook that holds it is to blame
                 if call._task is not running:

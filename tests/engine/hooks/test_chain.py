@@ -416,3 +416,25 @@ async def test_a_timer_starts_with_no_hook_open(tmp_path):
 
     await emit(tmp_path, UserAsk(agent_id="a", question="first"), again)
     assert seen == ["first", "second"]
+
+
+async def test_the_watchdog_can_look_at_any_moment(tmp_path):
+    @hook(Door)
+    async def passes(api, e, next):
+        return await next(e)
+
+    async with engine_in(tmp_path, passes, faulty(raises, Door, catch=skip)) as engine:
+        watchdog = engine.api._hooks.watchdog
+
+        def look(frame, event, arg):
+            if frame.f_code.co_filename.endswith(("chain.py", "dispatcher.py")):
+                watchdog._sample(time.monotonic(), 0)
+                return look
+            return None
+
+        sys.settrace(look)
+        try:
+            verdict = await engine.api.emit(Door())
+        finally:
+            sys.settrace(None)
+    assert verdict == Verdict()

@@ -24,7 +24,7 @@ class Plugin:
 
 @on(ToolCheck)
 async def in_a_module(api: Api, e: ToolCheck, next: Next[ToolCheck, Verdict]) -> Verdict:
-    stop: Stop = await api.emit(e)  # wrong
+    print((await api.emit(e)).block)  # wrong
     return await next(e)
 """
 
