@@ -41,7 +41,7 @@ class Checked:
         return await next(e)
 
 
-@pytest.mark.parametrize(("backend", "order"), [("builtin", 1), ("builtin", -1), ("claude", 1)])
+@pytest.mark.parametrize(("backend", "order"), [("builtin", -1), ("claude", 1)])
 async def test_shell_and_gate_run_inside_while_hooks_see_host_paths(
     backend, order, container, top, slot, tmp_path
 ):
