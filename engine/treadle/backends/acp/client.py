@@ -1,7 +1,9 @@
 """The client's side of the protocol, for one run of an agent's process."""
 
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any, cast
 
 import anyio
@@ -20,7 +22,7 @@ from acp.schema import (
     ToolCallUpdate,
     UsageUpdate,
 )
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from treadle._events.usage import Usage
 from treadle._process.runner import Child
@@ -34,10 +36,14 @@ VERSION = 1
 WORD_JOINER = "\u2060"
 
 
-class Session(BaseModel):
+@dataclass
+class Session:
     """What another process needs to carry the conversation on."""
 
     id: str | None = None
+    """None until the model has spoken: a CLI may not keep a session that holds nothing."""
+    unanswered: str = ""
+    """The last message, if the model never took it up."""
     cost: float = 0
     """Agents report a running total."""
 
@@ -51,9 +57,8 @@ class Client:
         self._file = self._host.home / "session.json"
         self._session = Session()
         if self._file.exists():
-            self._session = Session.model_validate_json(self._file.read_bytes())
+            self._session = Session(**json.loads(self._file.read_bytes()))
         self._id = ""
-        self._preamble = ""
         self._calls: Calls | None = None
         self._answer: list[str] = []
         self._closed = False
@@ -74,7 +79,6 @@ class Client:
             place: dict[str, Any] = {"cwd": str(self._profile.cwd), "mcp_servers": list(launch.servers)}
             if self._session.id is None:
                 self._id = (await self._connection.new_session(**place)).session_id
-                self._preamble = self._profile.preamble()
             elif self.can_resume:
                 self._id = self._session.id
                 await self._connection.load_session(session_id=self._id, **place)
@@ -87,12 +91,15 @@ class Client:
             await self._connection.close()
 
     async def reply(self, text: str) -> str:
-        self._session.id = self._id
+        if self._session.id is None or self._profile.forgets_failed_prompts:
+            text = _joined(self._session.unanswered, text)
+        self._session.unanswered = text
         self._save()
-        text, self._preamble = "\n\n".join(filter(None, [self._preamble, text])), ""
+        if self._session.id is None:
+            text = _joined(self._profile.preamble(), text)
         # A refusal cannot carry its reason, so it cancels the prompt and the reason is the next one.
         while refusals := await self._prompt(text):
-            text = "\n\n".join(refusals)
+            text = _joined(*refusals)
         return "".join(self._answer)
 
     async def _prompt(self, text: str) -> list[str]:
@@ -110,6 +117,7 @@ class Client:
                 self._calls = None
                 calls.sweep()
                 await self._profile.catch_up()
+            self._taken_up()
             self._host.spend(self._profile.usage(response))
         self.ran_commands |= calls.ran_commands
         match response.stop_reason:
@@ -146,8 +154,10 @@ class Client:
         self._host.heard()
         match update:
             case AgentMessageChunk(content=TextContentBlock(text=text)):
+                self._taken_up()
                 self._answer.append(text)
             case ToolCallStart() | ToolCallProgress():
+                self._taken_up()
                 if isinstance(update, ToolCallStart):  # the answer is what follows the last call
                     self._answer.clear()
                 await self._profile.catch_up()
@@ -158,6 +168,11 @@ class Client:
                     self._spend(cost.amount)
         return True
 
+    def _taken_up(self) -> None:
+        if self._session.unanswered or self._session.id is None:
+            self._session.id, self._session.unanswered = self._id, ""
+            self._save()
+
     def _spend(self, total: float) -> None:
         before, self._session.cost = self._session.cost, total
         self._save()
@@ -166,7 +181,7 @@ class Client:
 
     def _save(self) -> None:
         draft = self._file.with_suffix(".new")
-        draft.write_text(self._session.model_dump_json())
+        draft.write_text(json.dumps(vars(self._session)))
         draft.replace(self._file)
 
     @asynccontextmanager
@@ -186,3 +201,7 @@ class Client:
             ended = "closed its output" if code is None else f"exited with {code}"
             what = self._wire.fault or f"{ended} before it had answered"
             raise BackendError(f"{self._name} {what}. {self._child.stderr_tail()[-2000:]}".strip()) from None
+
+
+def _joined(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

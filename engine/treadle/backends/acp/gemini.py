@@ -40,6 +40,7 @@ _SEARCH = re.compile(r"'(?P<pattern>.*)'(?: in (?P<glob>.*?))?(?: within (?P<pat
 
 
 class GeminiProfile(Profile):
+    forgets_failed_prompts = True
     needs_structured_results = True  # or it parses a result such as "42" as JSON, and rejects it as no object
 
     def launch(self, bridge: Relay | Endpoint | None, stub: str | None) -> Launch:

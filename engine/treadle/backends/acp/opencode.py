@@ -60,7 +60,13 @@ class OpencodeProfile(Profile):
             "OPENCODE_CONFIG_CONTENT": json.dumps(self._config(stub)),
         }
         if stub:
-            env |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
+            catalogue = self.host.home / "models.json"
+            catalogue.write_text("{}")  # its own is slow to load
+            env |= {
+                "OPENCODE_MODELS_PATH": str(catalogue),
+                "OPENCODE_DISABLE_MODELS_FETCH": "1",
+                "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+            }
         provider = str(self.host.agent.model).partition("/")[0]
         return Launch(
             argv=[*self.options.command, "acp"],
@@ -82,9 +88,12 @@ class OpencodeProfile(Profile):
 
     def _config(self, stub: str | None) -> dict[str, Any]:
         own = {native.name for tool, native in NATIVES.items() if self.own and self.host.allows(tool)}
-        asks = dict.fromkeys(sorted("edit" if name == "write" else name for name in own), "ask")
+        # Asking about the bridge's tools too keeps each call behind the steps that came before it.
+        asks = dict.fromkeys(
+            [f"{PREFIX}*", *sorted("edit" if name == "write" else name for name in own)], "ask"
+        )
         # Paths are for the hooks to judge, and repetition for `brakes`.
-        unasked = dict.fromkeys((f"{PREFIX}*", "external_directory", "doom_loop", "invalid"), "allow")
+        unasked = dict.fromkeys(("external_directory", "doom_loop", "invalid"), "allow")
         config: dict[str, Any] = {
             "model": "stub/script" if stub else self.host.agent.model,
             "permission": {"*": "deny", **unasked, **asks},
@@ -136,7 +145,9 @@ class OpencodeProfile(Profile):
         if method == "_treadle/error":
             self._error = params
         elif method == "_treadle/step":
-            await self.host.step(params["text"], _usage(params))
+            await self.host.step(
+                params["text"], _usage(params), continues=params.get("reason") == "tool-calls"
+            )
         return method.startswith("_treadle/")
 
     def failure(self, error: RequestError) -> BackendError:

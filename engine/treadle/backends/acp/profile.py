@@ -36,6 +36,7 @@ class Launch:
 
 class Profile:
     steps_carry_cost = False
+    forgets_failed_prompts = False
     needs_structured_results = False
 
     def __init__(self, options: Options, host: Host) -> None:

@@ -170,6 +170,12 @@ async def test_the_system_prompt_precedes_the_first_message_only(session, slot):
     assert second.answer == '[["echo"]]'
 
 
+async def test_a_first_message_that_the_model_never_took_up_is_not_lost(session):
+    async with session() as turn:
+        await turn(["fail", 429])
+        assert (await turn(["echo"])).answer == '[["fail", 429]]\n\n[["echo"]]'
+
+
 class Offer:
     @tool
     async def ping(self, api, agent) -> str:
@@ -193,7 +199,7 @@ async def test_an_unfit_agent_fails_the_spawn(session, options, message):
 
 async def test_an_agent_that_cannot_load_a_session_is_not_started_afresh(session):
     async with session(flags=["--forgetful"]) as turn:
-        await turn(["exit", 1])
+        await turn(["say", "I remember."], ["exit", 1])
         done = await turn(["say", "hello"])
     assert done.outcome == "error" and "cannot carry" in done.reason
 
