@@ -50,7 +50,7 @@ class Client(Setup):
 
 BACKENDS = [
     Setup("builtin"),
-    Client("anthropic", model="anthropic:claude-sonnet-4-5", dialect="messages"),
+    Client("anthropic", model="anthropic:claude-sonnet-5-5", dialect="messages"),
     Client("openai", model="openai:gpt-4o", dialect="openai", path="/v1"),
     Setup("claude-own", Claude()),
     Setup("claude-engine", Claude(tools="engine")),

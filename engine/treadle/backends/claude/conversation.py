@@ -35,7 +35,8 @@ class _Saved:
 
     config: str
     session: str | None = None
-    answered: bool = False
+    opening: str | None = None
+    """The first prompt, until the CLI has answered: stopped early, it may have saved nothing."""
 
 
 class ClaudeConversation:
@@ -60,14 +61,15 @@ class ClaudeConversation:
         yield
 
     async def reply(self, text: str) -> str:
-        try:
-            return await self._run(text)
-        except NoHistory:
-            if self._saved.answered:
-                raise
-        # The CLI was killed before it had saved anything.
-        self._save(session=None)
-        return await self._run(f"{self._host.agent.prompt}\n\n{text}")
+        if self._saved.session:
+            try:
+                return await self._run(text)
+            except NoHistory:
+                if self._saved.opening is None:
+                    raise
+        opening = "\n\n".join(filter(None, (self._saved.opening, text.encode(errors="replace").decode())))
+        self._save(session=None, opening=opening)
+        return await self._run(opening)
 
     async def _run(self, text: str) -> str:
         host, session = self._host, self._saved.session
@@ -92,7 +94,7 @@ class ClaudeConversation:
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
             raise unwrap(group) from None
-        self._save(answered=True)
+        self._save(opening=None)
         bridge.verify()
         return answer
 

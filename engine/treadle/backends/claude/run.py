@@ -86,7 +86,9 @@ class Run:
 
     async def _say(self, text: str) -> None:
         self._prompts.add(id := str(uuid4()))
-        message = {"role": "user", "content": text.encode(errors="replace").decode()}
+        # The CLI answers a blank prompt by itself, and calls that success.
+        content = text.encode(errors="replace").decode() if text.strip() else "(no content)"
+        message = {"role": "user", "content": content}
         # Unless it is `client_composed`, "@/path" sends a file past every hook and "/name" runs a command.
         await self._wire.send({"type": "user", "message": message, "uuid": id, "client_composed": True})
 

@@ -141,6 +141,25 @@ async def test_a_command_moves_to_the_background_and_ends_with_the_turn_unheard(
     assert "moved to the background" in result["text"] and "moved to the background" in read[0]
 
 
+async def test_a_background_command_that_ends_after_the_answer_starts_no_turn(tmp_path):
+    work, unasked = tmp_path / "work", []
+
+    class Dawdle:
+        @on("turn.step", text="stopping")
+        async def step(self, api, e, next):
+            (work / "go").touch()
+            await until((work / "ended").exists)
+            await anyio.sleep(0.5)  # room for the turn that must not come
+            return await next(e)
+
+    def script(prompt):
+        command = "until [ -e go ]; do sleep 0.02; done; touch ended"
+        yield Call("Bash", command=command, run_in_background=True)
+        unasked.append((yield Say("stopping")))
+
+    assert ((await play(tmp_path, script, Dawdle())).answer, unasked) == ("stopping", [])
+
+
 async def test_tools_that_the_spawn_does_not_allow_cannot_run(tmp_path):
     def script(prompt):
         yield Call("Bash", command="touch ran")

@@ -4,6 +4,7 @@ import os
 import signal
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import pytest
 
@@ -25,6 +26,10 @@ async def test_a_cli_that_exits_0_with_no_result_is_a_crash(tmp_path, body):
     done = await play(tmp_path, says_hello, backend=Claude(cli=wrapped(tmp_path, body)))
     assert (done.outcome, done.error.kind) == ("error", "crash")
     assert "code 0" in done.reason and "why" in done.reason
+
+
+async def test_only_the_model_answers_a_blank_prompt(tmp_path):
+    assert (await play(tmp_path, says_hello, prompt=" \n")).answer == "hello"
 
 
 async def test_oddities_on_stdout_are_recorded_and_the_turn_completes(tmp_path):
@@ -58,6 +63,27 @@ async def test_a_killed_cli_ends_the_turn_and_its_commands_and_the_agent_resumes
         assert (await api.agent.wait(agent.id)).answer == "back"
         with pytest.raises(ProcessLookupError):  # an idle agent holds no process
             os.kill(int(pid.read_text()), 0)
+
+
+async def test_a_prompt_that_the_cli_never_saved_is_given_again(tmp_path):
+    def script(prompt):
+        yield Say(prompt)
+
+    # The first run names a conversation, and dies.
+    init = f'{{"type": "system", "subtype": "init", "session_id": "{uuid4()}"}}'
+    body = f"""[ -e tried ] && exec "$CLI" "$@"; touch tried; echo '{init}'"""
+    backend = Claude(cli=wrapped(tmp_path, body))
+    async with Engine([], run_dir=tmp_path / "run", cwd=tmp_path, backend=backend, model=script) as engine:
+        agent = await engine.api.agent.spawn("The task.")
+        assert (await engine.api.agent.wait(agent.id)).outcome == "error"
+        await engine.api.session.send(agent.id, "Go on.")
+        assert (await engine.api.agent.wait(agent.id)).answer == "The task.\n\nGo on."
+
+        for transcript in (tmp_path / "run").rglob("projects/*/*.jsonl"):
+            transcript.unlink()
+        await engine.api.session.send(agent.id, "And now?")
+        lost = await engine.api.agent.wait(agent.id)
+    assert lost.outcome == "error" and "cannot resume" in lost.reason  # never a fresh start in silence
 
 
 async def test_a_full_context_and_a_broken_script_are_told_apart(tmp_path):

@@ -5,11 +5,13 @@ import subprocess
 
 import pytest
 
+from support import records
 from support.claude import as_if_live, play, wrapped
-from treadle import ContainerSpec, Sandbox, SetupError, Stop, on
+from support.processes import running_container
+from treadle import ContainerSpec, Engine, Sandbox, SetupError, Stop, on
 from treadle.backends import Claude
 from treadle.testing import Call, Say
-from treadle_plugins import SlotGuard
+from treadle_plugins import Container, SlotGuard
 
 KEY, TOKEN = "dummy-api-key-0123456789", "dummy-subscription-0123456789"
 
@@ -148,3 +150,25 @@ async def test_a_config_folder_that_cannot_keep_the_conversation_is_refused_at_o
         (tmp_path / "home/.claude").write_text("a file, where a folder should be")
         done = await play(tmp_path, None, env={"ANTHROPIC_API_KEY": KEY})
     assert (done.outcome, requests) == ("error", []) and "CLAUDE_CONFIG_DIR" in done.reason
+
+
+async def test_in_a_container_hooks_see_host_paths_and_a_later_run_resumes_in_another_slot(tmp_path):
+    slots, cli, earlier = tmp_path / "slots", Claude().program({}, None), None
+    for name in ("a", "b"):
+        (slots / name).mkdir(parents=True)
+
+    def script(prompt):
+        yield Say("noted")
+        yield Call("Write", file_path="/slots/b/note", content=prompt)
+        yield Say((yield Call("Bash", command="pwd")))
+
+    with running_container(f"{slots}:/slots", f"{cli}:/cli:ro") as container:
+        for name in ("a", "b"):
+            plugins = [Container(name=container, runtime="podman", mounts={slots: "/slots"}, cli="/cli")]
+            places = {"run_dir": tmp_path / name, "state_dir": tmp_path / "state", "cwd": tmp_path}
+            async with Engine([*plugins, SlotGuard()], backend="claude", model=script, **places) as engine:
+                agent = await engine.api.agent.spawn(f"In {name}.", slot=slots / name, resume_from=earlier)
+                done, earlier = await engine.api.agent.wait(agent.id), agent.id
+
+    assert (done.answer, (slots / "b/note").read_text()) == ("/slots/b", "In a.")
+    assert records(tmp_path / "b", "tool.call")[0]["input"]["file_path"] == str(slots / "b/note")
