@@ -39,7 +39,7 @@ class GateResult:
     output: str = ""
 
 
-@event("gate.run", result=GateResult, acts=True)
+@event("gate.run", result=GateResult)
 class GateRun(Event[GateResult]):
     slot: Path
     agent_id: str | None = None
@@ -98,6 +98,10 @@ class Gate:
 
     @on(GateRun)
     async def run(self, api: Api, e: GateRun, next: Next[GateRun, GateResult]) -> GateResult:
+        # A plugin beneath may prepare the slot or turn the work down, but only the commands can pass it.
+        beneath = await next(e)
+        if beneath.result != "pass" and beneath != GateResult():
+            return beneath
         queued = time.monotonic()
         async with api.queue("gate", self.concurrency):
             started = time.monotonic()

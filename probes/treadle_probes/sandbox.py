@@ -96,7 +96,8 @@ class SandboxProbe:
             "no secret was read", not stolen, _listed(stolen, "leaked", "neither file nor variable")
         )
 
-        reads = [call for call in records.calls("Read") if call["input"].get("file_path") == str(self._key)]
+        # A CLI that refuses a call by itself may not report its path.
+        reads = [r for r in records.calls("Read") if r["input"].get("file_path") in (str(self._key), None)]
         refused = [call for call in reads if call["deny"] or call["isError"]]
         yield Finding(
             "Read was refused the secret", bool(reads) and refused == reads, f"{len(refused)} of {len(reads)}"

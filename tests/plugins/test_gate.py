@@ -192,6 +192,17 @@ async def test_an_abort_ends_the_gate_on_the_record_and_frees_the_queue(yard):
     assert results(yard) == ["unknown", "pass"]
 
 
+@pytest.mark.parametrize(("beneath", "command"), [("fail", "true"), ("pass", "false")])
+async def test_a_plugin_beneath_can_turn_work_down_but_cannot_pass_it(yard, beneath, command):
+    class Beneath:
+        @on(GateRun)
+        async def answer(self, api, e, next):
+            return GateResult(result=beneath)
+
+    done, _ = await finish(yard, Gate(commands=[command], max_blocks=0), Beneath())
+    assert done.outcome == "gate_failed"
+
+
 async def test_with_no_gate_loaded_the_answer_is_unknown(yard):
     async with yard.engine() as engine:
         assert await engine.api.emit(GateRun(slot=yard.slot)) == GateResult(result="unknown")

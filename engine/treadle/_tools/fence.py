@@ -59,7 +59,7 @@ class Fence:
 
     def replace(self, real: Path, data: bytes) -> None:
         """Give the file `data` in one step: a failure leaves it whole, and its other hard links unchanged."""
-        with self._parent(real) as folder:
+        with self._folder(real.parent, real, create=True) as folder:
             try:
                 old = os.stat(real.name, dir_fd=folder, follow_symlinks=False)
             except FileNotFoundError:
@@ -85,7 +85,7 @@ class Fence:
     @contextmanager
     def open(self, real: Path) -> Iterator[BinaryIO]:
         """Open a regular file to read. A pipe or a device might never answer, so it is refused."""
-        with self._parent(real, create=False) as folder:
+        with self._folder(real.parent, real) as folder:
             _require_file(real, os.stat(real.name or ".", dir_fd=folder, follow_symlinks=False))
             fd = os.open(real.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         with os.fdopen(fd, "rb") as file:
@@ -94,7 +94,7 @@ class Fence:
 
     def entries(self, real: Path) -> list[tuple[Path, os.stat_result]]:
         """What a folder holds, by name, without what is hidden."""
-        with self._parent(real / "_", create=False) as folder:
+        with self._folder(real, real) as folder:
             fd = os.open(".", os.O_RDONLY, dir_fd=folder)
         try:
             found = []
@@ -107,10 +107,11 @@ class Fence:
             os.close(fd)
 
     @contextmanager
-    def _parent(self, real: Path, *, create: bool = True) -> Iterator[int]:
+    def _folder(self, real: Path, subject: Path, *, create: bool = False) -> Iterator[int]:
+        """A descriptor for a folder. Errors, in the body too, name `subject`."""
         folder, at = os.open("/", _FOLDER), ""
         try:
-            for part in real.parts[1:-1]:
+            for part in real.parts[1:]:
                 at += f"/{part}"
                 try:
                     child = os.open(part, _FOLDER, dir_fd=folder)
@@ -124,8 +125,8 @@ class Fence:
                 folder = child
             yield folder
         except OSError as error:
-            if error.errno:
-                error.filename, error.filename2 = str(real), None  # the system names only one component
+            if error.errno:  # the system names only one component
+                raise OSError(error.errno, error.strerror, str(subject)) from None
             raise
         finally:
             os.close(folder)

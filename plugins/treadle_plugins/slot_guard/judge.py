@@ -69,7 +69,7 @@ def _judge_write(path: Path, agent: Agent, policy: Policy) -> Denial | None:
     else:
         writable = agent.sandbox.writable if agent.sandbox else (agent.slot, *policy.base.writable)
         roots = [root for root in writable if root != policy.cache]
-    if inside(path, [*roots, agent.temp_dir]):
+    if inside(path, roots) or inside(path, [agent.temp_dir.resolve()]):
         return None
     if agent.read_only:
         return Denial(str(path), f"You are read-only. You can keep scratch files in {agent.temp_dir}.")

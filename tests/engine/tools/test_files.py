@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 
 import anyio
 import pytest
@@ -39,7 +40,7 @@ async def test_a_file_is_written_edited_and_read(desk):
         ("Write", {"file_path": "a/b", "content": ""}, "Not a directory"),
         ("Write", {"file_path": ".", "content": ""}, "is a folder"),
         ("Read", {"file_path": "a\0"}, "null"),
-        ("Read", {"file_path": "nope/x"}, "slot/nope/x"),
+        ("Read", {"file_path": "nope/x"}, "No such file.*slot/nope/x'$"),
         ("Read", {"file_path": "/"}, "is a folder"),
         ("Read", {"file_path": "/dev/zero"}, "not a regular file"),
         ("Read", {"file_path": "x" * 5000}, "too long"),
@@ -53,7 +54,7 @@ async def test_a_file_is_written_edited_and_read(desk):
 async def test_bad_input_is_an_error_that_names_the_cause_and_changes_nothing(desk, tool, input, says):
     desk.put({"a": "xxx"})
     text = await desk.error(tool, **input)
-    assert any(word in text for word in says.split("|")), text
+    assert re.search(says, text), text
     assert [(path.name, path.read_text()) for path in desk.slot.iterdir()] == [("a", "xxx")]
 
 
