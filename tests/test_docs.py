@@ -17,7 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LOAD_ITS_PLUGINS = """
 import inspect as _inspect, treadle as _treadle, treadle._hooks.plugin as _plugin
 for _cls in [c for c in list(vars().values()) if isinstance(c, type) and c.__module__ == "__main__"]:
-    if _plugin.is_plugin(_cls) and all(p.default is not p.empty for p in _inspect.signature(_cls).parameters.values()):
+    _options = _inspect.signature(_cls).parameters.values()
+    if _plugin.is_plugin(_cls) and all(option.default is not option.empty for option in _options):
         _treadle.Engine([_cls()], run_dir=".")
 """
 
