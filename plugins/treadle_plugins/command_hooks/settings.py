@@ -1,0 +1,181 @@
+"""Reading hooks from settings files, and saying what in them cannot be honoured."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from treadle import SetupError, read_text
+from treadle_plugins.command_hooks.matching import Rule, compile_matcher, names_in
+from treadle_plugins.command_hooks.schema import File, Handler, complaint
+
+MAX_HOOKS = 200
+TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+EVENTS = (*TOOL_EVENTS, "UserPromptSubmit", "Stop", "SubagentStop", "SessionStart", "SessionEnd")
+_UNMATCHED = ("UserPromptSubmit", "Stop")
+# Claude Code's events that only look like misspellings of those above.
+_LOOKALIKES = ("PostToolBatch", "StopFailure", "SubagentStart", "UserPromptExpansion", "Setup")
+_TIMEOUTS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
+_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hook:
+    event: str
+    matcher: re.Pattern[str]
+    rule: Rule | None
+    command: str
+    args: tuple[str, ...] | None
+    """With these, even none, `command` is a program and no shell runs."""
+    timeout: float
+    failure_blocks: bool
+    decides: bool
+
+    def __str__(self) -> str:
+        return f"the {self.event} hook `{' '.join([self.command, *(self.args or ())]):.200}`"
+
+
+@dataclass
+class Settings:
+    hooks: list[Hook] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, paths: Sequence[Path]) -> Self:
+        """The hooks of all the files. Where they differ, a later file wins. Raises `SetupError`."""
+        self, disabled = cls(), False
+        files = {path: _parse(path) for path in paths}
+        for path, file in files.items():
+            known = len(self.notes)
+            try:
+                self._add(file)
+            except ValueError as error:
+                raise SetupError(f"{path}: {error}") from None
+            self.notes[known:] = [f"{path.name}: {note}" for note in self.notes[known:]]
+            disabled = disabled if file.disable_all_hooks is None else file.disable_all_hooks
+        if disabled:
+            return cls(notes=["disableAllHooks is set, so no hook runs."])
+        if not any(file.hooks for file in files.values()):
+            raise SetupError(f'{" and ".join(map(str, paths))}: there is nothing under "hooks"')
+        return self
+
+    def _add(self, file: File) -> None:
+        others = file.model_extra or {}
+        for key in others:
+            if key in EVENTS:
+                raise ValueError(f'{key} belongs inside "hooks"')
+            _refuse_misspelling("key", key, ["hooks"])
+        if isinstance(permissions := others.get("permissions"), dict):
+            self.notes += (
+                f"the rules in permissions.{kind} are not applied."
+                for kind in ("deny", "ask")
+                if permissions.get(kind)
+            )
+        self.env |= {name: v if isinstance(v, str) else json.dumps(v) for name, v in file.env.items()}
+        if (count := sum(len(group.hooks) for each in file.hooks.values() for group in each)) > MAX_HOOKS:
+            raise ValueError(f"it has {count} hooks, and the limit is {MAX_HOOKS}")
+        for event, groups in file.hooks.items():
+            if event not in EVENTS:
+                if event not in _LOOKALIKES:
+                    _refuse_misspelling("event", event, EVENTS)
+                self.notes += [f"{event} hooks do not run: Treadle has no such event."] if groups else []
+                continue
+            for group in groups:
+                self._note_ignored(event, group.model_extra, ["matcher"])
+                matcher = self._matcher(event, group.matcher or "")
+                self.hooks += filter(None, (self._hook(event, matcher, each) for each in group.hooks))
+
+    def _matcher(self, event: str, text: str) -> re.Pattern[str]:
+        if event in TOOL_EVENTS:
+            self.notes += (
+                f"the {event} matcher {name!r} is not {name.capitalize()!r}: case counts."
+                for name in names_in(text)
+                if name not in _TOOLS and name.capitalize() in _TOOLS
+            )
+            if (rule := Rule.parse(text)) and rule.tool in _TOOLS and rule.pattern != "*":
+                self.notes.append(
+                    f'the {event} matcher {text!r} sees only the tool\'s name: move it to "if".'
+                )
+        try:
+            return compile_matcher("" if event in _UNMATCHED else text)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"the {event} matcher {text!r:.80} is no regular expression: {error}") from None
+
+    def _hook(self, event: str, matcher: re.Pattern[str], handler: Handler) -> Hook | None:
+        if handler.type != "command":
+            _refuse_misspelling("type", handler.type, ["command"])
+            self.notes.append(f"a {event} hook of type {handler.type!r} does not run: only commands do.")
+            return None
+        if not handler.command.strip():
+            raise ValueError(f"a {event} hook has no command")
+        self._note_ignored(event, handler.model_extra, ["args", "timeout", "onFailure", "async", "if"])
+        rule = Rule.parse(handler.condition) if handler.condition else None
+        if handler.condition and rule is None:
+            raise ValueError(f'"if" is a rule such as "Bash(git *)", not {handler.condition!r:.80}')
+        decides = not (handler.background or handler.async_rewake)
+        hook = Hook(
+            event=event,
+            matcher=matcher,
+            rule=rule,
+            command=handler.command,
+            args=None if handler.args is None else tuple(handler.args),
+            timeout=handler.timeout or _TIMEOUTS.get(event, 600),
+            failure_blocks=handler.on_failure == "block" and decides and not event.endswith("Stop"),
+            decides=decides,
+        )
+        if handler.shell != "bash" and hook.args is None:
+            self.notes.append(f"{hook} does not run: its shell is {handler.shell}.")
+            return None
+        if rule and event not in TOOL_EVENTS:
+            self.notes.append(f'{hook} does not run: "if" is for tool events only.')
+            return None
+        if rule and not rule.understood:
+            self.notes.append(f'{hook} runs for every {rule.tool} call: "if" reads commands and paths only.')
+        if not decides:
+            self.notes.append(f"{hook} is async, but is waited for, so that a gate sees a still tree.")
+        self.notes += (
+            f"{hook} uses {name}, which is not set."
+            for name in dict.fromkeys(re.findall(r"CLAUDE_(?:ENV_FILE|PLUGIN_\w+)", handler.command))
+        )
+        return hook
+
+    def _note_ignored(self, event: str, keys: Iterable[str] | None, valid: Sequence[str]) -> None:
+        for key in keys or ():
+            _refuse_misspelling(f"key in a {event} hook,", key, valid)
+            if not re.match("description|[_/#$]|comment", key):
+                self.notes.append(f"{key!r} in a {event} hook is ignored.")
+
+
+def _parse(path: Path) -> File:
+    try:
+        return File.model_validate(json.loads(read_text(path), object_pairs_hook=_without_repeats))
+    except json.JSONDecodeError as error:
+        hint = "JSON has no comments, no comma after a last item, and only straight double quotes."
+        raise SetupError(
+            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. {hint}"
+        ) from None
+    except ValidationError as error:
+        raise SetupError(f"{path}: {complaint(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{path}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1 and (key in EVENTS or key in ("hooks", "matcher", "command")):
+            raise ValueError(f"{key!r} occurs twice in one object, so the first would be lost: join them")
+    return dict(pairs)
+
+
+def _refuse_misspelling(what: str, name: str, valid: Sequence[str]) -> None:
+    """A slip would switch a guard off, while a name that is merely new must not stop the start."""
+    spellings = {word.lower(): word for word in valid}
+    if near := get_close_matches(name.lower(), spellings, n=1, cutoff=0.8):
+        raise ValueError(f"unknown {what} {name!r}. Did you mean {spellings[near[0]]!r}?")
