@@ -17,6 +17,8 @@ class Setup:
     id: str
     backend: object = "builtin"
     program: str | None = None
+    late_steps: bool = False
+    """Whether the CLI reports a request only after its calls have run."""
 
     @asynccontextmanager
     async def engine(self, script, plugins, folder, run="run"):
@@ -55,5 +57,5 @@ BACKENDS = [
     Setup("claude-own", Claude()),
     Setup("claude-engine", Claude(tools="engine")),
     Setup("gemini", "gemini", program="gemini"),
-    Setup("opencode", "opencode", program="opencode"),
+    Setup("opencode", "opencode", program="opencode", late_steps=True),
 ]

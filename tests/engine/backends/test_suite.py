@@ -127,7 +127,8 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
     assert [bool(record["isError"]) for record in results[:6]] == [False] * 5 + [True]
     assert not records(tmp_path / "run", "hook.error")
 
-    assert in_order == ["TurnStart", *["TurnStep", "ToolCall"] * 13, "TurnStep", "TurnStep", "TurnComplete"]
+    request = ["ToolCall", "TurnStep"] if setup.late_steps else ["TurnStep", "ToolCall"]
+    assert in_order == ["TurnStart", *request * 13, "TurnStep", "TurnStep", "TurnComplete"]
     assert [e.usage.input_tokens for e in witness.of("TurnStep")[:3]] == [100, 40, 0]
     assert replace(first.usage, cost=None) == Usage(input_tokens=140, output_tokens=12, cache_read_tokens=30)
     assert (second.usage.input_tokens, agent.usage.input_tokens) == (0, 140)

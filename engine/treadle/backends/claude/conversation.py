@@ -15,7 +15,7 @@ import orjson
 
 from treadle._errors import unwrap
 from treadle._process import runner
-from treadle.backends.bridge import NAME
+from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.server import Bridge
 from treadle.backends.claude.backend import Claude
 from treadle.backends.claude.failure import NoHistory
@@ -25,8 +25,6 @@ from treadle.backends.protocol import Host
 from treadle.backends.script import Player
 from treadle.backends.stub import messages
 from treadle.backends.stub.server import serve
-
-_TOKEN = "TREADLE_BRIDGE_TOKEN"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,8 +108,10 @@ class ClaudeConversation:
         from treadle.backends.bridge.http import over_http
 
         endpoint = await stack.enter_async_context(over_http(bridge))
-        headers = {"Authorization": f"Bearer ${{{_TOKEN}}}"}  # the CLI fills it in, so `ps` does not show it
-        return {}, {NAME: {"type": "http", "url": endpoint.url, "headers": headers}}, {_TOKEN: endpoint.token}
+        # The CLI fills in the token, so `ps` does not show it.
+        headers = {"Authorization": f"Bearer ${{{TOKEN_VARIABLE}}}"}
+        remote = {"type": "http", "url": endpoint.url, "headers": headers}
+        return {}, {NAME: remote}, {TOKEN_VARIABLE: endpoint.token}
 
     def _named(self, session: str) -> None:
         self._borrowed = False

@@ -74,9 +74,6 @@ def launch(
         ours |= {**SCRIPTED, "ANTHROPIC_BASE_URL": stub}
     if backend.tools == "own":
         ours |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(host.agent.temp_dir))
-    else:
-        # Outside the sandbox, the CLI's `git status` would run what the agent put in the slot's git config.
-        ours["GIT_DIR"] = os.devnull
 
     writable = [Path(env["HOME"])] if stub else []
     if sandbox and sandbox.container and sandbox.container.config_dir:

@@ -47,13 +47,13 @@ class Run:
             # A conversation keeps its first system prompt, which suits the cache but not a new agent.
             "systemPromptSnapshot": host.agent.resume_from is None,
         }
-        self._wire = Wire(child, settings=settings, handle=self._handle, oddity=self._odd, ended=self._ended)
+        self._wire = Wire(child, settings=settings, handle=self._handle, oddity=self._odd, ended=self._fail)
         self._prompts: set[str] = set()
-        self._background: list[str] = []
+        self._background: set[str] = set()
         self._price_after = 0.0
         self._result: Frame | None = None
         self._error: Exception | None = None
-        self._over, self._silent = anyio.Event(), anyio.Event()
+        self._over = anyio.Event()
 
     async def answer(self, text: str, servers: dict[str, Any]) -> str:
         options = ClaudeAgentOptions(hooks=self._callbacks.matchers(), mcp_servers=servers)
@@ -95,15 +95,17 @@ class Run:
     async def _leave(self) -> None:
         """Let the CLI save the conversation, and say what a turn that was cut short has cost."""
         self._callbacks.answered = True
-        if not (self._prompts or self._silent.is_set()):
+        if not (self._prompts or self._wire.silent.is_set()):
             return
         with anyio.move_on_after(EXIT_GRACE):
-            if self._result is None:
-                await self._wire.ask("interrupt")
-            for task in self._background:
-                await self._wire.ask("stop_task", task_id=task)
+            # With its input closed the CLI heeds no hook, so nothing may be left that could start a turn.
+            await self._wire.command("interrupt", cancel_queued=True)
+            for task in tuple(self._background):
+                await self._wire.command("stop_task", task_id=task)
+            if self._background:
+                await self._wire.command("interrupt", cancel_queued=True)
             await self._wire.end_input()
-            await self._silent.wait()
+            await self._wire.silent.wait()
             await self._child.wait()
 
     async def _handle(self, frame: Frame) -> None:
@@ -121,7 +123,7 @@ class Run:
             case {"type": "system", "subtype": "init", "session_id": id}:
                 self._named(id)
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
-                self._background = [task["task_id"] for task in tasks]
+                self._background.update(task["task_id"] for task in tasks)
             case {"type": "result"} if self._result is None and self._answers_us(frame):
                 self._callbacks.answered = True
                 await self._meter.flush()
@@ -158,7 +160,3 @@ class Run:
         if not self._over.is_set():
             self._error = error
             self._over.set()
-
-    def _ended(self, error: Exception | None) -> None:
-        self._silent.set()
-        self._fail(error)

@@ -37,6 +37,8 @@ class Wire(Transport):
         self._handle, self._oddity, self._ended = handle, oddity, ended
         self._waiting: dict[str, Callable[[Frame], None]] = {}
         self._asked = 0
+        self.silent = anyio.Event()
+        """Set when the CLI's output has ended."""
 
     async def send(self, frame: Mapping[str, Any]) -> None:
         await self.write(json.dumps(frame) + "\n")
@@ -50,6 +52,13 @@ class Wire(Transport):
         await self.send(
             {"type": "control_request", "request_id": id, "request": {"subtype": subtype, **fields}}
         )
+
+    async def command(self, subtype: str, **fields: object) -> None:
+        """Send a request, and wait until the CLI has answered it or gone."""
+        if not self.silent.is_set():
+            answered = anyio.Event()
+            await self.ask(subtype, lambda _: answered.set(), **fields)
+            await answered.wait()
 
     async def write(self, data: str) -> None:
         if self._settings:
@@ -72,6 +81,9 @@ class Wire(Transport):
             self._ended(BackendError(f"Claude Code sent a message of more than {MAX_FRAME >> 20} MiB"))
         except Exception as error:
             self._ended(error)
+        self.silent.set()
+        for then in self._waiting.values():
+            then({})
 
     async def _route(self, line: bytes) -> Frame | None:
         text = line.decode(errors="replace")

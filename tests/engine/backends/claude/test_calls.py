@@ -10,6 +10,7 @@ from support import records, until
 from support.claude import as_if_live, play
 from support.processes import Sleeper
 from treadle import ToolResult, Usage, on
+from treadle.backends.claude.calls import Calls
 from treadle.backends.stub import messages
 from treadle.backends.stub.dialect import as_events
 from treadle.testing import Call, Say
@@ -46,7 +47,7 @@ async def test_hooks_see_every_result_and_can_mask_what_a_tool_returns(tmp_path)
             Call("Glob", pattern="*.txt"),
             Call("Grep", pattern="hunter"),
             Call("Grep", pattern="hunter", output_mode="content"),
-            Call("Bash", command="echo hunter2 >&2; cd /"),
+            Call("Bash", command="echo hunter2 >&2; mkdir sub; cd sub"),
             Call("Bash", command="echo hunter2; seq 100000"),
             Call("Bash", command="pwd; exit 3"),
             Call("Edit", file_path="hunter2.txt", old_string="absent", new_string="x"),
@@ -60,7 +61,7 @@ async def test_hooks_see_every_result_and_can_mask_what_a_tool_returns(tmp_path)
     assert all("MASK" in text and "hunter2" not in text for text in read[:6]), read
     assert "2\tMASK" in read[0]
     assert all(text.endswith("Try again.") for text in read[6:9]), read[6:9]
-    assert str(tmp_path / "work") in read[6]
+    assert str(tmp_path / "work") in read[6].splitlines()
     assert seen[-3:] == [("Bash", True), ("Edit", True), ("Write", True)]
     assert "from the cache" in read[9]
     assert "Denied" in read[10] and not (tmp_path / "work/crashed").exists()
@@ -158,6 +159,18 @@ async def test_a_background_command_that_ends_after_the_answer_starts_no_turn(tm
         unasked.append((yield Say("stopping")))
 
     assert ((await play(tmp_path, script, Dawdle())).answer, unasked) == ("stopping", [])
+
+
+async def test_a_tool_does_not_run_when_the_engine_fails_to_answer_for_it(tmp_path, monkeypatch):
+    async def broken(*_):
+        raise RuntimeError("a fault in the backend")
+
+    def script(prompt):
+        yield Say((yield Call("Bash", command="pwd")))
+
+    monkeypatch.setattr(Calls, "before", broken)
+    done = await play(tmp_path, script)  # the CLI would run `pwd` with no permission at all
+    assert done.outcome == "done" and str(tmp_path / "work") not in done.answer
 
 
 async def test_tools_that_the_spawn_does_not_allow_cannot_run(tmp_path):
