@@ -22,6 +22,7 @@ class Trace:
         self._out = out or sys.stdout
         self._color = self._out.isatty() and not os.environ.get("NO_COLOR") and os.getenv("TERM") != "dumb"
         self._day = ""
+        self._width = 11  # of an agent's id; it grows to fit the tasks
 
     def show(self, record: Record) -> None:
         self._out.write(self.format(record))
@@ -32,10 +33,12 @@ class Trace:
         day, _, time = _line(record["at"], 30).partition("T")
         agent = str(record.get("agentId") or "")
         who = _line(" ".join([agent, *tasks_of(record)]) if agent else "", 40)
-        what = record["check"] if record["plugin"] == "engine" else f"{record['plugin']} {record['check']}"
+        self._width = max(self._width, len(who))
+        plugin, check = record["plugin"], record["check"]
+        what = check if plugin == "engine" or check.startswith(f"{plugin}-") else f"{plugin} {check}"
         columns = (
             self._paint(time.removesuffix("Z"), "2"),
-            self._paint(f"{who:11}", _AGENT_COLORS[sum(map(ord, agent)) % len(_AGENT_COLORS)]),
+            self._paint(who.ljust(self._width), _AGENT_COLORS[sum(map(ord, agent)) % len(_AGENT_COLORS)]),
             self._paint(f"{_line(what, 60):13}", _COLORS[tone]),
             self._paint(_line(head, _HEAD), _COLORS[tone]),
         )

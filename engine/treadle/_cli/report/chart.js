@@ -6,7 +6,7 @@ const TICKS = [
   ...[SECOND, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((n) => n * unit)),
   ...[1, 2, 3, 6, 12].map((n) => n * HOUR),
 ];
-const HEIGHTS = { turn: 22, gate: 22, tool: 12, wait: 2, mark: 5 };
+const HEIGHTS = { turn: 22, gate: 22, tool: 14, wait: 2, mark: 5 };
 const MARGIN = 14, REACH = 4, NARROWEST = 10;
 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
@@ -104,6 +104,7 @@ class Chart {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${style.fontFamily}`;
     this.drawAxis(pen, height);
+    pen.font = `10px ${style.fontFamily}`;
     pen.beginPath();
     pen.rect(0, this.axis, this.width, height);
     pen.clip();
@@ -163,7 +164,14 @@ class Chart {
       pen.fill();
       if (span.kind === "turn" && troubled(span)) {
         pen.fillStyle = this.color(span.tone);
-        pen.fillRect(left, top - 2, width, 2);
+        pen.fillRect(left, top - 3, width, 2);
+      } else if (span.kind !== "turn" && width > 26) {
+        pen.save();
+        pen.clip();
+        pen.fillStyle = this.color("panel");
+        const words = span.kind === "gate" ? span.title.replace("gate: ", "").split(",")[0] : span.title;
+        pen.fillText(words, Math.max(left, 0) + 4, top + height / 2 + 3.5);
+        pen.restore();
       }
     }
     if (this.selected?.lane === lane) {

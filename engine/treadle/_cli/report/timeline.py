@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, Literal
 
 from treadle._cli.records import Record, tasks_of
@@ -64,7 +65,7 @@ class Timeline:
         head, tone, _ = summarize(record)
         title, call = " ".join(head[:_HEAD].split()), str(record.get("callId"))
         if name in _CLOSES and (waiting := lane.open.get((_CLOSES[name], call))):
-            self._close(lane, waiting.pop(0), place, record, now, tone, title)
+            self._close(lane, waiting.pop(), place, record, now, tone, title)
         elif name in _OPENS:
             if _OPENS[name] == "turn":
                 _cut_short(lane)
@@ -140,10 +141,10 @@ def _about(record: Record) -> str:
 
 def _cut_short(lane: Lane) -> None:
     """What has no closing record was killed or is still going. It is drawn as far as the log knows."""
-    for (kind, _), spans in lane.open.items():
-        for span in spans:
-            span.end, span.tone = max(lane.last, span.start), "warn"
-            span.title = f"unfinished {kind}: {span.title}"
-            if kind == "turn":
-                lane.outcome = "unfinished"
+    for span in chain.from_iterable(lane.open.values()):
+        if lane.is_agent:  # a plugin's lane goes on into later sessions
+            span.end = max(lane.last, span.start)
+        span.tone, span.title = "warn", f"unfinished {span.kind}: {span.title}"
+        if span.kind == "turn":
+            lane.outcome = "unfinished"
     lane.open.clear()
