@@ -1,6 +1,7 @@
 """The observation log: one JSON object a line."""
 
 import dataclasses
+import json
 import os
 import re
 import sys
@@ -80,7 +81,7 @@ class Log:
         self._append(line)
         if self._listener is not None:
             try:
-                self._listener(orjson.loads(line))
+                self._listener(json.loads(line))  # orjson would round big integers
             except Exception as error:
                 self._warn(f"a listener to the log failed: {error!r}")
 

@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -14,6 +15,8 @@ _OWN = ("run", "log", "report", "plugins", "new")
 def main() -> None:
     from treadle._errors import TreadleError, unwrap
 
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an agent's text may not fit the locale
     try:
         _app(sys.argv[1] if sys.argv[1:] else None)(prog_name="treadle")
     except Exception as error:

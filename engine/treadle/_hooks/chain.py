@@ -63,7 +63,6 @@ class Next(Generic[E, R]):
 
     __slots__ = (
         "_away",
-        "_below",
         "_event",
         "_inner",
         "_link",
@@ -79,13 +78,12 @@ class Next(Generic[E, R]):
     """In a `catch` handler, the failure."""
 
     _link: Link
-    _below: Link | None
     _run: Run
     _event: E
     _task: Task[Any] | None
     _inner: "Next[E, R] | None"  # the hook that runs beneath right now
     _result: Any  # what came from beneath: a result, or a _Raised
-    _away: int  # how many calls of next or the api it waits for, which costs no budget
+    _away: int  # how many cores and api calls it waits for, which costs no budget
     _spent: float  # the watchdog's count of its own time; infinite once it has ended
 
     @property
@@ -94,33 +92,31 @@ class Next(Generic[E, R]):
         return self._run.origin
 
     async def __call__(self, e: E) -> R:
-        run, link = self._run, self._below
         if self.called or self._spent or e is not self._event:
             self._admit(e)
         self.called = True
-        self._away += 1
+        link = self._link.below
         result: R
         try:
             while link is not None and link.matches is not None and not link.matches(e):
                 link = link.below
-            if link is None:
-                result = run.spec.default if run.core is None else await run.dispatcher.run_core(run, e)
-            elif self._inner is not None:  # called twice at once, and each call needs watching
-                result = await run.dispatcher.branch(run, link, e)
+            if link is None and self._run.core is None:
+                result = self._run.spec.default
+            elif link is None or self._inner is not None:  # the core, or a second call beside the first
+                result = await self._run.dispatcher.aside(self, link, e)
             else:
                 call: Next[E, R] = Next()
                 call._link = link
-                call._below = link.below
-                call._run = run
+                call._run = run = self._run
                 call._event = e
                 call._task = current_task(run.loop)
                 call._inner = None
                 call._result = _NOTHING
-                call._away = call._spent = 0
-                call.called = False
+                call._away = call._spent = call.called = False
                 self._inner = call  # last, because the watchdog's thread may look at any moment
+                hook = link.fn
                 try:
-                    result = await link.fn(link.api, e, call)
+                    result = await hook(link.api, e, call)
                 except BaseException as error:
                     result = await self._recover(call, call._blame(error))
                 else:
@@ -132,8 +128,6 @@ class Next(Generic[E, R]):
         except BaseException as error:
             self._result = _Raised(error)
             raise
-        finally:
-            self._away -= 1
         self._result = result
         return result
 

@@ -9,17 +9,18 @@ from typing import Any
 
 from treadle._errors import HookError
 from treadle._hooks.chain import Link, Next, Run
-from treadle._hooks.registry import Registry
+from treadle._hooks.registry import Chains, Registry, without
 from treadle._hooks.watchdog import Watchdog
 
 MAX_DEPTH = 16
+_descend = Next.__call__  # quicker than calling the object
 Core = Callable[[Any], Awaitable[Any]]
 
 
 class Dispatcher:
     def __init__(self, registry: Registry, observe: Callable[..., None]) -> None:
         self.observe = observe
-        self._registry = registry
+        self._chains = Chains(registry)
         self._loop = asyncio.get_running_loop()
         self.watchdog = Watchdog(self._loop, observe)
         self._open: ContextVar[Next[Any, Any] | None] = ContextVar("treadle_open_event", default=None)
@@ -28,20 +29,20 @@ class Dispatcher:
         """Run the chain of `e` around `core`."""
         run = Run()
         run.core, run.origin, run.dispatcher, run.loop, run.depth = core, origin, self, self._loop, 1
-        run.spec, link = self._registry.chains.get(type(e)) or self._registry.chain(type(e))
+        run.spec, top = self._chains[type(e)]
         caller = None
         if (outer := self._open.get()) is not None and outer._spent < inf:
             run.depth += outer._run.depth
             if run.depth > MAX_DEPTH:
                 raise HookError(f"{run.spec.name} is nested in more than {MAX_DEPTH} events: do hooks loop?")
             if (caller := self._caller(origin)) is not None:
-                link = self._registry.without(link, caller._link)
+                top = without(top, caller._link)
                 caller._away += 1
-        root = _root(run, link, e)
+        root = _root(run, top, e)
         token = self._open.set(root)
         self.watchdog.roots.add(root)
         try:
-            return await root(e)
+            return await _descend(root, e)
         finally:
             root._spent = inf
             self.watchdog.roots.discard(root)
@@ -61,14 +62,25 @@ class Dispatcher:
             if caller is not None:
                 caller._away -= 1
 
-    async def run_core(self, run: Run, e: Any) -> Any:
-        assert run.core is not None
-        root = _root(run, None, e)  # it has no hooks, so calls from the core skip none
+    async def aside(self, call: Next[Any, Any], link: Link | None, e: Any) -> Any:
+        """Run what is beneath `call` under a root of its own: the core, if there is no `link`.
+
+        The watchdog then sees each of several calls of one `next`, and api calls from the core skip no hook.
+        """
+        run = call._run
+        root = _root(run, call._link, e)
         token = self._open.set(root)
+        call._away += 1
         try:
+            if link is not None:
+                self.watchdog.roots.add(root)
+                return await root(e)
+            assert run.core is not None
             result = await run.core(e)
         finally:
+            call._away -= 1
             root._spent = inf
+            self.watchdog.roots.discard(root)
             self._open.reset(token)
         if run.spec.default is None:
             return None
@@ -77,17 +89,6 @@ class Dispatcher:
                 f"the core of {run.spec.name} returned {result!r}, not a {run.spec.result.__name__}"
             )
         return result
-
-    async def branch(self, run: Run, link: Link, e: Any) -> Any:
-        """Run the chain from `link` on, beside another such run."""
-        root = _root(run, link, e)
-        token = self._open.set(root)
-        self.watchdog.roots.add(root)
-        try:
-            return await root(e)
-        finally:
-            self.watchdog.roots.discard(root)
-            self._open.reset(token)
 
     def _caller(self, plugin: str) -> Next[Any, Any] | None:
         """The innermost open hook of `plugin`, else the innermost of all."""
@@ -99,11 +100,10 @@ class Dispatcher:
         return own or innermost
 
 
-def _root(run: Run, link: Link | None, e: Any) -> Next[Any, Any]:
-    """The `next` above the first hook."""
+def _root(run: Run, top: Link, e: Any) -> Next[Any, Any]:
+    """A `next` that belongs to no hook, and runs those below `top`."""
     root: Next[Any, Any] = Next()
-    root._run, root._below, root._event = run, link, e
+    root._run, root._link, root._event = run, top, e
     root._inner = root._task = None
-    root._away = root._spent = 0
-    root.called = False
+    root._away = root._spent = root.called = False
     return root

@@ -12,7 +12,7 @@ import pluggy
 from treadle._errors import SetupError, unknown
 from treadle._events.declare import EventSpec, spec_of
 from treadle._events.events import ENGINE_EVENTS
-from treadle._hooks.chain import HookFunction, Link
+from treadle._hooks.chain import HookFunction, Link, skip
 from treadle._hooks.matching import matcher
 from treadle._hooks.on import Mark, marks
 from treadle._hooks.plugin import functions
@@ -36,7 +36,6 @@ class HookInfo:
 class Registry:
     def __init__(self, plugins: Mapping[str, object], apis: Mapping[str, object]) -> None:
         """`plugins` is by name, outermost first. `apis` is read only when a chain is folded."""
-        self.chains: dict[type, tuple[EventSpec, Link | None]] = {}
         self.specs = {spec.name: spec for spec in map(spec_of, ENGINE_EVENTS)}
         self._apis = apis
         self._hooks = [
@@ -67,24 +66,15 @@ class Registry:
                 manager.register(SimpleNamespace(event=_hookimpl(_returning(hook))), f"{hook.plugin}:{place}")
         return list(reversed(manager.hook.event()))  # pluggy calls the last one first
 
-    def chain(self, cls: type) -> tuple[EventSpec, Link | None]:
-        spec, link = spec_of(cls), None
+    def chain(self, spec: EventSpec) -> Link:
+        """A link that is no hook, with the event's hooks below it."""
+        link = None
         for hook in reversed(self.hooks(spec)):
             mark, api = hook.mark, self._apis[hook.plugin]
             link = Link(
                 hook.plugin, hook.name, hook.fn, api, mark.catch, mark.budget, matcher(mark.match), link
             )
-        self.chains[cls] = spec, link
-        return spec, link
-
-    def without(self, link: Link | None, skipped: Link) -> Link | None:
-        """The chain from `link` on, less one hook."""
-        if link is None:
-            return None
-        below = self.without(link.below, skipped)
-        if (link.plugin, link.name) == (skipped.plugin, skipped.name):
-            return below
-        return link if below is link.below else replace(link, below=below)
+        return Link("", "", skip, None, None, 0, None, link)
 
     def _declare(self, where: str, cls: type) -> None:
         try:
@@ -111,6 +101,25 @@ class Registry:
             yield unknown("matcher field", name, fields)
         if not any(set(mark.match) <= set(spec.fields) for spec in specs):
             yield f"no event that {mark.pattern!r} names has all of the fields {', '.join(mark.match)}."
+
+
+class Chains(dict[type, tuple[EventSpec, Link]]):
+    """By event class. Each is folded when it is first needed, since any class can be emitted."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def __missing__(self, cls: type) -> tuple[EventSpec, Link]:
+        return self.setdefault(cls, (spec_of(cls), self._registry.chain(spec_of(cls))))
+
+
+def without(top: Link, skipped: Link) -> Link:
+    """The chain below `top`, less one hook."""
+    if top.below is None:
+        return top
+    rest = without(top.below, skipped)
+    below = rest.below if (rest.plugin, rest.name) == (skipped.plugin, skipped.name) else rest
+    return top if below is top.below else replace(top, below=below)
 
 
 def _returning(hook: HookInfo) -> Callable[[], HookInfo]:

@@ -75,7 +75,7 @@ class Watchdog:
 
     def _cancel(self, call: Next[Any, Any]) -> None:
         """Runs on every tick until the hook gives up, in case it swallows a cancellation."""
-        if call._task is not None and call._spent < inf and not call._away:
+        if call._task is not None and call._spent < inf and not call._away and call._inner is None:
             earlier, ours = self._cancels.get(call, (call._task.cancelling(), 0))
             self._cancels[call] = earlier, ours + 1
             call._task.cancel()
