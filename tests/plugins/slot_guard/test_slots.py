@@ -127,6 +127,8 @@ async def test_a_hook_further_in_cannot_rewrite_a_write_or_a_spawn_past_the_guar
 
     async with yard.engine(guard(), Meddler()) as engine:
         assert denied(*await yard.play(engine, write("f")))
+        reader = await engine.api.agent.spawn("Review.", slot=yard.slot, read_only=True, model=idle)
+        assert not (await verdict(engine, reader, "Write", file_path="f")).allows
     assert yard.untouched()
 
 
@@ -141,7 +143,7 @@ async def test_a_child_is_held_like_its_parent_and_can_only_narrow(yard):
             engine, write("../y"), write("y"), parent_id=parent.id, slot=yard.slot / "part"
         )
         assert list(map(denied, seen)) == [True, False]
-        with pytest.raises(SpawnDenied):
+        with pytest.raises(SpawnDenied, match="its parent may not write"):
             await engine.api.agent.spawn("Work.", parent_id=parent.id, slot=yard.other, model=idle)
     assert sorted(path.name for path in yard.slot.rglob("*")) == ["part", "x.txt", "y"]
     assert yard.untouched()
