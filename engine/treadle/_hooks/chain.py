@@ -4,8 +4,9 @@ Every call of a hook gets a `Next`, which is also the record of that call. Calli
 The path of a hook that passes its event on is kept free of helpers, because it is the hot one.
 """
 
+import asyncio
+import sys
 import traceback
-from asyncio import AbstractEventLoop, Task, current_task
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from math import inf
@@ -18,6 +19,11 @@ from treadle._events.results import Stop, Verdict
 
 if TYPE_CHECKING:
     from treadle._hooks.dispatcher import Dispatcher
+
+# Python 3.11's current_task is a slow wrapper around this lookup: a fifth of a hook's whole cost.
+_current_task: Callable[[asyncio.AbstractEventLoop], asyncio.Task[Any] | None] = (
+    asyncio.current_task if sys.version_info >= (3, 12) else vars(asyncio.tasks)["_current_tasks"].get
+)
 
 E = TypeVar("E")
 R = TypeVar("R")
@@ -45,7 +51,7 @@ class Run:
     core: Callable[[Any], Awaitable[Any]] | None
     depth: int
     dispatcher: "Dispatcher"
-    loop: AbstractEventLoop
+    loop: asyncio.AbstractEventLoop
     origin: str
     spec: EventSpec
 
@@ -80,7 +86,7 @@ class Next(Generic[E, R]):
     _link: Link
     _run: Run
     _event: E
-    _task: Task[Any] | None
+    _task: asyncio.Task[Any] | None
     _inner: "Next[E, R] | None"  # the hook that runs beneath right now
     _result: Any  # what came from beneath: a result, or a _Raised
     _away: int  # how many cores and api calls it waits for, which costs no budget
@@ -109,7 +115,7 @@ class Next(Generic[E, R]):
                 call._link = link
                 call._run = run = self._run
                 call._event = e
-                call._task = current_task(run.loop)
+                call._task = _current_task(run.loop)
                 call._inner = None
                 call._result = _NOTHING
                 call._away = call._spent = call.called = False
