@@ -30,6 +30,7 @@ _CUT_SHORT: dict[str | None, tuple[ErrorKind, str]] = {
     "length": ("context", "The model ran out of tokens in the middle of its answer."),
     "content_filter": ("crash", "The model's provider refused to give the answer."),
     "error": ("crash", "The model failed in the middle of its answer."),
+    None: ("crash", "The model's answer broke off."),
 }
 
 
@@ -101,13 +102,18 @@ def _open(endpoint: "Endpoint") -> tuple[Model, Callable[[], Awaitable[None]]]:
     from openai import AsyncOpenAI
     from pydantic_ai.models.ollama import OllamaModel
     from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.ollama import OllamaProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
     openai = AsyncOpenAI(api_key=key, base_url=endpoint.url, max_retries=RETRIES)
+    # Or a stream that breaks off would pass for a whole answer.
+    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
     if endpoint.provider == "ollama":
-        return OllamaModel(endpoint.model, provider=OllamaProvider(openai_client=openai)), openai.close
-    return OpenAIChatModel(endpoint.model, provider=OpenAIProvider(openai_client=openai)), openai.close
+        ollama = OllamaProvider(openai_client=openai)
+        return OllamaModel(endpoint.model, provider=ollama, profile=profile), openai.close
+    chat = OpenAIProvider(openai_client=openai)
+    return OpenAIChatModel(endpoint.model, provider=chat, profile=profile), openai.close
 
 
 def _usage(response: ModelResponse) -> Usage:
