@@ -130,6 +130,7 @@ _ENGINE: dict[str, Callable[[Record], Summary]] = {
     "engine.start": lambda r: Summary(f"Treadle {r['version']} with {_join(*r['plugins']) or 'no plugins'}"),
     "engine.end": lambda r: Summary(r["reason"], "bad" if r["reason"].startswith("error") else "plain"),
     "agent.spawn": _spawn,
+    "spawn.error": lambda r: Summary(str(r["error"]), "bad"),
     "turn.start": lambda r: Summary(str(r["text"])),
     "turn.step": lambda r: Summary(_join(_usage(r["usage"]), r["text"]), "quiet"),
     "turn.block": lambda r: Summary(str(r["text"]), "warn"),

@@ -34,6 +34,7 @@ class Watch:
     @on("tool.check", tool=re.compile("^mcp"), budget=2.5)
     async def refuse(self, api, e, next): ...
 
+    @on("process.run")
     @on("agent.stop", catch=ask_a_person)
     async def hold(self, api, e, next): ...
 
@@ -66,7 +67,7 @@ def test_it_shows_options_chains_and_tools_and_starts_nothing():
         "2. watch.refuse | tool = /^mcp/ | 2.5 s | denies",
         "agent.stop | 1. watch.hold | 10 s | ask_a_person() decides",
         "2. gate.hold | 10 s | ends the turn as hook_failed",
-        "gate.run | 1. gate.run | 10 s | raises HookError, unless next has run",
+        "process.run | 1. watch.hold | 10 s | raises HookError, unless next has run",
         "note(text, urgent?) | all agents | Leave a note.",
     ]
     assert [row for row in rows if row in expected] == expected

@@ -77,6 +77,8 @@ class Timeline:
             lane.spans.append(Span(now, now, "mark", tone, f"{record['check']} {title}".strip(), [place]))
         if name == ("engine", "turn.complete"):
             lane.outcome = str(record.get("outcome"))
+        elif name == ("engine", "spawn.error"):
+            lane.outcome = "never started"
         elif name == ("engine", "agent.spawn") and not record.get("resume"):
             lane.outcome = "" if record.get("deny") is None else "denied"
             lane.about = _about(record)
