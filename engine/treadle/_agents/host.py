@@ -45,7 +45,7 @@ class AgentHost:
 
     def system_prompt(self) -> str:
         parts = [
-            self._type and self._type.prompt,
+            self._type.prompt if self._type else "",
             self.agent.instructions,
             *repository_instructions(self.agent),
         ]

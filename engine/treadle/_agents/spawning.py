@@ -31,11 +31,8 @@ def request(services: Services, prompt: str, options: dict[str, Any], parent: Ag
         if "slot" in options:
             del earlier["cwd"]
         options = earlier | options
-    e = AgentSpawn(
-        agent_id=f"a{secrets.token_hex(5)}",
-        prompt=prompt,
-        **{"backend": parent.backend if parent else services.backend} | options,
-    )
+    options.setdefault("backend", parent.backend if parent else services.backend)
+    e = AgentSpawn(agent_id=f"a{secrets.token_hex(5)}", prompt=prompt, **options)
     if e.type is not None:
         e = _typed(services, e)
     if parent is not None:
@@ -48,7 +45,7 @@ def request(services: Services, prompt: str, options: dict[str, Any], parent: Ag
 
 
 def _typed(services: Services, e: AgentSpawn) -> AgentSpawn:
-    if e.type not in services.types:
+    if e.type is None or e.type not in services.types:
         raise SpawnError(unknown("agent type", str(e.type), services.types))
     kind, tools = services.types[e.type], e.allowed_tools
     if tools is None and kind.tools is not None:
@@ -107,7 +104,8 @@ def create(services: Services, e: AgentSpawn, origin: str) -> Agent:
     try:
         model = resolve_model(e.model, services.cwd)
         services.backends[e.backend].check(model, services.env.all() | dict(e.env), e.sandbox)
-        given = {name: getattr(e, name) for name in _SHARED_FIELDS} | {"cwd": cwd, "model": model}
+        given = {name: getattr(e, name) for name in _SHARED_FIELDS}
+        given.update(cwd=cwd, model=model)
         agent = Agent(id=e.agent_id, origin=origin, temp_dir=services.temp_dir / e.agent_id, **given)
         archive.save(services.state_dir, agent)
         agent.temp_dir.mkdir(mode=0o700, parents=True)
@@ -117,8 +115,8 @@ def create(services: Services, e: AgentSpawn, origin: str) -> Agent:
 
 
 def resumption(agent: Agent, text: str) -> AgentSpawn:
-    given = {name: getattr(agent, name) for name in _SHARED_FIELDS} | {"prompt": text}
-    return AgentSpawn(agent_id=agent.id, resume=True, **given)
+    given = {name: getattr(agent, name) for name in _SHARED_FIELDS - {"prompt"}}
+    return AgentSpawn(agent_id=agent.id, prompt=text, resume=True, **given)
 
 
 def record(services: Services, e: AgentSpawn, origin: str, deny: str | None) -> None:

@@ -66,7 +66,7 @@ def _entries(path: Path, text: str) -> Iterator[tuple[int, str, Any]]:
         if root is not None and not isinstance(root, yaml.MappingNode):
             raise SetupError(f"{path}:{root.start_mark.line + 1}: front matter is lines of `key: value`")
         for key, value in root.value if root else ():
-            yield key.start_mark.line + 1, str(key.value), loader.construct_object(value, deep=True)  # type: ignore[no-untyped-call]
+            yield key.start_mark.line + 1, str(key.value), loader.construct_object(value, deep=True)
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark or error.problem_mark
         cause = ", ".join(filter(None, (error.context, error.problem)))

@@ -144,6 +144,6 @@ class ProcessApi:
         """Keep a server of the plugin's own running, unsandboxed, and end its whole tree on exit."""
         environ = self._services.env.all() | dict(env or {})
         async with runner.start(
-            [*map(fspath, argv)], cwd=self._services.cwd / (cwd or ""), env=environ
+            [fspath(word) for word in argv], cwd=self._services.cwd / (cwd or ""), env=environ
         ) as child:
             yield child

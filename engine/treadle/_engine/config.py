@@ -64,7 +64,7 @@ class Config:
             with self._blamed(name, "backends"):
                 backends.append(load_backend(name, table))
         state_dir = self.cwd / ".treadle"
-        defaults = {
+        defaults: dict[str, Any] = {
             "run_dir": state_dir,
             "state_dir": state_dir,
             "backend": self.backend,

@@ -93,7 +93,7 @@ class Engine:
     @property
     def reason(self) -> str | None:
         """Why the session ended, once it has. After a crash or a refusal it starts with "error"."""
-        return self._session and self._session.reason
+        return self._session.reason if self._session else None
 
     async def idle(self) -> None:
         """Wait until no agent works and no `after` timer is pending, or until the session is ended."""

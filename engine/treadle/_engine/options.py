@@ -25,7 +25,7 @@ def build(cls: Callable[..., T], options: Mapping[str, Any], where: str) -> T:
                 raise SetupError(f"the option {name!r} is required")
         hints = get_type_hints(cls, include_extras=True) if options else {}
         if options and not options.keys() <= hints.keys():
-            hints |= get_type_hints(cls.__init__, include_extras=True)  # type: ignore[misc]
+            hints |= get_type_hints(cls.__init__, include_extras=True)
         return cls(**{name: _convert(name, value, hints.get(name, Any)) for name, value in options.items()})
     except Exception as error:
         raise SetupError(f"{where}: {describe(error)}") from error

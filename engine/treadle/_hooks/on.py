@@ -1,5 +1,8 @@
 """`@on`, which marks a function as a hook."""
 
+# The overloads for the engine's events are meant to shadow the general ones.
+# mypy: disable-error-code="overload-overlap"
+
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
