@@ -129,6 +129,8 @@ class CommandHooks:
         if not (objection := _with(reply.block or "", reply.context)):
             return await next(e)
         if self._blocks[agent.id] >= self.max_blocks:
+            if (stop := await next(e)).outcome not in (None, "done"):
+                return stop  # such as a question for a person, which must not be lost
             return Stop(outcome="max_blocks", reason=f"A Stop hook still refuses the finish: {objection}")
         self._blocks[agent.id] += 1
         return Stop(block=objection)
@@ -205,7 +207,7 @@ def _limits(api: Api, settings: Settings) -> Iterator[str]:
     if backend.abilities.calls == "cooperative" and any("ToolUse" in event for event in events):
         yield f"with its own tools, {backend.name} shows hooks only the calls that it asks about."
     if "SubagentStop" in events and getattr(backend, "tools", None) == "own":
-        yield f"SubagentStop hooks run for the engine's children, not for sub-agents that {backend.name} starts."
+        yield f"SubagentStop hooks do not run for the sub-agents that {backend.name} starts by itself."
     if "slot-guard" in api.session.plugins:
         hidden = rf"""(~|\$HOME|\$\{{HOME\}}|{re.escape(api.env.get("HOME") or "~")})["']?/\.claude/"""
         for hook in settings.hooks:

@@ -51,11 +51,11 @@ def _read(hook: Hook, done: Completed) -> Reply:
     code, stdout, stderr = done.exit_code, done.stdout.strip(), done.stderr.strip()
     is_json = stdout.startswith("{") and stdout.endswith("}")
     reply = _from_json(hook, stdout) if is_json else Reply()
-    refusal = stderr or f"Blocked by {hook}."
-    if code == 2 and not hook.event.startswith("Session"):
-        # sh and python also exit with 2 for a script that is not there, which no agent can mend.
-        if not (hook.event.endswith("Stop") and not stdout and _MISSING_SCRIPT.search(stderr)):
-            return replace(reply, block=_cut(refusal) if reply.error or not reply.block else reply.block)
+    # sh and python also exit with 2 for a script that is not there, which no agent can mend.
+    is_missing = hook.event.endswith("Stop") and not stdout and _MISSING_SCRIPT.search(stderr)
+    if code == 2 and not is_missing and not hook.event.startswith("Session"):
+        decided = None if reply.error else reply.block
+        return replace(reply, block=decided or _cut(stderr or f"Blocked by {hook}."))
     if code and (not is_json or (hook.failure_blocks and not reply.block)):
         return failed(hook, f"ended with exit code {code}: {stderr or 'it gave no reason'}")
     if not is_json and hook.event in ("SessionStart", "UserPromptSubmit"):

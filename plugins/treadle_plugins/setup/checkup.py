@@ -1,0 +1,171 @@
+"""`treadle doctor`. It starts no agent, calls no model, and writes nothing in the folder."""
+
+import io
+import os
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from treadle import (
+    Config,
+    ContainerSpec,
+    Model,
+    Sandbox,
+    SetupError,
+    TreadleError,
+    load_backend,
+    plugin_name,
+    require_extra,
+)
+from treadle.backends import Backend, Claude
+from treadle_plugins.setup.leftovers import left_behind
+from treadle_plugins.setup.machine import KINDS, bare_api, claude_has_key, claude_has_login, working_sandbox
+from treadle_plugins.setup.repository import git_problem
+from treadle_plugins.setup.starter import missing_programs
+
+Status = Literal["ok", "note", "FAIL"]
+_BACKENDS = ("builtin", "claude", "gemini", "opencode")
+# Starting these only checks their options. Any other plugin might start work, so it is only loaded.
+_QUIET = ("approve", "brakes", "channel", "command-hooks", "container", "gate", "slot-guard", "todo")
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    topic: str
+    text: str
+
+
+async def examine(folder: Path) -> list[Finding]:
+    loading, config, plugins = _load(folder)
+    named = {plugin_name(plugin): plugin for plugin in plugins}
+    confinement, sandbox = await _sandbox(named)
+    findings = [loading, await _git(folder, named), confinement, *_commands(named)]
+    backends = [*_backends(config, named, sandbox)]
+    usable = config.backend in _BACKENDS and all(finding.status != "FAIL" for finding in backends)
+    findings += [*backends, *await _start(config if usable else Config(cwd=folder), named)]
+    if loading.status != "FAIL":
+        unused = left_behind(folder, plugins)
+        findings += (Finding("note", topic, f"Agents will not get {text}") for topic, text in unused)
+    return findings
+
+
+def _load(folder: Path) -> tuple[Finding, Config, list[object]]:
+    """After a failure, the other checks go on with the defaults."""
+    try:
+        config = Config.read(folder)
+        plugins = config.load_plugins()
+        config.engine(plugins)
+    except TreadleError as error:
+        return Finding("FAIL", "config", str(error)), Config(cwd=folder), []
+    if not (folder / "treadle.toml").exists():
+        return Finding("note", "config", "There is no treadle.toml. Run: treadle init"), config, []
+    names = ", ".join(map(plugin_name, plugins)) or "no plugin"
+    return Finding("ok", "config", f"treadle.toml loads, with {names}."), config, plugins
+
+
+async def _git(folder: Path, named: dict[str, Any]) -> Finding:
+    async with bare_api(folder) as api:
+        if problem := await git_problem(api):
+            return Finding("FAIL" if "factory" in named else "note", "git", problem)
+    return Finding("ok", "git", "This is the top of a repository with a commit.")
+
+
+async def _sandbox(named: dict[str, Any]) -> tuple[Finding, Sandbox | None]:
+    if box := named.get("container"):
+        spec = ContainerSpec(name=box.name, runtime=box.runtime, cli=box.cli, config_dir=box.config_dir)
+        return Finding("note", "sandbox", f"The container {box.name} takes its place."), Sandbox(
+            container=spec
+        )
+    asked: Any = getattr(named.get("slot-guard"), "sandbox", "auto")
+    if asked == "none":
+        return Finding("note", "sandbox", "It is switched off, so shell commands can write anywhere."), None
+    kind, problems = await working_sandbox(KINDS if asked == "auto" else [asked])
+    if kind is None:
+        text = (
+            f"None works ({problems}). Install bubblewrap and allow user namespaces, or run without one: "
+            'sandbox = "none" under [plugins.slot-guard].'
+        )
+        return Finding("FAIL" if "factory" in named or asked != "auto" else "note", "sandbox", text), None
+    text = f"{kind} let a write inside through, and stopped one outside."
+    confined = Sandbox(kind=kind) if named.keys() & {"slot-guard", "factory"} else None
+    return Finding("ok", "sandbox", f"{text} ({problems})" if problems else text), confined
+
+
+def _commands(named: dict[str, Any]) -> Iterator[Finding]:
+    gate, setup = getattr(named.get("gate"), "commands", ()), getattr(named.get("factory"), "setup", ())
+    if "factory" in named and "gate" not in named:
+        yield Finding("FAIL", "gate", 'The factory needs one. Add [plugins.gate] with commands = ["..."].')
+    elif missing := [] if "container" in named else missing_programs([*setup, *gate]):
+        yield Finding("FAIL", "gate", f"Not on PATH: {', '.join(missing)}. Install it, or mend the command.")
+    elif gate:
+        yield Finding("ok", "gate", f"{'; '.join(gate)} (not run)")
+    if "factory" in named:
+        try:
+            require_extra("factory", "dbos")
+        except SetupError as error:
+            yield Finding("FAIL", "factory", str(error))
+
+
+def _backends(config: Config, named: dict[str, Any], sandbox: Sandbox | None) -> Iterator[Finding]:
+    """Only the one that treadle.toml uses can fail."""
+    backends = {name: load_backend(name) for name in _BACKENDS}
+    backends |= {one.name: one for plugin in named.values() for one in getattr(plugin, "backends", ())}
+    backends |= {name: load_backend(name, options) for name, options in config.backends.items()}
+    for name, backend in backends.items():
+        if name == config.backend and config != Config(cwd=config.cwd):
+            status, text = _backend(backend, config.model, sandbox)
+            yield Finding(status, name, f"(in use) {text}")
+        else:
+            status, text = _backend(backend, None, sandbox)
+            yield Finding("ok" if status == "ok" else "note", name, text)
+
+
+def _backend(backend: Backend, model: Model | None, sandbox: Sandbox | None) -> tuple[Status, str]:
+    name, env = backend.name, os.environ
+    scripted = str(model).startswith("script:")
+    try:
+        notes = backend.check(_no_moves if scripted else model, env, sandbox)
+    except SetupError as error:
+        return "FAIL", str(error).removeprefix(f"backend {name}: ")
+    if scripted:
+        return "ok", f"{model} stands in for the model, so nothing is billed."
+    if name == "builtin" and model is None:
+        return "FAIL", 'It needs a model, such as model = "anthropic:claude-sonnet-5-5" in treadle.toml.'
+    contained = sandbox and sandbox.container and getattr(backend, "tools", "") == "own"
+    if isinstance(backend, Claude) and not (contained or claude_has_key(env) or claude_has_login(env)):
+        return "note", "No login file or key was found. Run `claude auth login`, or set ANTHROPIC_API_KEY."
+    return "ok", " ".join(notes) or "It is installed."
+
+
+async def _start(config: Config, named: dict[str, Any]) -> list[Finding]:
+    """What each quiet plugin says as it starts: first alone, so that one refusal hides no other."""
+    findings, sound = [], []
+    for name in filter(named.__contains__, _QUIET):
+        try:
+            await _notes(config, [named[name]])
+            sound.append(named[name])
+        except TreadleError as error:
+            findings.append(Finding("FAIL", name, str(error).removeprefix(f"{name}: ")))
+    return findings + await _notes(config, sound)
+
+
+async def _notes(config: Config, plugins: Sequence[object]) -> list[Finding]:
+    records: list[dict[str, Any]] = []
+    with TemporaryDirectory(prefix="treadle-") as scratch, redirect_stderr(io.StringIO()):
+        options = {"run_dir": scratch, "state_dir": scratch, "model": _no_moves, "on_record": records.append}
+        async with config.engine(plugins, **options):
+            pass
+    return [
+        Finding("note", record["plugin"], record["text"].removeprefix(f"{record['plugin']}: "))
+        for record in records
+        if record["check"] == "note"
+    ]
+
+
+def _no_moves(prompt: str) -> Generator[Any, str, None]:
+    """A script, with which a backend asks for no sign-in."""
+    yield from ()

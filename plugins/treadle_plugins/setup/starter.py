@@ -1,0 +1,119 @@
+"""`treadle init`: the first `treadle.toml`."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from treadle import SetupError
+from treadle_plugins.setup.leftovers import hook_files
+from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, working_sandbox
+from treadle_plugins.setup.project import Project, Recipe
+from treadle_plugins.setup.repository import git_problem, ignored_names
+
+_MODEL_EXAMPLES = {"builtin": "anthropic:claude-sonnet-5-5", "opencode": "PROVIDER/MODEL"}
+
+
+async def write_starter(folder: Path) -> str:
+    """Write the file, and return what to tell the person. Raises `SetupError`."""
+    path = folder / "treadle.toml"
+    taken = SetupError(f"{path} exists, and is left as it is. `treadle doctor` checks it.")
+    if path.exists():
+        raise taken
+    async with bare_api(folder) as api:
+        ignored, unfit = await ignored_names(api), await git_problem(api)
+        choice = choose_backend(api.env.all())
+    recipe = Project(folder, ignored).recipe()
+    sandbox, why_none = await working_sandbox()
+    dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
+    sections = [_backend(choice), _gate(recipe), _factory(recipe, dotenvs)]
+    if hook_files(folder):
+        sections.append(["[plugins.command-hooks]  # runs the hooks in .claude/, on every backend"])
+    if sandbox is None:
+        sections.append(["# [plugins.slot-guard]", '# sandbox = "none"  # shell commands can write anywhere'])
+    text = "\n\n".join("\n".join(section) for section in sections)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(f"{text}\n")
+    except FileExistsError:  # a link to nowhere, or another `init`
+        raise taken from None
+
+    chores = [unfit, None if choice.ready else "Set the model in treadle.toml.", *_chores(recipe)]
+    if sandbox is None:
+        chores.append(f"No sandbox works here ({why_none}). Install bubblewrap, or allow none in the file.")
+    steps = [
+        *filter(None, chores),
+        "Check the set-up: treadle doctor",
+        'Queue a task: treadle task add "What to do"',
+        "Work it through to a merge: treadle factory --until-idle",
+    ]
+    listed = "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1))
+    return f"Wrote treadle.toml:\n\n{re.sub('(?m)^(?=.)', '  ', text)}\n\nNext:\n{listed}"
+
+
+def missing_programs(commands: Sequence[str]) -> list[str]:
+    """The programs that these commands start with, and that are not on PATH."""
+    firsts = (re.match(r"\s*(?:\w+=\S*\s+)*([\w.+-]+)(?=\s|$)", command) for command in commands)
+    names = dict.fromkeys(first[1] for first in firsts if first)
+    shell_words = (
+        "cd",
+        ".",
+        "set",
+        "export",
+        "exec",
+        "exit",
+        "if",
+        "for",
+        "while",
+        "case",
+        "command",
+        "eval",
+    )
+    return [name for name in names if name not in shell_words and not shutil.which(name)]
+
+
+def _backend(choice: Choice) -> list[str]:
+    example = _MODEL_EXAMPLES.get(choice.backend, "NAME")
+    lines = [
+        f"# {choice.why}",
+        f'backend = "{choice.backend}"  # builtin, claude, gemini or opencode',
+        f'model = "{choice.model}"'
+        if choice.model
+        else f'# model = "{example}"  # or, at no cost, "script:agent.py:work"',
+    ]
+    if choice.options:
+        options = (f'{name} = "{value}"' for name, value in choice.options.items())
+        lines += ["", f"[backends.{choice.backend}]", *options]
+    return lines
+
+
+def _gate(recipe: Recipe) -> list[str]:
+    lines = ["[plugins.gate]", f"commands = {_array(recipe.gate or ['make test'])}"]
+    return [
+        "# No agent is done, and nothing is merged, until these pass in its slot.",
+        *(lines if recipe.gate else (f"# {line}" for line in lines)),
+    ]
+
+
+def _factory(recipe: Recipe, dotenvs: Sequence[str]) -> list[str]:
+    setup = f"setup = {_array(recipe.setup or ['make deps'])}  # run in each new slot"
+    return [
+        "# Each task gets a slot: a clone of what is committed.",
+        "[plugins.factory]",
+        "slots = 2  # tasks at once",
+        setup if recipe.setup else f"# {setup}",
+        # Left to the person, because agents can read whatever is copied.
+        *([f"# copy = {_array(dotenvs)}  # ignored files that agents may read"] if dotenvs else []),
+    ]
+
+
+def _chores(recipe: Recipe) -> Iterator[str]:
+    if not recipe.gate:
+        yield "No tests were found. Name what must pass, under [plugins.gate]."
+    for program in missing_programs([*recipe.setup, *recipe.gate]):
+        yield f"Install {program}, which is not on PATH."
+
+
+def _array(texts: Sequence[str]) -> str:
+    return json.dumps(list(texts), ensure_ascii=False)  # JSON's escapes are TOML's too
