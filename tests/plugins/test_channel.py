@@ -140,6 +140,22 @@ async def test_subtasks_are_bounded_in_number_and_depth_and_keep_their_parents_l
     assert treadle.records("spawn_subtask", agentId=parent.id, childId=child.id)
 
 
+async def test_a_subtask_is_no_way_round_the_tools_that_a_type_forbids(treadle):
+    (treadle.cwd / "agents").mkdir()
+    (treadle.cwd / "agents" / "reader.md").write_text("---\ndisallowedTools: Write\n---\nRead.")
+    (treadle.cwd / "crew.py").write_text("events = []")
+
+    def script(prompt):
+        if prompt == "Write.":
+            yield Call("Write", file_path="file", content="")
+        else:
+            yield Call("spawn_subtask", prompt="Write.")
+
+    await treadle.start(Channel(), "./crew.py")
+    await treadle.run(script, type="crew:reader")
+    assert treadle.records("tool.result", tool="Write", deny="This agent may not use Write.")
+
+
 async def test_a_negative_limit_stops_the_start(treadle):
     with pytest.raises(SetupError, match="max_subtasks"):
         await treadle.start(Channel(max_subtasks=-1))
