@@ -56,6 +56,8 @@ class SlotGuard:
                 slot = policy.real_slot(slot)
                 if not e.resume:
                     e = _placed(api, e, slot, policy)
+            elif e.sandbox is None and not policy.contained:
+                e = replace(e, sandbox=policy.unwalled)
         except Refused as refusal:
             return Verdict(deny=f"slot-guard: {refusal}")
         return await next(e)
@@ -105,6 +107,8 @@ def slot_of(e: AgentSpawn) -> Path | None:
 
 def _placed(api: Api, e: AgentSpawn, slot: Path, policy: Policy) -> AgentSpawn:
     """The spawn, starting in its slot and with its sandbox."""
+    if e.sandbox == policy.unwalled:  # from a parent that has no slot
+        e = replace(e, sandbox=None)
     if e.parent_id and e.sandbox:
         sandbox = policy.narrowed(e.sandbox, slot, read_only=e.read_only)
     else:

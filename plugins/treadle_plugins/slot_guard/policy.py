@@ -87,6 +87,11 @@ class Policy:
             base=base, secrets=_merged(named, hidden), home=home(api), cache=cache, contained=contained
         )
 
+    @property
+    def unwalled(self) -> Sandbox:
+        """For an agent with no slot: it may write anywhere, and still gets no secret variables."""
+        return replace(self.base, kind="none", writable=(Path("/"),), env={}, note="")
+
     def real_slot(self, slot: Path) -> Path:
         if not os.path.isdir(slot):  # noqa: PTH112 (pathlib's raises for a name that is too long)
             raise Refused(f"the slot {slot} is not an existing folder.")

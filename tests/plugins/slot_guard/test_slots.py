@@ -62,6 +62,14 @@ async def test_an_agent_that_is_let_off_a_slot_writes_anywhere_but_gets_no_secre
     assert list(map(denied, seen)) == [False, True]
 
 
+async def test_an_agent_with_no_slot_gets_no_keys_and_its_child_with_one_is_confined(yard):
+    async with yard.engine(guard(require_slot=False), env={"DUMMY_API_KEY": "dummy-value"}) as engine:
+        assert await yard.play(engine, bash("echo ${DUMMY_API_KEY-unset}"), slot=None) == ["unset"]
+        (parent,) = engine.api.agent.list()
+        child = await engine.api.agent.spawn("Work.", model=idle, slot=yard.slot, parent_id=parent.id)
+    assert child.sandbox.writable == (yard.slot,)
+
+
 async def test_a_write_outside_is_denied_with_the_slot_on_offer_and_a_read_is_not(yard):
     async with yard.engine(guard()) as engine:
         refusal, text = await yard.play(engine, write(yard.main / "app.py"), read(yard.main / "app.py"))
