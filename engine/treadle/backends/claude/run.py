@@ -124,6 +124,8 @@ class Run:
                 self._named(id)
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
                 self._background.update(task["task_id"] for task in tasks)
+            case {"type": "system", "status": "requesting"}:
+                await self._ask_price()  # while the CLI waits for the model, so that no call is delayed
             case {"type": "result"} if self._result is None and self._answers_us(frame):
                 self._callbacks.answered = True
                 await self._meter.flush()
@@ -133,8 +135,10 @@ class Run:
             case {"type": kind} if kind not in _ROUTINE:
                 self._odd(f"a message of the unknown type {kind!r}")
         self._trouble.note(frame)
+
+    async def _ask_price(self) -> None:
+        """A budget must be able to end a long turn, and only the CLI knows its prices."""
         if self._meter.unpriced and anyio.current_time() >= self._price_after:
-            # A budget must be able to end a long turn, and only the CLI knows its prices.
             self._meter.unpriced = False
             await self._wire.ask("get_usage", self._price, skip_behaviors=True, detached=True)
 

@@ -122,26 +122,21 @@ async def test_running_costs_become_the_costs_of_turns_and_show_within_a_turn(tm
     def script(prompt):
         yield Usage(input_tokens=25_000)
         yield Call("Bash", command="true")
-        yield Say("first")
+        yield Hang()
         for tokens in (37_500, 12_500):
             yield Usage(input_tokens=tokens)
             yield Say("next")
 
-    class Budget:
-        @on("tool.call")
-        async def call(self, api, e, next):
-            await until(lambda: api.agent.get(e.agent_id).usage.cost, timeout=8)
-            return await next(e)
-
     options = {"run_dir": tmp_path / "run", "cwd": tmp_path, "backend": "claude", "model": script}
-    async with Engine([Budget()], **options) as engine:
+    async with Engine([], **options) as engine:
         agent = await engine.api.agent.spawn("Work.")
+        await until(lambda: agent.usage.cost)
+        await engine.api.agent.abort(agent.id)
         turns = [await engine.api.agent.wait(agent.id)]
         for text in ("Second.", "Third."):
             await engine.api.session.send(agent.id, text)
             turns.append(await engine.api.agent.wait(agent.id))
 
-    assert not records(tmp_path / "run", "hook.error")
     assert [done.usage.input_tokens for done in turns] == [25_000, 37_500, 12_500]
     assert [done.usage.cost for done in turns] == pytest.approx([0.10, 0.15, 0.05])  # at $4 a million
 
