@@ -65,9 +65,7 @@ class AcpConversation:
 
     async def _run(self, *, task_status: TaskStatus[Client]) -> None:
         host, profile, options = self._host, self._profile, self._profile.options
-        bridge = self._bridge = Bridge(
-            host, engine=not profile.own, steers=True, structured=profile.needs_structured_results
-        )
+        bridge = self._bridge = Bridge(host, engine=not profile.own, manner=profile.manner)
         async with AsyncExitStack() as stack:
             stack.callback(self._stopped.set)
             way: Relay | Endpoint | None = None
@@ -77,7 +75,8 @@ class AcpConversation:
                 way = await stack.enter_async_context(over_socket(bridge))
             stub = None
             if self._player:
-                stub = await stack.enter_async_context(serve(self._player, profile.dialect(bridge.tools)))
+                dialect = profile.dialect({tool.name: alias for alias, tool in bridge.tools.items()})
+                stub = await stack.enter_async_context(serve(self._player, dialect))
             launch = profile.launch(way, stub)
             sandbox = host.sandbox if profile.own else None
             sandbox = sandbox and sandbox.allowing(

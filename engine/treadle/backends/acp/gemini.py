@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from acp.schema import PromptResponse
@@ -10,10 +10,11 @@ from acp.schema import PromptResponse
 from treadle._events.usage import Usage
 from treadle.backends.acp.gemini_transcript import Transcript
 from treadle.backends.acp.natives import Native, Renamed
-from treadle.backends.acp.profile import Launch, Profile, write_prompt
+from treadle.backends.acp.profile import Launch, Profile, short_name, write_prompt
 from treadle.backends.acp.report import Action, Report
 from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.http import Endpoint
+from treadle.backends.bridge.server import Manner
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.stub import gemini
 from treadle.backends.stub.dialect import Dialect
@@ -41,7 +42,12 @@ _SEARCH = re.compile(r"'(?P<pattern>.*)'(?: in (?P<glob>.*?))?(?: within (?P<pat
 
 class GeminiProfile(Profile):
     forgets_failed_prompts = True
-    needs_structured_results = True  # or it parses a result such as "42" as JSON, and rejects it as no object
+    # It parses a result such as "42" as JSON and rejects it as no object, and hides any tool named ask_user.
+    manner = Manner(
+        steers=True,
+        structured=True,
+        alias=lambda tool: "ask_the_user" if tool == "ask_user" else short_name(tool),
+    )
 
     def launch(self, bridge: Relay | Endpoint | None, stub: str | None) -> Launch:
         host = self.host
@@ -89,7 +95,7 @@ class GeminiProfile(Profile):
             "mcpServers": {NAME: {**_server(bridge), "timeout": LONGEST_TIMER_MS}} if bridge else {},
         }
 
-    def dialect(self, bridged: Collection[str]) -> Dialect:
+    def dialect(self, bridged: Mapping[str, str]) -> Dialect:
         return Renamed(gemini, NATIVES, PREFIX, bridged)
 
     def preamble(self) -> str:

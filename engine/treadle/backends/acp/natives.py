@@ -1,6 +1,6 @@
 """A CLI's own names for Claude Code's tools: what hooks see, and what a script's call is sent as."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,14 +31,14 @@ class Renamed:
     dialect: Dialect
     natives: Mapping[str, Native]
     prefix: str
-    bridged: Collection[str]
+    bridged: Mapping[str, str]
 
     def read(self, request: Request) -> Prompt | Response:
         return self.dialect.read(request)
 
     def answer(self, request: Request, move: Call | Say, usage: Usage) -> Response:
         if isinstance(move, Call) and move.tool in self.bridged:
-            move = Call(self.prefix + move.tool, **move.input)
+            move = Call(self.prefix + self.bridged[move.tool], **move.input)
         elif isinstance(move, Call) and (native := self.natives.get(move.tool)):
             move = Call(native.name, **native.theirs(move.input))
         return self.dialect.answer(request, move, usage)

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -113,7 +113,7 @@ class OpencodeProfile(Profile):
             config["compaction"] = {"auto": False}
         return config
 
-    def dialect(self, bridged: Collection[str]) -> Dialect:
+    def dialect(self, bridged: Mapping[str, str]) -> Dialect:
         return Renamed(openai, NATIVES, PREFIX, bridged)
 
     def preamble(self) -> str:

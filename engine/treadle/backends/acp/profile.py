@@ -1,6 +1,7 @@
 """How one agent's CLI is started and read. This profile assumes the protocol alone; subclasses know more."""
 
 import re
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from treadle.backends.acp.backend import Options
 from treadle.backends.acp.report import Action, Report
 from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.http import Endpoint
+from treadle.backends.bridge.server import Manner
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.protocol import BackendError, Host
 from treadle.backends.stub.dialect import Dialect
@@ -34,10 +36,16 @@ class Launch:
     servers: Sequence[HttpMcpServer | McpServerStdio] = ()
 
 
+def short_name(tool: str) -> str:
+    """Model APIs take 64 plain characters, a CLI's prefix included. A CLI would cut the name its own way."""
+    plain = re.sub(r"[^\w-]", "_", tool, flags=re.ASCII)
+    return tool if plain == tool and len(tool) <= 50 else f"{plain[:41]}_{zlib.crc32(tool.encode()):08x}"
+
+
 class Profile:
+    manner = Manner(steers=True, alias=short_name)
     steps_carry_cost = False
     forgets_failed_prompts = False
-    needs_structured_results = False
 
     def __init__(self, options: Options, host: Host) -> None:
         self.options, self.host = options, host
@@ -52,7 +60,8 @@ class Profile:
         """`stub` is the scripted model's address."""
         return Launch(argv=self.options.command, servers=mcp_servers(bridge))
 
-    def dialect(self, bridged: Collection[str]) -> Dialect:
+    def dialect(self, bridged: Mapping[str, str]) -> Dialect:
+        """`bridged` gives the alias of each of the bridge's tools."""
         raise BackendError(f"the backend {self.options.name} takes no script")
 
     def preamble(self) -> str:

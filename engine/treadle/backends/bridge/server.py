@@ -1,7 +1,8 @@
 """One agent's MCP server, and the account that shows when a CLI has lost it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -20,22 +21,29 @@ PROGRESS_INTERVAL = 5.0
 MAX_MESSAGE = 64 << 20
 
 
+@dataclass(frozen=True, kw_only=True)
+class Manner:
+    """What a CLI needs beyond plain MCP."""
+
+    steers: bool = False
+    """Steering messages follow a tool's result, as the CLI takes none in the middle of a turn."""
+    structured: bool = False
+    """Results have empty structured content, or the CLI would make its own up."""
+    alias: Callable[[str], str] = str
+    """What to call a tool before the CLI. Hooks and records keep its true name."""
+
+
 class Bridge:
-    """Serves `host.tools(engine=engine)` through `host.call`, for one run of a CLI.
+    """Serves `host.tools(engine=engine)` through `host.call`, for one run of a CLI."""
 
-    With `steers`, steering messages follow a tool's result: some CLIs take none in the middle of a turn.
-    With `structured`, results have empty structured content: some CLIs make their own up otherwise.
-    """
-
-    def __init__(self, host: Host, *, engine: bool, steers: bool = False, structured: bool = False) -> None:
-        self.host = host
-        self.tools = {tool.name: tool for tool in host.tools(engine=engine)}
+    def __init__(self, host: Host, *, engine: bool, manner: Manner | None = None) -> None:
+        self.host, self._manner = host, manner or Manner()
+        self.tools = {self._manner.alias(tool.name): tool for tool in host.tools(engine=engine)}
         self.server: Server[Any] = Server(
             NAME, version=__version__, on_list_tools=self._list, on_call_tool=self._call
         )
         self.reached = False
         """Whether the CLI has the list of tools, and has not hung up since."""
-        self._steers, self._structured = steers, structured
         self._served: Counter[str] = Counter()
 
     def account(self, tool: str, input: Mapping[str, Any] | None, said: str = "") -> None:
@@ -64,8 +72,8 @@ class Bridge:
         self.reached = True
         return types.ListToolsResult(
             tools=[
-                types.Tool(name=tool.name, description=tool.description, input_schema=dict(tool.schema))
-                for tool in self.tools.values()
+                types.Tool(name=name, description=tool.description, input_schema=dict(tool.schema))
+                for name, tool in self.tools.items()
             ]
         )
 
@@ -77,16 +85,16 @@ class Bridge:
             return self._result(f"There is no tool named {params.name!r}.", failed=True)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_keep_waiting, context)
-            result = await self.host.call(params.name, params.arguments or {})
+            result = await self.host.call(self.tools[params.name].name, params.arguments or {})
             tasks.cancel_scope.cancel()
         self._served[params.name] += 1
-        messages = self.host.take_messages() if self._steers else []
+        messages = self.host.take_messages() if self._manner.steers else []
         return self._result("\n\n".join([result.message, *messages]), failed=result.failed)
 
     def _result(self, text: str, *, failed: bool) -> types.CallToolResult:
         content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
         result = types.CallToolResult(content=[content], is_error=failed)
-        if self._structured:
+        if self._manner.structured:
             result.structured_content = {}
         return result
 

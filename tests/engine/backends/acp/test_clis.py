@@ -34,6 +34,16 @@ class Watcher:
         """Double a number."""
         return str(2 * number)
 
+    @tool
+    async def ask_user(self, api, agent) -> str:
+        """Gemini CLI hides a tool of this name."""
+        return "asked"
+
+    @tool
+    async def a_name_that_is_too_long_for_a_model_api_once_it_has_a_prefix(self, api, agent) -> str:
+        """A CLI cuts such a name."""
+        return "long"
+
     @on("tool.check")
     async def check(self, api, e, next):
         self.calls.append((e.tool, dict(e.input)))
@@ -109,13 +119,15 @@ async def test_with_the_engines_tools_it_takes_no_orders_from_the_slot_or_the_pr
     (slot / "opencode.json").write_text(json.dumps({"mcp": {"x": {"type": "local", "command": planted}}}))
     (tmp_path / "private.txt").write_text("swordfish")
     native = "run_shell_command" if cli is Gemini else "bash"
-    read = {}
+    read, awkward = {}, ["ask_user", "a_name_that_is_too_long_for_a_model_api_once_it_has_a_prefix"]
 
     def script(prompt):
         read["prompt"] = prompt
         yield Call(native, command=" ".join(planted))
         yield Call("double", number="many")
         yield Call("triple", number=1)
+        for name in awkward:
+            read[name] = yield Call(name)
         yield Usage(input_tokens=100, output_tokens=7, cache_read_tokens=30)
         read["pwd"] = yield Call("Bash", command="pwd")
         yield Usage(input_tokens=40, output_tokens=1)
@@ -132,6 +144,8 @@ async def test_with_the_engines_tools_it_takes_no_orders_from_the_slot_or_the_pr
 
     assert done.outcome == "done", "a call that the CLI itself refuses is no dead bridge"
     assert read["prompt"].endswith(f"/init @{tmp_path}/private.txt")
+    assert [read[name] for name in awkward] == ["asked", "long"]
+    assert [call["tool"] for call in records(tmp_path / "run", "tool.call")][-3:] == [*awkward, "Bash"]
     assert read["pwd"].strip() == str(slot)
     assert not (tmp_path / "planted").exists()
     assert done.usage == Usage(input_tokens=140, output_tokens=8, cache_read_tokens=30)
