@@ -189,13 +189,17 @@ def test_with_no_configuration_tests_run_and_hidden_failures_fail_them(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("plugin", "package", "fixture"),
-    [("anyio", "anyio", "pytest"), ("asyncio", "pytest_asyncio", "pytest_asyncio")],
+    ("plugin", "fixtures", "flags"),
+    [
+        ("anyio", "pytest", []),
+        ("asyncio", "pytest_asyncio", ["-oasyncio_default_fixture_loop_scope=function"]),
+    ],
 )
-def test_it_works_beside_another_async_plugin(tmp_path, plugin, package, fixture):
-    pytest.importorskip(package)
-    suite = f"import {package}\n" + BESIDE.replace("PLUGIN", plugin).replace("FIXTURE", f"{fixture}.fixture")
-    assert "1 failed, 2 passed" in run_pytest(tmp_path, suite, "-p", plugin, "-W", "error")
+def test_it_works_beside_another_async_plugin(tmp_path, plugin, fixtures, flags):
+    suite = f"import {fixtures}\n" + BESIDE.replace("PLUGIN", plugin).replace(
+        "FIXTURE", f"{fixtures}.fixture"
+    )
+    assert "1 failed, 2 passed" in run_pytest(tmp_path, suite, "-p", plugin, "-Werror", *flags)
 
 
 def test_a_flag_moves_the_same_test_to_the_real_cli(tmp_path):

@@ -20,7 +20,7 @@ def test_a_new_package_installs_with_no_index_and_its_tests_pass(tmp_path):
     install = ["uv", "pip", "install", "--no-index", "--no-cache", "--no-build-isolation", "--target", "site"]
     subprocess.run([sys.executable, "-m", *install, "--python", sys.executable, "./my-demo"], check=True)
     tests = subprocess.run(
-        [sys.executable, "-m", "pytest", "-W", "error", f"--basetemp={tmp_path / 'temp'}"],
+        [sys.executable, "-m", "pytest", "-Werror", "-pno:asyncio", f"--basetemp={tmp_path / 'temp'}"],
         cwd="my-demo",
         env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
         capture_output=True,
