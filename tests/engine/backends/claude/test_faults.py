@@ -11,7 +11,7 @@ import pytest
 from support import records, until
 from support.claude import as_if_live, play, wrapped
 from support.processes import Sleeper
-from treadle import Engine, SetupError, Usage, on
+from treadle import Engine, SetupError, Usage
 from treadle.backends import Claude
 from treadle.backends.stub import messages
 from treadle.testing import Call, Fail, Hang, Say
