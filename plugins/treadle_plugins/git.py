@@ -1,5 +1,6 @@
 """The one git wrapper."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from treadle import Api, Completed, TreadleError
 # Hooks may be files of the repository, which agents write. Nobody is there to type a password.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
 _ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+_DETACHED = ("setsid", "--wait", "timeout", "590")
 
 
 class GitError(TreadleError):
@@ -25,6 +27,8 @@ class Git:
     settings: Sequence[str] = ()
     """Each as `name=value`."""
     env: Mapping[str, str] = field(default_factory=dict)
+    detached: bool = False
+    """Let git finish even if this process is killed, so that it leaves no lock and no half-moved checkout."""
 
     async def __call__(self, *args: str | Path, stdin: str | None = None) -> str:
         """The output, without its last newline. Raises `GitError` unless git succeeds."""
@@ -42,9 +46,10 @@ class Git:
     async def run(self, *args: str | Path, stdin: str | None = None, ok: Sequence[int] = (0,)) -> Completed:
         """Raises `GitError` unless the exit code is in `ok` and the output is whole."""
         settings = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
-        done = await self.api.process.run(
-            ["git", *settings, *args], cwd=self.cwd, slot=self.slot, env={**_ENV, **self.env}, stdin=stdin
-        )
+        wrapper = _DETACHED if self.detached and shutil.which("setsid") and shutil.which("timeout") else ()
+        argv = [*wrapper, "git", *settings, *args]
+        env = {**_ENV, **self.env}
+        done = await self.api.process.run(argv, cwd=self.cwd, slot=self.slot, env=env, stdin=stdin)
         if done.timed_out or done.dropped:
             raise GitError(f"git {args[0]} {'timed out' if done.timed_out else 'printed too much'}")
         if done.exit_code not in ok:

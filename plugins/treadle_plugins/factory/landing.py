@@ -1,0 +1,110 @@
+"""Moving the target, and with it the index and the files of whoever has it checked out."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from treadle_plugins.factory.repository import Repository
+from treadle_plugins.git import Git, GitError
+
+# Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
+# hook fails. So the files move if and only if the branch does, and no commit can come between the two.
+_HOOK = """\
+#!/bin/sh
+cat >/dev/null
+[ "$1" = prepared ] && [ "$(git symbolic-ref --quiet HEAD)" = "$TREADLE_BRANCH" ] || exit 0
+git update-index -q --refresh
+exec git read-tree -m -u "$TREADLE_OLD" "$TREADLE_NEW"
+"""
+
+
+async def land(repo: Repository, old: str, new: str) -> None:
+    """Move the target from `old` to `new`. Raises `GitError` if it is not at `old`, or is held up."""
+    if repo.remote is None:
+        return await _move(repo, old, new)
+    await repo.push(new, repo.branch)
+    with suppress(GitError):  # it has landed. The local branch follows only if that is harmless.
+        local = await repo.git("rev-parse", "--verify", repo.branch)
+        if await repo.contains(new, local):
+            await _move(repo, local, new)
+    return None
+
+
+async def obstacle(repo: Repository, old: str, new: str) -> str | None:
+    """What a person must clear before the local branch can move from `old` to `new`."""
+    for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
+        if any(
+            file.read_text(errors="replace").strip() == repo.branch for file in repo.git_dir.glob(pattern)
+        ):
+            return f"A rebase of {repo.target} is under way. Finish or abort it."
+    if (git := await _checkout(repo)) is None:
+        return None
+    git_dir = Path(await git("rev-parse", "--absolute-git-dir"))
+    for head, what in {"MERGE": "merge", "CHERRY_PICK": "cherry-pick", "REVERT": "revert"}.items():
+        if (git_dir / f"{head}_HEAD").exists():
+            return f"A {what} is under way in {git.cwd}. Finish or abort it."
+    if files := sorted(await _overlap(git, old, new)):
+        more = f" and {len(files) - 10} more" if len(files) > 10 else ""
+        return (
+            f"Uncommitted changes to {', '.join(files[:10])}{more} overlap the merge. "
+            f"Commit, stash or move them in {git.cwd}."
+        )
+    return None
+
+
+async def _move(repo: Repository, old: str, new: str) -> None:
+    if reason := await obstacle(repo, old, new):
+        raise GitError(reason)
+    git = replace(
+        await _checkout(repo) or repo.git,
+        settings=(*repo.git.settings, f"core.hooksPath={_hooks(repo)}"),
+        env={"TREADLE_BRANCH": repo.branch, "TREADLE_OLD": old, "TREADLE_NEW": new},
+        detached=True,
+    )
+    await git("update-ref", "-m", "treadle: land", repo.branch, new, old)
+
+
+def _hooks(repo: Repository) -> Path:
+    hook = repo.git_dir / "treadle-hooks" / "reference-transaction"
+    if not hook.exists() or hook.read_text() != _HOOK:
+        hook.parent.mkdir(exist_ok=True)
+        hook.write_text(_HOOK)
+    hook.chmod(0o755)
+    if not os.access(hook, os.X_OK):  # git would skip it, and move the branch alone
+        raise GitError(f"{hook} cannot be run. Is its file system mounted noexec?")
+    return hook.parent
+
+
+async def _checkout(repo: Repository) -> Git | None:
+    """Git in the working tree that has the target checked out, if one has."""
+    folder = ""
+    for line in await repo.git.names("worktree", "list", "--porcelain", "-z"):
+        if line.startswith("worktree "):
+            folder = line.removeprefix("worktree ")
+        elif line == f"branch {repo.branch}" and Path(folder).is_dir():
+            return replace(repo.git, cwd=Path(folder))
+    return None
+
+
+async def _overlap(git: Git, old: str, new: str) -> set[str]:
+    words = await git.names("diff-tree", "-r", "-z", "--name-status", old, new)
+    changed = dict(zip(words[1::2], words[::2], strict=True))
+    entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
+    dirty = {entry[3:]: entry[:2] for entry in entries}
+    found = changed.keys() & dirty.keys()
+    if found:  # what is staged just as the merge has it is no loss
+        differing = await git.names("diff-index", "--cached", "-z", "--name-only", new)
+        found = {name for name in found if name in differing or dirty[name][1] != " "}
+    # Git overwrites an ignored file without a word, so each place that the merge fills is looked at.
+    for name in (name for name, how in changed.items() if how == "A" and name not in dirty):
+        for part in map(str, (*reversed(Path(name).parents[:-1]), name)):
+            path = git.cwd / part
+            if path.is_symlink() or (path.exists() and not path.is_dir()):
+                if changed.get(part) != "D":
+                    found.add(part)
+                break
+        else:
+            if path.is_dir():
+                found.update(await git.names("--literal-pathspecs", "ls-files", "-z", "--others", "--", name))
+    return found

@@ -1,0 +1,56 @@
+"""The `[plugins.factory]` table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path, PurePosixPath
+
+from treadle import SetupError
+
+
+@dataclass(kw_only=True)
+class Options:
+    slots: int = 2
+    """How many attempts this worker runs at once."""
+    attempts: int = 2
+    """How many may fail before a task is parked."""
+    timeout: float = 3600
+    """Seconds for an attempt."""
+    target: str | None = None
+    """The branch to land on. By default, the current one."""
+    remote: str | None = None
+    """Land by pushing there."""
+    database: str | None = None
+    """A PostgreSQL URL, for a queue that several machines share."""
+    copy: Sequence[str] = ()
+    """Untracked files of the checkout that each slot needs. They are never committed."""
+    setup: Sequence[str] = ()
+    """Shell commands that prepare a fresh slot."""
+    allow_red: bool = False
+    """Start although the target fails its gate, because the tasks are meant to mend it."""
+    max_cost: float | None = None
+    """US dollars, over all runs and workers, after which the loop pauses."""
+    slots_dir: Path | None = None
+    backoff: float = 10
+    """Seconds that the breaker first waits after backend errors. It doubles each time."""
+    takeover: float = 20
+    """Seconds of silence after which a worker counts as dead."""
+
+    def __post_init__(self) -> None:
+        for name in ("slots", "attempts", "timeout", "max_cost", "backoff", "takeover"):
+            if (value := getattr(self, name)) is not None and not 0 < value < inf:
+                raise SetupError(f"{name} must be more than 0, not {value}")
+        for name in ("copy", "setup"):
+            if isinstance(value := getattr(self, name), str):
+                raise SetupError(f"{name} is a list: try {name} = [{value!r}]")
+        for path in map(PurePosixPath, self.copy):
+            if path.is_absolute() or not path.parts or path.parts[0] == "~" or ".." in path.parts:
+                raise SetupError(f"copy names files inside the repository, and {str(path)!r} is not one")
+        for name in ("target", "remote"):
+            if (value := getattr(self, name)) is not None and value[:1] in ("", "-"):
+                raise SetupError(f"{name} cannot be {value!r}")
+        if self.database is not None:
+            if not self.database.startswith(("postgresql://", "postgres://")):
+                raise SetupError("database must be a postgresql:// URL. Leave it out to use SQLite.")
+            if self.remote is None:
+                raise SetupError("a shared database needs a remote too, through which workers share code")

@@ -1,0 +1,74 @@
+"""Makes sure that a gate tests its slot's code, and not the checkout's.
+
+An editable install, a `PYTHONPATH` or an `npm link` leads from any folder back to the checkout. For Python,
+the slot's copy of each such folder is put first. For every language, the gate cannot read the checkout's
+tracked files, so what still leads there fails instead of passing.
+"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import treadle
+from treadle import Api, ProcessError, ProcessRun, Sandbox
+from treadle_plugins.factory.repository import Repository
+
+HINT = (
+    "The gate runs in a fresh clone and cannot read the checkout's tracked files. If it needs an install, "
+    'make one in each slot, as with setup = ["uv sync"]. If it needs an ignored file, name that in `copy`.'
+)
+_IMPORT_ROOTS = """
+import json, os, sys
+finders = [module for name, module in list(sys.modules.items()) if name.startswith("__editable__")]
+mapped = [os.path.dirname(path) for finder in finders for path in getattr(finder, "MAPPING", {}).values()]
+print(json.dumps([os.path.realpath(path) for path in sys.path[1:] + mapped]))
+"""
+_BIN = re.compile(r"/[^\s'\"=:;]*/bin(?=/)")
+
+
+class OwnCode:
+    def __init__(self, api: Api, repo: Repository) -> None:
+        self._api, self._git = api, repo.git
+        self._roots: dict[str, list[Path]] = {}
+
+    async def env(self, slot: Path, command: str = "") -> Mapping[str, str]:
+        """A `PYTHONPATH` that leads into `slot` wherever some Python's own path leads into the checkout."""
+        named = (f"{folder}/python" for folder in _BIN.findall(command))
+        pythons = ("python3", "python", str(self._git.cwd / ".venv/bin/python"), *named)
+        roots = [str(slot / root) for python in pythons for root in await self._roots_of(python)]
+        if not roots:
+            return {}
+        paths = dict.fromkeys([*roots, *self._api.env.get("PYTHONPATH", "").split(os.pathsep)])
+        return {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+    async def confine(self, e: ProcessRun, slot: Path) -> ProcessRun:
+        """A gate's command, cut off from the checkout's code."""
+        checkout, sandbox = self._git.cwd, e.sandbox or Sandbox()
+        tools = (sys.prefix, treadle.__file__, self._api.env.get("VIRTUAL_ENV") or sys.prefix)
+        needed = [Path(path).resolve() for path in tools]
+        tracked = await self._git.ask("ls-tree", "-z", "--name-only", "HEAD") or ""
+        code = [
+            path
+            for name in tracked.split("\0")[:-1]
+            if not (path := checkout / name).is_symlink() and not any(n.is_relative_to(path) for n in needed)
+        ]
+        env = {**await self.env(slot, " ".join(e.argv)), **e.env}
+        return replace(e, env=env, sandbox=replace(sandbox, hidden=(*sandbox.hidden, *code)))
+
+    async def _roots_of(self, python: str) -> list[Path]:
+        """The folders of tracked code that `python` imports from, relative to the checkout."""
+        if python not in self._roots:
+            paths: list[Path] = []
+            with suppress(ProcessError, ValueError):  # there is no such Python
+                done = await self._api.process.run([python, "-c", _IMPORT_ROOTS], cwd="/", timeout=30)
+                paths = [*map(Path, json.loads(done.stdout))]
+            inside = [path.relative_to(self._git.cwd) for path in paths if path.is_relative_to(self._git.cwd)]
+            self._roots[python] = [
+                root for root in inside if await self._git.ask("cat-file", "-e", f"HEAD:./{root}") is not None
+            ]
+        return self._roots[python]

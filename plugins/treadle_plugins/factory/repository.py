@@ -1,0 +1,153 @@
+"""The main repository: the target's tip, merges made without a checkout, and refs that keep work."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import anyio
+
+from treadle import Api, SetupError
+from treadle_plugins.factory.options import Options
+from treadle_plugins.factory.tasks import Task
+from treadle_plugins.git import Git, GitError
+
+UNFINISHED = "Work in progress, committed by Treadle"
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+_OURS = re.compile(r"^(?=Treadle-)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Merged:
+    tree: str
+    conflicts: list[str]
+    """Files that the tree holds with conflict markers, or in one side's version."""
+
+
+class Repository:
+    def __init__(self, git: Git, git_dir: Path, target: str, options: Options) -> None:
+        self.git, self.git_dir, self.target, self.remote = git, git_dir, target, options.remote
+        self.branch = f"refs/heads/{target}"
+        self.writer = replace(git, detached=True)
+        """For commands that take a lock."""
+        self._shared = options.database is not None
+        self._refs, self._fetching = anyio.Lock(), anyio.Lock()
+
+    @classmethod
+    async def open(cls, api: Api, options: Options) -> Self:
+        """Raises `SetupError` unless the working folder is fit for the loop."""
+        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
+            api.env.unset(name)  # set when a git hook starts us, and they would follow git into each slot
+        git = Git(api, api.session.cwd)
+        version = await git("version")
+        if [*map(int, re.findall(r"\d+", version)[:2])] < [2, 38]:
+            raise SetupError(f"the factory needs git 2.38 or newer, and this is {version}")
+        if await git.ask("rev-parse", "--show-toplevel") != str(git.cwd):
+            raise SetupError(f"{git.cwd} is not the top folder of a git repository")
+        target = options.target or await git("branch", "--show-current")
+        if not target:
+            raise SetupError('no branch is checked out. Check one out, or set target = "main".')
+        name = await git.ask("config", "user.name") or "Treadle"
+        email = await git.ask("config", "user.email") or "treadle@localhost"
+        git = replace(
+            git, settings=(f"user.name={name}", f"user.email={email}", "core.fsync=objects,reference")
+        )
+        git_dir = Path(await git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        self = cls(git, git_dir, target, options)
+        try:
+            await git("check-ref-format", self.branch)
+            await self.tip()
+        except GitError as error:
+            where = "the remote" if self.remote else "this repository"
+            raise SetupError(f"cannot find a commit on the branch {target} of {where}: {error}") from None
+        return self
+
+    async def tip(self) -> str:
+        if self.remote is None:
+            return await self.git("rev-parse", "--verify", f"{self.branch}^{{commit}}")
+        mirror = f"refs/treadle/remote/{self.target}"
+        async with self._fetching:
+            await self.writer(*_FETCH, self.remote, f"+{self.branch}:{mirror}")
+            return await self.git("rev-parse", "--verify", mirror)
+
+    async def tree(self, commit: str) -> str:
+        return await self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
+
+    async def contains(self, tip: str, commit: str) -> bool:
+        return await self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
+
+    async def commit(self, tree: str, *parents: str, message: str = UNFINISHED) -> str:
+        flags = [word for parent in parents for word in ("-p", parent)]
+        return await self.git("commit-tree", tree, *flags, stdin=f"{message}\n")
+
+    async def merge(self, onto: str, base: str, work: str) -> Merged:
+        """The tree of `onto`, with the change from `base` to `work`."""
+        # Both sides are put straight on `base`. Then just that change is carried over, whatever the agent
+        # did to its history or a person to the target's.
+        sides = [await self.commit(f"{side}^{{tree}}", base) for side in (onto, work)]
+        flags = ("--write-tree", "-z", "--name-only", "--no-messages")
+        done = await self.git.run("merge-tree", *flags, *sides, ok=(0, 1))
+        tree, *conflicts = done.stdout.rstrip("\0").split("\0")
+        if not tree:
+            raise GitError(f"git merge-tree failed: {done.stderr.strip()}")
+        return Merged(tree, conflicts or ["(a folder that was renamed)"] * done.exit_code)
+
+    async def unresolved(self, base: str, work: str) -> list[str]:
+        """The files in which `work` has left the markers of a `merge`."""
+        pattern = "-G^(<{7}|>{7}) [0-9a-f]{40}"
+        touched = await self.git.names("diff-tree", "-r", "-z", "--name-only", pattern, base, work)
+        grep = ("--literal-pathspecs", "grep", "--quiet", "--extended-regexp", pattern[2:], work, "--")
+        return [name for name in touched if await self.git.ask(*grep, name) is not None]
+
+    async def message(self, task: Task) -> str:
+        """For the one commit in which a task lands: its text, its agents' messages, and two trailers."""
+        flags = (
+            "-z",
+            "--first-parent",
+            "--no-merges",
+            "--reverse",
+            "--max-count=50",
+            "--format=%<(2000,trunc)%B",
+        )
+        log = await self.git.names("log", "--no-show-signature", *flags, f"{task.base}..{task.work}")
+        own = [f"* {message}" for message in map(str.strip, log) if message != UNFINISHED]
+        text = task.text.removeprefix(f"{task.title}\n").strip()[:4000]
+        prose = "\n\n".join([task.title, *([text] * (text != task.title)), *own])
+        return f"{_OURS.sub('> ', prose)}\n\nTreadle-Task: {task.id}\nTreadle-Work: {task.work}"
+
+    async def landed(self, work: str, tip: str) -> str | None:
+        """The commit in which `work` has landed, if it has. The target itself is the record of that."""
+        grep = f"--grep=^Treadle-Work: {work}$"
+        return await self.git("rev-list", "--max-count=1", grep, f"{work}..{tip}") or None
+
+    async def pin(self, ref: str, commit: str | None) -> None:
+        """Keep a commit from being pruned, or with None let it go."""
+        async with self._refs:
+            await self.writer("update-ref", *((ref, commit) if commit else ("-d", ref)))
+
+    async def keep(self, source: Path, name: str, ref: str) -> str:
+        """Fetch the ref `name` of another repository as `ref`, and give its commit."""
+        await self.writer(*_FETCH, source, f"+{name}:{ref}")
+        return await self.git("rev-parse", "--verify", f"{ref}^{{commit}}")
+
+    async def share(self, ref: str) -> None:
+        """Let the other workers have some saved work, if there can be others."""
+        if self._shared and self.remote:
+            await self.push(ref, ref)
+
+    async def push(self, commit: str, ref: str) -> None:
+        assert self.remote
+        flags = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        await self.writer("push", *flags, self.remote, f"{commit}:{ref}")
+
+    async def obtain(self, work: str, ref: str | None) -> bool:
+        """Whether `work` is here, after asking the remote for `ref` if need be."""
+        if not await self._has(work) and self.remote and ref:
+            with suppress(GitError):
+                async with self._fetching:
+                    await self.writer(*_FETCH, self.remote, f"{ref}:{ref}")
+        return await self._has(work)
+
+    async def _has(self, commit: str) -> bool:
+        return await self.git.ask("cat-file", "-e", commit) is not None
