@@ -36,7 +36,8 @@ def as_table(results: Sequence[Result]) -> None:
         lines = [Text(printable(result.reason))] if result.reason else []
         for finding in result.findings:
             mark = ("ok ", "green") if finding.held else ("NO ", "bold red")
-            lines.append(Text.assemble(mark, f"{finding.claim}: ", (printable(finding.evidence), "dim")))
+            evidence = printable(" ".join(finding.evidence.split()))
+            lines.append(Text.assemble(mark, f"{finding.claim}: ", (evidence, "dim")))
         table.add_row(
             Text(result.case), Text(result.verdict, _STYLES[result.verdict]), Text("\n").join(lines)
         )
