@@ -78,7 +78,7 @@ class Project:
         gate = [f"{run}ruff check ."] if "ruff" in needs else []
         if "mypy" in needs and ("mypy" in tool or self._has("mypy.ini")):
             gate.append(f"{run}mypy" if "files" in _table(tool, "mypy") else f"{run}mypy .")
-        if any(name.partition("-")[0] == "pytest" for name in needs):
+        if "pytest" in needs:
             return [*gate, f"{run}python -m pytest -q"]
         # unittest passes when it finds nothing, so it is proposed only for tests that are its own.
         for folder in ("tests", "test", "."):
@@ -160,9 +160,10 @@ def _poetry_needs(manifest: Mapping[str, Any]) -> set[str]:
 
 
 def _names(requirements: object) -> set[str]:
+    """The packages that these name. A pytest plugin stands for pytest, which it brings."""
     lines = requirements if isinstance(requirements, list) else []
     found = (re.match(r"\s*(\w[\w.-]*)", line) for line in lines if isinstance(line, str))
-    return {name[1].lower().replace("_", "-") for name in found if name}
+    return {re.sub("^pytest[-_].*", "pytest", name[1].lower()) for name in found if name}
 
 
 def _table(tree: Any, *keys: str) -> Mapping[str, Any]:

@@ -1,0 +1,143 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support.command_hooks import hook, write_settings
+from treadle import Config, SetupError
+from treadle_plugins.setup.machine import choose_backend
+from treadle_plugins.setup.project import Project
+from treadle_plugins.setup.starter import write_starter
+
+PROJECT = '[project]\nname = "x"\n'
+
+
+def package(**scripts):
+    return json.dumps({"scripts": scripts}, indent=2)
+
+
+RECIPES = {
+    "uv": (
+        {
+            "pyproject.toml": PROJECT + '[dependency-groups]\ndev = ["PyTest>=8", "ruff", "mypy"]',
+            "uv.lock": "",
+        },
+        ["uv sync --locked"],
+        ["uv run --locked ruff check .", "uv run --locked python -m pytest -q"],
+    ),
+    "uv with an extra": (
+        {"pyproject.toml": PROJECT + '[project.optional-dependencies]\nqa = ["pytest-cov"]\ngpu = ["torch"]'},
+        ["uv sync --extra qa"],
+        ["uv run --extra qa python -m pytest -q"],
+    ),
+    "pip": (
+        {"requirements.txt": "# ruff\nflask\n", "requirements-dev.txt": "pytest==8.0\n"},
+        ["python3 -m venv .venv", ".venv/bin/pip install -r requirements.txt -r requirements-dev.txt"],
+        [".venv/bin/python -m pytest -q"],
+    ),
+    "poetry": (
+        {"pyproject.toml": '[tool.poetry.group.dev.dependencies]\nmypy = "*"\n[tool.mypy]\nfiles = "src"'},
+        ["python3 -m venv .venv", "poetry install --all-extras"],
+        ["poetry run mypy"],
+    ),
+    "pnpm": (
+        {"package.json": package(test="vitest", lint="eslint .", dev="vite"), "pnpm-lock.yaml": ""},
+        ["pnpm install --frozen-lockfile"],
+        ["CI=true pnpm run lint", "CI=true pnpm run test"],
+    ),
+    "npm with no tests": (
+        {"package.json": package(test='echo "Error: no test specified" && exit 1')},
+        ["npm install --no-package-lock"],
+        [],
+    ),
+    "cargo": ({"Cargo.toml": "", "Makefile": "test:\n"}, [], ["cargo test"]),
+    "make": ({"Makefile": "test: all\ncheck := yes\n"}, [], ["make test"]),
+    "tests that unittest would not find": ({"tests/test_a.py": "def test_a(): ..."}, [], []),
+    "odd shapes": ({"pyproject.toml": "tool = 1\ndependency-groups = []"}, [], []),
+}
+
+
+@pytest.mark.parametrize("kind", RECIPES)
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["", "BOM"])
+def test_the_gate_and_the_set_up_follow_the_projects_own_files(person, kind, saved):
+    files, setup, gate = RECIPES[kind]
+    person.write({name: saved(text) for name, text in files.items()})
+    recipe = Project(person.project, ()).recipe()
+    assert (recipe.setup, recipe.gate) == (setup, gate)
+
+
+def test_a_name_in_a_manifest_never_becomes_shell_code(person):
+    person.write({"pyproject.toml": PROJECT + '[dependency-groups]\n"a; touch x" = ["pytest"]\n[tool.uv]'})
+    assert Project(person.project, ()).recipe().setup == ["uv sync"]
+
+
+@pytest.mark.parametrize(
+    ("env", "login", "chosen"),
+    [
+        ({"ANTHROPIC_API_KEY": "dummy"}, True, ("claude", None, {})),
+        ({}, True, ("claude", None, {"tools": "engine"})),
+        ({"OPENAI_API_KEY": "dummy"}, False, ("builtin", "openai:gpt-5", {})),
+        ({}, False, ("builtin", None, {})),
+    ],
+)
+def test_the_backend_is_one_that_can_sign_in(tmp_path, env, login, chosen):
+    if login:
+        (tmp_path / ".claude").mkdir()
+        (tmp_path / ".claude/.credentials.json").write_text("dummy")
+    choice = choose_backend({"HOME": str(tmp_path), "PATH": str(tmp_path), **env})
+    assert (choice.backend, choice.model, choice.options) == chosen
+
+
+async def test_the_file_loads_runs_existing_hooks_and_leaves_secrets_to_the_person(person, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key")
+    ignored = {".env": "A=1", "package-lock.json": "{}"}
+    person.write({**ignored, ".gitignore": "\n".join(ignored), "package.json": package(test="true")})
+    write_settings(person.project, Stop=[hook("true")])
+    person.commit()
+    told = await write_starter(person.project)
+    config = Config.read(person.project)
+    config.engine()
+    assert config.backend == "claude" and [*config.plugins] == ["gate", "factory", "command-hooks"]
+    assert config.plugins["factory"] == {"slots": 2, "setup": ["npm install --no-package-lock"]}
+    assert '# copy = [".env"]' in told and "dummy-key" not in told
+    assert person.run("git", "status", "--porcelain") == "?? treadle.toml\n"
+
+
+async def test_in_an_empty_folder_it_says_what_is_still_to_do(person):
+    told = await write_starter(person.project)
+    assert "git init" in told and "No tests were found" in told
+    assert [*Config.read(person.project).plugins] == ["factory"]
+
+
+async def test_it_never_overwrites_a_file_or_writes_through_a_link(person):
+    config, target = person.project / "treadle.toml", person.home / "elsewhere"
+    config.symlink_to(target)
+    with pytest.raises(SetupError, match="left as it is"):
+        await write_starter(person.project)
+    assert not target.exists()
+    target.write_text("mine")
+    with pytest.raises(SetupError, match="left as it is"):
+        await write_starter(person.project)
+    assert target.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("package.json", '{"scripts": {},}', "package.json: not valid JSON.*line 1"),
+        ("package.json", "[]", "one object"),
+        ("pyproject.toml", "[project", "pyproject.toml: not valid TOML"),
+        ("pyproject.toml", "#" * 2_000_000, "larger than the limit"),
+    ],
+    ids=range(4),
+)
+def test_a_broken_manifest_is_named(person, name, text, cause):
+    person.write({name: text})
+    with pytest.raises(SetupError, match=cause):
+        Project(person.project, ()).recipe()
+
+
+def test_listing_the_commands_does_not_load_the_engine():
+    code = "import sys, treadle_plugins.setup.commands; sys.exit('anyio' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
