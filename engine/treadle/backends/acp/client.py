@@ -40,6 +40,7 @@ WORD_JOINER = "\u2060"
 class Session:
     """What another process needs to carry the conversation on."""
 
+    cwd: str = ""
     id: str | None = None
     """None until the model has spoken: a CLI may not keep a session that holds nothing."""
     unanswered: str = ""
@@ -79,11 +80,14 @@ class Client:
             place: dict[str, Any] = {"cwd": str(self._profile.cwd), "mcp_servers": list(launch.servers)}
             if self._session.id is None:
                 self._id = (await self._connection.new_session(**place)).session_id
-            elif self.can_resume:
+                self._session.cwd = place["cwd"]
+            elif not self.can_resume:
+                raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
+            elif self._session.cwd != place["cwd"]:  # opencode would go on working in the old folder
+                raise BackendError(f"{self._name} can carry this conversation on only in {self._session.cwd}")
+            else:
                 self._id = self._session.id
                 await self._connection.load_session(session_id=self._id, **place)
-            else:
-                raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
 
     async def close(self) -> None:
         self._closed = True

@@ -204,6 +204,19 @@ async def test_an_agent_that_cannot_load_a_session_is_not_started_afresh(session
     assert done.outcome == "error" and "cannot carry" in done.reason
 
 
+async def test_a_conversation_is_not_loaded_in_another_folder(tmp_path, slot):
+    backend = Acp(name="small", command=[sys.executable, "-IS", AGENT])
+    async with Engine([], run_dir=tmp_path / "run", backend=backend) as engine:
+        agents = engine.api.agent
+        earlier = await agents.spawn("Hello.", cwd=slot)
+        await agents.wait(earlier.id)
+        await agents.close(earlier.id)
+        with pytest.raises(SpawnError, match=f"only in {slot}"):
+            await agents.spawn("Again.", cwd=tmp_path, resume_from=earlier.id)
+        later = await agents.spawn("Again.", cwd=slot, resume_from=earlier.id)
+        assert (await agents.wait(later.id)).answer == "Again."
+
+
 def script(prompt):
     yield
 
