@@ -210,7 +210,11 @@ def test_a_hundred_thousand_records_open_and_the_last_can_be_reached(tmp_path, p
     calls = (call(n, n + 1, f"a{n // 50}", f"step {n}") for n in range(50_000))
     page.open(report(write_log(tmp_path, *calls)))
     assert "1,000 agents · 100,000 records" in page.texts("#about")[0]
-    page.evaluate("document.querySelector('.lane:last-child').scrollIntoView()")
+    page.evaluate(
+        "document.querySelector('.lane:last-child').scrollIntoView(), new Promise(requestAnimationFrame)"
+    )
+    click_lane(page, 1000, 0.95)  # only an axis that follows the lanes in view has a call there
+    assert page.texts("#details h3")[0].startswith("Bash step 499")
     page.click_on(".lane:last-child")
     click_lane(page, 1000, 0.975)
     assert page.texts("#details h3")[0] == "Bash step 49999"

@@ -20,15 +20,36 @@ class Chart {
     this.scroll = root.querySelector("#scroll");
     this.canvas = root.querySelector("canvas");
     this.selected = null;
-    for (const lane of lanes) lane.layered = lane.spans.toSorted((a, b) => layer(a) - layer(b));
-    this.show(0, this.length);
+    for (const lane of lanes) {
+      lane.layered = lane.spans.toSorted((a, b) => layer(a) - layer(b));
+      lane.start = lane.spans[0].start;
+      lane.end = lane.spans.reduce((end, span) => Math.max(end, span.end), 0);
+    }
+    this.fit();
     this.listen(onPick);
   }
 
+  // Hundreds of agents would be slivers on a whole night's axis, so it follows those in view.
+  fit() {
+    this.following = true;
+    this.draw();
+  }
+
   show(from, to) {
+    this.following = false;
+    this.frame(from, to);
+    this.draw();
+  }
+
+  frame(from, to) {
     this.range = clamp(to - from, NARROWEST, this.length);
     this.from = clamp(from, 0, this.length - this.range);
-    this.draw();
+  }
+
+  follow(inView) {
+    const agents = inView.filter((lane) => lane.isAgent || lane === this.selected?.lane);
+    if (inView.length === this.lanes.length || !agents.length) this.frame(0, this.length);
+    else this.frame(Math.min(...agents.map((lane) => lane.start)), Math.max(...agents.map((lane) => lane.end)));
   }
 
   zoom(factor, around = this.from + this.range / 2) {
@@ -42,7 +63,7 @@ class Chart {
     if (span) {
       const top = span.lane.place * this.row;
       this.scroll.scrollTop = clamp(this.scroll.scrollTop, top + this.row - this.scroll.clientHeight, top);
-      if (span.end < this.from || span.start > this.from + this.range) {
+      if (!this.following && (span.end < this.from || span.start > this.from + this.range)) {
         this.show(span.start - this.range / 2, span.start + this.range / 2);
       }
     }
@@ -65,11 +86,11 @@ class Chart {
 
   // Left, top within its lane, width and height.
   box(span) {
-    const least = span.kind === "mark" ? HEIGHTS.mark : troubled(span) || span.kind === "gate" ? 4 : 2;
+    const least = span.kind === "mark" ? HEIGHTS.mark : span.tone === "bad" || span.kind === "gate" ? 4 : 2;
     const left = Math.max(this.x(span.start), -MARGIN);
     const width = Math.min(this.x(span.end), this.width + MARGIN) - left;
     const height = HEIGHTS[span.kind], wide = Math.max(width, least);
-    return [left - (wide - width) / 2, span.kind === "mark" ? 30.5 : 17 - height / 2, wide, height];
+    return [left - (wide - width) / 2, span.kind === "mark" && span.lane.isAgent ? 30.5 : 17 - height / 2, wide, height];
   }
 
   visible(lane) {
@@ -103,13 +124,14 @@ class Chart {
     Object.assign(canvas.style, { width: `${this.width}px`, height: `${height}px` });
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${style.fontFamily}`;
+    const inView = this.lanes.slice(scroll.scrollTop / this.row, Math.ceil((scroll.scrollTop + height) / this.row));
+    if (this.following) this.follow(inView);
     this.drawAxis(pen, height);
     pen.font = `10px ${style.fontFamily}`;
     pen.beginPath();
     pen.rect(0, this.axis, this.width, height);
     pen.clip();
-    const first = Math.floor(scroll.scrollTop / this.row);
-    for (const lane of this.lanes.slice(first, first + height / this.row + 2)) {
+    for (const lane of inView) {
       pen.save();
       pen.translate(0, this.axis + lane.place * this.row - scroll.scrollTop);
       this.drawLane(pen, lane);
@@ -151,6 +173,7 @@ class Chart {
       if (drawn.has(key)) continue;
       drawn.add(key);
       pen.fillStyle = pen.strokeStyle = this.color(this.shade(span));
+      pen.globalAlpha = span.kind === "mark" && span.tone === "quiet" ? 0.4 : 1;
       pen.beginPath();
       if (span.kind === "wait") {
         pen.setLineDash([4, 3]);
@@ -165,7 +188,7 @@ class Chart {
       if (span.kind === "turn" && troubled(span)) {
         pen.fillStyle = this.color(span.tone);
         pen.fillRect(left, top - 3, width, 2);
-      } else if (span.kind !== "turn" && width > 26) {
+      } else if (span.kind !== "turn" && width > 30) {
         pen.save();
         pen.clip();
         pen.fillStyle = this.color("panel");
@@ -177,7 +200,7 @@ class Chart {
     if (this.selected?.lane === lane) {
       const [left, top, width, height] = this.box(this.selected);
       pen.setLineDash([]);
-      Object.assign(pen, { strokeStyle: this.color("text"), lineWidth: 1.5 });
+      Object.assign(pen, { strokeStyle: this.color("text"), lineWidth: 1.5, globalAlpha: 1 });
       pen.beginPath();
       pen.roundRect(left - 2, top - 2, width + 3, height + 4, 4);
       pen.stroke();

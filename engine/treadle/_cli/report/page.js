@@ -32,11 +32,10 @@ function card([title, figure, parts]) {
 }
 
 function laneName(lane) {
-  const fit = () => chart.show(lane.spans[0].start, lane.spans.reduce((end, span) => Math.max(end, span.end), 0));
   const tone = { done: "good", unfinished: "warn" }[lane.outcome] ?? "bad";
   const made = button(
     "lane",
-    fit,
+    () => chart.show(lane.start, lane.end),
     element("b", "", lane.about || lane.name),
     element("small", "", lane.about ? lane.name : lane.isAgent ? "agent" : count(lane.spans.length, "event")),
     element("small", tone, lane.outcome),
@@ -120,7 +119,8 @@ byId("about").textContent = [
 ].join(" · ");
 byId("in").onclick = () => chart.zoom(0.5, chart.selected?.start);
 byId("out").onclick = () => chart.zoom(2);
-byId("fit").onclick = () => chart.show(0, Infinity);
+byId("fit").onclick = () => chart.fit();
+byId("all").onclick = () => chart.show(0, Infinity);
 byId("back").onclick = () => pick(null);
 byId("scroll").onkeydown = step;
 pick(null);

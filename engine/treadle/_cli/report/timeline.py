@@ -137,7 +137,7 @@ def number(value: Any) -> float:
 
 def _about(record: Record) -> str:
     spawn = record if record["check"] == "agent.spawn" else {}
-    words = (*tasks_of(record), spawn.get("type") or spawn.get("description"))
+    words = (spawn.get("description") or spawn.get("type"), *tasks_of(record))
     return " · ".join(dict.fromkeys(str(word)[:_HEAD] for word in words if word))
 
 
