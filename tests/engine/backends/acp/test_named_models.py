@@ -1,4 +1,4 @@
-"""The way that a real model takes, with a dummy key and the provider's address set to a script on loopback."""
+"""The way that a real model takes, with a dummy key and a script at the provider's address."""
 
 import json
 import os
