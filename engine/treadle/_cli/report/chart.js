@@ -140,7 +140,7 @@ class Chart {
   }
 
   drawAxis(pen, height) {
-    const least = (this.range / this.width) * 100;
+    const least = (this.range / this.width) * 80;
     const step = TICKS.find((tick) => tick >= least) ?? Math.ceil(least / DAY) * DAY;
     const [from, to] = step >= 6 * HOUR ? [5, 16] : [11, step >= MINUTE ? 16 : step >= SECOND ? 19 : 23];
     let free = 0;
