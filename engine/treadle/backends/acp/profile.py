@@ -70,7 +70,7 @@ class Profile:
 
     def bridged(self, report: Report, tools: Collection[str]) -> str | None:
         """Which of the bridge's `tools` this is a call to, if any."""
-        found = _BRIDGED.match(report.name) if report.kind == "other" else None
+        found = _BRIDGED.fullmatch(report.name) if report.kind == "other" else None
         return found[1] if found and found[1] in tools else None
 
     def balk(self, report: Report) -> Balk:

@@ -188,6 +188,17 @@ async def test_an_agent_that_never_reaches_the_bridge_is_not_done(session):
         assert (await turn(["say", "I have no such tool."])).outcome == "bridge_failed"
 
 
+async def test_only_a_call_that_is_the_bridges_own_skips_the_chain(session, tmp_path):
+    asks = [
+        {"toolCallId": "1", "title": "mcp__treadle__ping"},
+        {"toolCallId": "2", "title": "treadle_ping; touch x"},
+        {"toolCallId": "3", "title": "treadle_ping", "kind": "execute"},
+    ]
+    async with session(Offer()) as turn:
+        await turn(*(["ask", ask] for ask in asks))
+    assert [call["callId"] for call in records(tmp_path / "run", "tool.call")] == ["2", "3"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"), [({"flags": ["--v2"]}, "speaks ACP 2"), ({"bridge": "http"}, "over HTTP")]
 )
