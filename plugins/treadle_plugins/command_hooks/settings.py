@@ -94,6 +94,8 @@ class Settings:
 
     def _matcher(self, event: str, text: str) -> re.Pattern[str]:
         if event in TOOL_EVENTS:
+            if not text.isascii():
+                raise ValueError(f"the {event} matcher {text!a:.80} has a character that no tool's name has")
             self.notes += (
                 f"the {event} matcher {name!r} is not {name.capitalize()!r}: case counts."
                 for name in names_in(text)
@@ -138,6 +140,8 @@ class Settings:
             return None
         if rule and not rule.understood:
             self.notes.append(f'{hook} runs for every {rule.tool} call: "if" reads commands and paths only.')
+        if "\xa0" in hook.command:
+            self.notes.append(f"{hook} has a no-break space, which does not separate words.")
         if not decides:
             self.notes.append(f"{hook} is async, but is waited for, so that a gate sees a still tree.")
         self.notes += (

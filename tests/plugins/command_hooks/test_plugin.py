@@ -5,9 +5,11 @@ import pytest
 
 from support import need
 from support.command_hooks import hook, printing, write_settings
-from treadle import Answer, SpawnDenied, Stop, Tool, on
+from support.processes import running_container
+from treadle import Answer, Builtin, SpawnDenied, Stop, Tool, on
+from treadle.backends import Abilities
 from treadle.testing import Call, Say
-from treadle_plugins import CommandHooks, Gate, SlotGuard
+from treadle_plugins import CommandHooks, Container, Gate, SlotGuard
 
 KEEP = "cat >> seen.jsonl"
 
@@ -219,3 +221,29 @@ async def test_an_mcp_servers_tool_has_the_name_that_hooks_expect(treadle):
     treadle.api.offer(Tool(name="db__query", description="Ask.", schema={"type": "object"}, run=query))
     await treadle.run(doing(Call("db__query")))
     assert treadle.records("tool.result")[0]["deny"] == "no"
+
+
+async def test_where_a_result_cannot_be_rewritten_feedback_comes_as_a_message(treadle):
+    class Stiff(Builtin):
+        abilities = Abilities(rewrites_result=False)
+
+    write_settings(treadle.cwd, PostToolUse=[hook("echo Lint. >&2; exit 2")], UserPromptSubmit=[hook(KEEP)])
+    await treadle.start(CommandHooks(), backend=Stiff())
+    await treadle.run(doing(Call("Bash", command="printf ran")))
+    assert treadle.records("tool.result")[0]["text"] == "ran"
+    assert treadle.records("session.send")[0]["text"].endswith("Lint.")
+    assert [input["prompt"] for input in seen(treadle.cwd)] == ["Work."]
+
+
+async def test_in_a_container_hooks_see_and_write_its_paths(treadle):
+    move = printing("PreToolUse", updatedInput={"file_path": "/slot/moved.txt", "content": "x"})
+    where = hook("sh", args=["-c", 'echo "$0 $CLAUDE_PROJECT_DIR" > where', "${CLAUDE_PROJECT_DIR}"])
+    write_settings(treadle.cwd, PreToolUse=[hook(f"{KEEP}; {move}"), where])
+    with running_container(f"{treadle.cwd}:/slot") as name:
+        container = Container(name=name, runtime="podman", mounts={treadle.cwd: "/slot"})
+        await treadle.start(container, CommandHooks())
+        await treadle.run(doing(Call("Write", file_path="a.txt", content="x")), slot=treadle.cwd)
+        await treadle.stop()
+    assert [(i["cwd"], i["tool_input"]["file_path"]) for i in seen(treadle.cwd)] == [("/slot", "/slot/a.txt")]
+    assert (treadle.cwd / "where").read_text() == "/slot /slot\n"
+    assert (treadle.cwd / "moved.txt").exists()

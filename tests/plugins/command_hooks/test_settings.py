@@ -36,6 +36,7 @@ BAD = {
     "Did you mean 'hooks'": CLEAN.replace("hooks", "Hooks", 1),
     "Did you mean 'command'": CLEAN.replace('"command",', '"Command",'),
     "no regular expression": CLEAN.replace("Bash", "*.py"),
+    "that no tool's name has": CLEAN.replace("Bash", "\uff22ash"),
     "has no command": CLEAN.replace("echo é", " "),
     "text that a process can be given": CLEAN.replace("echo é", r"a\u0000"),
     "at most 100000 characters": CLEAN.replace("echo é", "x" * 100_001),
@@ -85,6 +86,10 @@ async def test_what_cannot_be_honoured_is_named_at_the_start(treadle):
         "hides",
     )
     assert [word for note in notes for word in named if word in note] == list(named)
+
+
+def test_a_pasted_no_break_space_is_named(tmp_path):
+    assert "no-break space" in read(tmp_path, CLEAN.replace("echo é", "npm\xa0test")).notes[0]
 
 
 def test_a_later_file_can_disable_all_hooks(tmp_path):
