@@ -204,9 +204,13 @@ def _unfinished(done: TurnComplete) -> Outcome:
         return Outcome("question", done.reason)
     if done.outcome == "gate_unknown":
         return Outcome("stuck", done.reason)
+    if done.outcome == "over_budget" and done.reason.startswith("The session"):  # the next would be too
+        return Outcome("pause", f"the brakes: {done.reason}\nRestart the loop, then `treadle resume`.")
     if done.outcome == "error":
         kind, retry_at = (done.error.kind, done.error.retry_at) if done.error else ("crash", None)
-        if kind == "auth" or kind == "rate_limit":
+        if kind == "auth":
+            return Outcome("pause", f"an auth error: {done.reason}\nSign in, then `treadle resume`.")
+        if kind == "rate_limit":
             return Outcome(kind, done.reason, retry_at=retry_at.timestamp() if retry_at else None)
         if kind == "crash":
             return Outcome("error", f"The backend failed: {done.reason}")

@@ -134,7 +134,8 @@ class Ledger:
         for task in find(db, tasks.c.id == task_id):
             if task.job == job or task.ref is None:
                 change(db, task, ref=ref)
-            if task.job == job or (task.job is None and task.work is None):
+            newest = task.work is None or (task.ref == ref and task.state != "merging")
+            if task.job == job or (task.job is None and newest):
                 change(db, task, base=base, work=work)
 
     @_atomic
@@ -207,8 +208,8 @@ class Ledger:
         backoff = now + min(self._options.backoff * 2 ** min(switches.trips, 20), MAX_BACKOFF)
         # Attempts that began before a hold, and fail during it, are no news.
         trips = switches.trips + (switches.held_until <= now)
-        if outcome.kind == "auth":
-            values = {"paused": f"Paused by an auth error: {outcome.detail}\nSign in, then `treadle resume`."}
+        if outcome.kind == "pause":
+            values = {"paused": f"Paused by {outcome.detail}"}
         elif outcome.kind == "rate_limit":
             until, why = max(outcome.retry_at or backoff, now + 1), "A rate limit holds"
             values = {"trips": trips}

@@ -47,7 +47,7 @@ class _Duty:
         return True
 
     def end(self, result: str) -> None:
-        """The same `result` again, on the same subject, means that it got nowhere. An empty one never does."""
+        """It got nowhere if `result` is not empty, and the same as last time on this subject."""
         self._repeats = self._repeats + 1 if result and result == self._result else 0
         self.busy, self._result = False, result
         self._due = time.monotonic() + min(TICK * (2 ** min(self._repeats, 10) - 1), MAX_DELAY)

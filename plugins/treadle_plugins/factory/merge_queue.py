@@ -129,14 +129,12 @@ class MergeQueue:
         if merged.conflicts or merged.tree == await self.repo.tree(top):
             if not stack:  # else the cause may be a task that will not land, so it waits for the next round
                 outcome = Outcome("no-change", "The target has this change already.")
-                if merged.conflicts:
-                    outcome = Outcome(
-                        "conflict", f"Its merge had a conflict in: {', '.join(merged.conflicts)}."
-                    )
+                if files := ", ".join(merged.conflicts):
+                    outcome = Outcome("conflict", f"Its merge had a conflict in: {files}.")
                 await self.ledger.turn_back(task.id, work, outcome)
             return None
         commit = await self.repo.commit(merged.tree, top, message=await self.repo.message(task))
-        if self.repo.remote is None and (reason := await landing.obstacle(self.repo, tip, commit)):
-            await self.ledger.delay(task.id, work, reason)
+        if self.repo.remote is None and (obstacle := await landing.obstacle(self.repo, tip, commit)):
+            await self.ledger.delay(task.id, work, obstacle)
             return None
         return Layer(task.id, work, commit)

@@ -20,7 +20,7 @@ Kind = Literal[
     "stuck",  # another attempt would not help
     "interrupted",
     "rate_limit",
-    "auth",
+    "pause",  # no task can go on until a person acts
     "error",
 ]
 
@@ -63,5 +63,7 @@ def consequences(task: Task, outcome: Outcome, limit: int) -> dict[str, Any]:
         case "error":
             values |= unused | {"errors": task.errors + 1}
             return values | parked if task.errors + 1 >= MAX_ERRORS else values
-        case "interrupted" | "rate_limit" | "auth":
+        case "interrupted":
             return values | unused
+        case "rate_limit" | "pause":
+            return values | unused | {"reason": ""}  # the loop as a whole has the reason

@@ -40,7 +40,7 @@ class OwnCode:
         """A `PYTHONPATH` that leads into `slot` wherever some Python's own path leads into the checkout."""
         named = (f"{folder}/python" for folder in _BIN.findall(command))
         pythons = ("python3", "python", str(self._git.cwd / ".venv/bin/python"), *named)
-        roots = [str(slot / root) for python in pythons for root in await self._roots_of(python)]
+        roots = [str(slot / root) for python in pythons for root in await self._roots_of(python, slot)]
         if not roots:
             return {}
         paths = dict.fromkeys([*roots, *self._api.env.get("PYTHONPATH", "").split(os.pathsep)])
@@ -60,15 +60,18 @@ class OwnCode:
         env = {**await self.env(slot, " ".join(e.argv)), **e.env}
         return replace(e, env=env, sandbox=replace(sandbox, hidden=(*sandbox.hidden, *code)))
 
-    async def _roots_of(self, python: str) -> list[Path]:
+    async def _roots_of(self, python: str, slot: Path) -> list[Path]:
         """The folders of tracked code that `python` imports from, relative to the checkout."""
         if python not in self._roots:
             paths: list[Path] = []
             with suppress(ProcessError, ValueError):  # there is no such Python
-                done = await self._api.process.run([python, "-c", _IMPORT_ROOTS], cwd="/", timeout=30)
+                argv = [python, "-c", _IMPORT_ROOTS]
+                done = await self._api.process.run(argv, cwd="/", slot=slot, timeout=30)
                 paths = [*map(Path, json.loads(done.stdout))]
             inside = [path.relative_to(self._git.cwd) for path in paths if path.is_relative_to(self._git.cwd)]
             self._roots[python] = [
-                root for root in inside if await self._git.ask("cat-file", "-e", f"HEAD:./{root}") is not None
+                root
+                for root in inside
+                if await self._git.ask("cat-file", "-e", f"HEAD:./{root}/") is not None
             ]
         return self._roots[python]

@@ -1,7 +1,7 @@
 """The plugin: its hooks, its tool, and the way to run its loop."""
 
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, ClassVar
@@ -14,6 +14,7 @@ from treadle import (
     Api,
     Completed,
     Next,
+    ProcessError,
     ProcessRun,
     SessionEnd,
     SessionStart,
@@ -24,7 +25,6 @@ from treadle import (
     TurnStep,
     on,
     require_extra,
-    skip,
     tool,
 )
 from treadle_plugins.factory.events import Added, TaskAdd, TaskEnd, TaskMerge, TaskStart
@@ -158,17 +158,21 @@ class Factory(Options):
             attempt.gated = None
         return await next(e)
 
-    @on(GateRun, catch=skip, budget=_PATIENT)
+    @on(GateRun, budget=_PATIENT)
     async def save_first(self, api: Api, e: GateRun, next: Next[GateRun, GateResult]) -> GateResult:
         if self._loop and e.agent_id and (attempt := self._loop.attempts.in_slot(e.slot)) and attempt.slot:
-            attempt.gated = await self._loop.slots.save(attempt.slot)
+            with suppress(TreadleError):  # the save at the attempt's end reports it
+                attempt.gated = await self._loop.slots.save(attempt.slot)
         return await next(e)
 
     @on("process.run")
     async def confine_gate(self, api: Api, e: ProcessRun, next: Next[ProcessRun, Completed]) -> Completed:
-        if next.origin == "gate" and self._loop and e.slot and e.slot.is_relative_to(self._loop.root):
-            e = await self._loop.own_code.confine(e, e.slot)
-        return await next(e)
+        loop, slot = self._loop, e.slot
+        if not (next.origin == "gate" and loop and slot and slot.is_relative_to(loop.root)):
+            return await next(e)
+        with suppress(ProcessError):  # a landing may remove a file just as the sandbox goes to hide it
+            return await next(await loop.own_code.confine(e, slot))
+        return await next(await loop.own_code.confine(e, slot))
 
     @on("turn.step", budget=_PATIENT)
     async def charge_step(self, api: Api, e: TurnStep, next: Next[TurnStep, None]) -> None:

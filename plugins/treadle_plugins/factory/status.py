@@ -35,13 +35,13 @@ def standings(database: Database) -> list[dict[str, Any]]:
         trouble = db.scalar(sa.select(workers.c.trouble).where(workers.c.trouble != "").limit(1))
     idle = "" if running else _NO_LOOP
     held = switches.held if switches.held_until > now else ""
-    queued = switches.paused or held or trouble or idle or "Waits for a free slot."
+    queued = _lines(switches.paused or held or trouble, idle) or "Waits for a free slot."
     found = [dict(zip(_FIELDS, row, strict=True)) for row in rows]
     for task in found:
         if task["state"] == "queued":
-            task["reason"] = f"{' '.join(waits.get(task['id'], [queued]))}\n{task['reason']}".strip()
+            task["reason"] = _lines(*waits.get(task["id"], [queued]), task["reason"])
         elif task["state"] == "merging":
-            task["reason"] = task["reason"] or idle or "Waits in the merge queue."
+            task["reason"] = _lines(task["reason"], idle) or "Waits in the merge queue."
         elif task["state"] == "working":
             task["reason"] = idle
     return found
@@ -70,6 +70,10 @@ def totals(found: Sequence[dict[str, Any]]) -> str:
     )
     cost = sum(task["cost"] or 0 for task in found)
     return f"{counts}{f'; ${cost:.2f}' if cost else ''}" or "No tasks. Add one with `treadle task add TEXT`."
+
+
+def _lines(*texts: str | None) -> str:
+    return "\n".join(filter(None, texts))
 
 
 def _waiting_for(other: str, state: str) -> str:

@@ -31,7 +31,7 @@ class Verdicts:
                 return known
             slot = await self._slots.open(f"gate-{secrets.token_hex(4)}", commit)
             try:
-                gate = GateResult(result="fail", output=slot.problem)
+                gate = GateResult(output=slot.problem)
                 if not slot.problem:
                     gate = await self._api.emit(GateRun(slot=slot.path))
             finally:
@@ -49,7 +49,7 @@ class Verdicts:
 
     async def remember(self, tree: str, gate: GateResult) -> None:
         self._failed.pop(tree, None)
-        if gate.result != "pass":
+        if gate.result == "fail":
             self._failed[tree] = time.monotonic(), gate
         await self._ledger.record_gate(tree, gate.result == "pass")
 

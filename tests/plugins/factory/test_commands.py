@@ -1,0 +1,101 @@
+"""The commands, as an operator runs them."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import pytest
+
+from support import need, until
+from support.factory import wait_for
+from treadle import SetupError
+from treadle_plugins import SlotGuard
+
+
+@pytest.mark.parametrize("backend", ["claude", "gemini"])
+def test_a_task_goes_from_add_to_merged_on_a_real_cli(shop, backend):
+    if backend != "claude":
+        need(backend)
+    shop.configure(backend=backend)
+
+    assert shop.treadle("task", "add", "touch made").stdout == "t1\n"
+    done = shop.treadle("factory", "--until-idle")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    (task,) = json.loads(shop.treadle("status", "--json").stdout)
+    assert task.keys() >= {"id", "state", "reason", "attempts", "ref", "commit", "cost"}
+    assert (task["state"], task["commit"]) == ("merged", shop.git("rev-parse", "main"))
+    assert (shop.repo / "made").exists()
+    assert [r["backend"] for r in shop.records("agent.spawn")] == [backend]
+    assert shop.git("status", "--porcelain") == ""
+
+
+def test_bad_input_is_one_line_and_exit_code_2(shop):
+    (shop.repo / "sub").mkdir()
+    for done, cause in (
+        (shop.treadle("factory"), "gate: commands must list"),
+        (shop.treadle("task", "add", "x", "--after", "nobody"), "no task has the id 'nobody'"),
+        (shop.treadle("task", "add", "x", cwd=shop.repo / "sub"), f"such as {shop.repo}"),
+    ):
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+        assert cause in done.stderr
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, treadle_plugins.factory.commands; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"anyio", "dbos", "sqlalchemy", "rich"} & set(loaded)
+
+
+async def test_with_no_sandbox_the_loop_starts_only_if_that_was_asked_for(shop, monkeypatch):
+    async def problem(kind):
+        return "not on this machine"
+
+    monkeypatch.setattr("treadle_plugins.slot_guard.policy.sandbox_problem", problem)
+    with pytest.raises(SetupError, match='sandbox = "none"'):
+        await shop.drain()
+    assert await shop.drain(guard=SlotGuard(sandbox="none")) == {}
+
+
+async def test_on_a_terminal_the_first_ctrl_c_winds_down_and_the_second_stops(shop):
+    shop.configure()
+    shop.add(
+        quick=f"{wait_for(shop.root / 'go')}; touch quick", endless="touch kept # hang", unstarted="true"
+    )
+    screen, (ours, theirs) = bytearray(), pty.openpty()
+    shop.env |= {"TERM": "xterm", "COLUMNS": "120"}
+
+    def read():
+        with suppress(OSError):
+            while data := os.read(ours, 1 << 16):
+                screen.extend(data)
+
+    reader = threading.Thread(target=read)
+    with shop.worker(stdout=theirs, stderr=theirs) as worker:
+        os.close(theirs)
+        reader.start()
+        await until(lambda: b"slots: 2 of 2 | gates: 1 pass" in screen and shop.records("tool.result"))
+
+        second = shop.treadle("factory")
+        assert (second.returncode, "already running" in second.stderr) == (2, True)
+
+        worker.send_signal(signal.SIGINT)
+        await until(lambda: b"Winding down" in screen)
+        (shop.root / "go").touch()
+        await until(lambda: shop.states()["quick"] == "merged")
+        worker.send_signal(signal.SIGINT)
+        assert worker.wait(60) == 0
+    reader.join()
+    os.close(ours)
+
+    tasks = shop.tasks()
+    assert [(task["state"], task["attempts"]) for task in tasks.values()][1:] == [("queued", 0)] * 2
+    assert "kept" in shop.files(tasks["endless"]["ref"])
+    assert not shop.prompts("unstarted")
+    assert b"Traceback" not in screen
+    assert not shop.leftovers()

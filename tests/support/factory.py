@@ -1,0 +1,157 @@
+"""A repository with a factory, run in this process or by the command."""
+
+import json
+import os
+import subprocess
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from support import factory_agent, records
+from support.command import TREADLE, environment
+from treadle import Engine
+from treadle_plugins import Channel, Factory, Gate, SlotGuard, TaskAdd
+from treadle_plugins.factory.backlog import Backlog
+from treadle_plugins.factory.database import Database
+from treadle_plugins.factory.status import standings
+
+GATE = "! grep -rs --exclude-dir='.?*' --exclude=treadle.toml BROKEN ."
+
+
+class Shop:
+    def __init__(self, root, files=None, *, clone=None):
+        self.root, self.repo, self.slots = root, root / "repo", root / "slots"
+        self.state, self.url = self.repo / ".treadle", None
+        self.repo.mkdir(parents=True)
+        self.env = environment(root)
+        self.git(*(("clone", "-q", clone, ".") if clone else ("init", "-q", "-b", "main")))
+        self.git("config", "user.name", "Shop Keeper")
+        self.git("config", "user.email", "shop@example.invalid")
+        if not clone:
+            self.commit(files or {"base.txt": "base\n"}, "Start")
+
+    def git(self, *args, cwd=None):
+        done = subprocess.run(
+            ["git", *args], cwd=cwd or self.repo, env=self.env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.rstrip("\n")
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.repo / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.repo / name).write_text(text)
+
+    def commit(self, files, message="By a person"):
+        self.write(files)
+        self.git("add", "--", *files)
+        self.git("commit", "-qm", message, "--", *files)
+        return self.git("rev-parse", "HEAD")
+
+    def files(self, commit="main"):
+        return set(self.git("ls-tree", "-r", "--name-only", commit).splitlines())
+
+    def landed(self, cwd=None):
+        """The id of each task on the target, oldest first."""
+        trailers = "--format=%(trailers:key=Treadle-Task,valueonly)"
+        return self.git("log", "--reverse", trailers, "main", cwd=cwd).split()
+
+    def leftovers(self):
+        """Slots, pins and locks. There are none after a run."""
+        pins = self.git("for-each-ref", "refs/treadle/slots").splitlines()
+        return [*self.slots.glob("*/*"), *pins, *(self.repo / ".git").rglob("*.lock")]
+
+    def processes(self):
+        """Those that work in this shop, or name it."""
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                words = f"{(process / 'cwd').readlink()}/ {(process / 'cmdline').read_text(errors='replace')}"
+                if f"{self.root}/" in words:
+                    found.append(words)
+        return found
+
+    @contextmanager
+    def backlog(self):
+        with closing(Database(self.url, self.state)) as database:
+            yield Backlog(database)
+
+    def add(self, after=(), **texts):
+        with self.backlog() as backlog:
+            backlog.add([TaskAdd(task_id=name, text=text, after=after) for name, text in texts.items()])
+
+    def tasks(self):
+        with closing(Database(self.url, self.state)) as database:
+            return {task["id"]: task for task in standings(database)}
+
+    def states(self):
+        return {name: task["state"] for name, task in self.tasks().items()}
+
+    def records(self, check=None):
+        return records(self.state, check) if (self.state / "log.jsonl").exists() else []
+
+    def prompts(self, task_id):
+        return [r["text"] for r in self.records("turn.start") if r["labels"]["task"] == task_id]
+
+    @asynccontextmanager
+    async def factory(self, script=factory_agent.work, *plugins, gate=None, guard=None, env=(), **options):
+        factory = Factory(slots_dir=self.slots, **options)
+        gate = gate or Gate(commands=[GATE], max_blocks=0, concurrency=4)
+        env = dict.fromkeys(os.environ) | self.env | dict(env)
+        loaded = [*plugins, guard or SlotGuard(), gate, Channel(), factory]
+        async with Engine(loaded, run_dir=self.state, cwd=self.repo, model=script, env=env):
+            yield factory
+        assert not self.records("hook.error")
+
+    async def drain(self, *args, **options):
+        async with self.factory(*args, **options) as factory:
+            await factory.run(until_idle=True)
+        assert not self.leftovers()
+        return self.tasks()
+
+    @asynccontextmanager
+    async def running(self, *args, **options):
+        async with self.factory(*args, **options) as factory, anyio.create_task_group() as group:
+            group.start_soon(factory.run)
+            yield factory
+            group.cancel_scope.cancel()
+        assert not self.leftovers()
+
+    def configure(self, gate=GATE, backend="builtin", **options):
+        self.url = options.get("database")
+        table = "".join(f"{k} = {json.dumps(v)}\n" for k, v in {"slots_dir": "../slots", **options}.items())
+        self.write(
+            {
+                ".git/info/exclude": "treadle.toml\n",
+                "treadle.toml": f'backend = "{backend}"\nmodel = "script:{factory_agent.__file__}:work"\n'
+                f"[plugins.gate]\ncommands = {json.dumps([gate])}\nconcurrency = 4\nmax_blocks = 0\n"
+                f"[plugins.factory]\n{table}",
+            }
+        )
+
+    def treadle(self, *args, cwd=None):
+        options = {"env": self.env, "stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+        return subprocess.run([*TREADLE, *args], cwd=cwd or self.repo, **options)
+
+    @contextmanager
+    def worker(self, *args, **streams):
+        """`treadle factory`, which is killed on the way out if it still runs."""
+        with (self.root / "output").open("a") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **streams}
+            with subprocess.Popen(
+                [*TREADLE, "factory", *args], cwd=self.repo, env=self.env, **streams
+            ) as child:
+                try:
+                    yield child
+                finally:
+                    child.kill()
+
+    @property
+    def output(self):
+        return (self.root / "output").read_text()
+
+
+def wait_for(flag):
+    """A shell command that returns once the file exists."""
+    return f"until [ -e {flag} ]; do sleep 0.05; done"
