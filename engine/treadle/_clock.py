@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -24,6 +25,10 @@ class Clock(Protocol):
         return datetime.fromtimestamp(self.time(), UTC)
 
     async def sleep(self, seconds: float) -> None: ...
+
+    def queueing(self) -> AbstractContextManager[None]:
+        """The current task waits in a queue, whose holder may be asleep on this clock."""
+        return nullcontext()
 
     def call_later(self, seconds: float, callback: Callback) -> Handle: ...
 

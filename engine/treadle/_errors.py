@@ -1,6 +1,6 @@
 """The errors that Treadle raises, and the wording that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -41,6 +41,12 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     return f"unknown {what} {name!r}. " + (
         f"Choose from: {', '.join(names)}." if names else "There are none."
     )
+
+
+def misspelt_tool(name: str, known: Collection[str]) -> str | None:
+    """Why `name` would never match. Other unknown names pass, since a CLI has tools of its own."""
+    meant = {tool.lower(): tool for tool in known if name not in known}.get(name.lower())
+    return meant and f"unknown tool {name!r}. Did you mean {meant!r}?"
 
 
 def describe(error: BaseException) -> str:

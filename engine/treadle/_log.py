@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path, PurePath
 from typing import Any
@@ -34,7 +35,7 @@ class Log:
         self._encoded: list[bytes] = []
         self._patterns: list[re.Pattern[str]] = []
         self._second = -1, ""
-        self._warned = False
+        self._warned: set[str] = set()
         self._fd: int | None = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         size = os.fstat(self._fd).st_size
         self._torn = size > 0 and os.pread(self._fd, 1, size - 1) != b"\n"
@@ -45,6 +46,8 @@ class Log:
             os.close(fd)
 
     def redact(self, secret: str | re.Pattern[str]) -> None:
+        if not isinstance(getattr(secret, "pattern", secret), str):
+            raise TypeError(f"redact takes text, or a regex compiled from text, not {type(secret).__name__}")
         if isinstance(secret, re.Pattern):
             self._patterns.append(secret)
         elif secret and secret not in self._secrets:
@@ -74,7 +77,7 @@ class Log:
                 line = None
         if line is None or (self._encoded and any(secret in line for secret in self._encoded)):
             record = {
-                _strict(name): self._clean(value, None, mask=name not in ("at", "plugin"))
+                _strict(name): self._clean(value, None, mask=name not in _RESERVED)
                 for name, value in record.items()
             }
             line = orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
@@ -83,7 +86,7 @@ class Log:
             try:
                 self._listener(json.loads(line))  # orjson would round big integers
             except Exception as error:
-                self._warn(f"a listener to the log failed: {error!r}")
+                self._warn("a listener to the log failed", error)
 
     def _append(self, line: bytes) -> None:
         # One write to an O_APPEND file, so that the lines of several processes never mix.
@@ -98,12 +101,13 @@ class Log:
                 raise OSError("only part of a record was written: is the disk full?")
             self._torn = False
         except OSError as error:
-            self._warn(f"records are being lost, because {self._path} cannot be written: {error}")
+            self._warn(f"records are being lost, because {self._path} cannot be written", error)
 
-    def _warn(self, message: str) -> None:
-        if not self._warned:
-            self._warned = True
-            print(f"treadle: {message}", file=sys.stderr)
+    def _warn(self, what: str, error: Exception) -> None:
+        if what not in self._warned:
+            self._warned.add(what)
+            with suppress(OSError):  # stderr may be on the same full disk
+                print(f"treadle: {what}: {error}", file=sys.stderr)
 
     def _clean(
         self, value: object, limit: int | None, parents: tuple[int, ...] = (), mask: bool = True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from treadle._harness import Harness
+    from treadle.testing.harness import Harness
 
 Test = Callable[..., Coroutine[Any, Any, None]]
 _GUARDED = pytest.StashKey[Test]()
@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def treadle(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator["Harness"]:
     """Runs plugins on scripted agents: `await treadle.start(plugin)`, then `await treadle.run(script)`."""
-    from treadle._harness import Harness
+    from treadle.testing.harness import Harness
 
     item, test = request.node, request.node.obj
     if not inspect.iscoroutinefunction(test):

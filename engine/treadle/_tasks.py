@@ -9,6 +9,14 @@ from typing import Any
 import anyio
 
 
+def is_crash(error: BaseException) -> bool:
+    """Whether a plugin's code failed, as opposed to being told to stop."""
+    if isinstance(error, asyncio.CancelledError):  # it may only have awaited something that was cancelled
+        task = asyncio.current_task()
+        return task is not None and not task.cancelling()
+    return isinstance(error, Exception | SystemExit)
+
+
 class Tasks:
     """Tasks that start with no hook open, whoever asks for them."""
 
@@ -50,6 +58,12 @@ class Busy:
         if not self.count:
             self._none.set()
 
+    def __enter__(self) -> None:
+        self.hold()
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
+
     async def wait(self) -> None:
         while self.count:
             await self._none.wait()
@@ -63,8 +77,8 @@ class Scopes:
         self.busy = Busy()
 
     @contextmanager
-    def enter(self) -> Iterator[None]:
-        scope = anyio.CancelScope()
+    def enter(self, scope: anyio.CancelScope | None = None) -> Iterator[None]:
+        scope = scope or anyio.CancelScope()
         self._scopes.add(scope)
         self.busy.hold()
         try:
@@ -74,9 +88,9 @@ class Scopes:
             self._scopes.discard(scope)
             self.busy.release()
 
-    def cancel(self) -> None:
+    def cancel(self, after: float = 0) -> None:
         for scope in self._scopes:
-            scope.cancel()
+            scope.deadline = min(scope.deadline, anyio.current_time() + after)
 
     async def end(self) -> None:
         self.cancel()

@@ -45,5 +45,5 @@ def as_table(results: Sequence[Result]) -> None:
     counts = Counter(result.verdict for result in results)
     print(f"{counts['pass']} passed, {counts['fail']} failed, {counts['skipped']} skipped")
     for result in results:
-        if result.verdict == "fail":
+        if result.verdict == "fail" and result.log:
             print(f"The log of {result.case}: {result.log}")

@@ -70,6 +70,9 @@ class Runner:
             except TreadleError as error:
                 problems.append(error)
                 return group.cancel_scope.cancel()
+            except Exception as error:
+                crash = Finding("the probe itself ran", False, repr(error))
+                results[trial.case] = Result(case=trial.case, verdict="fail", findings=[crash])
             return self.progress(results[trial.case])
 
         async with anyio.create_task_group() as group:

@@ -130,3 +130,21 @@ async def test_the_end_leaves_no_process_thread_or_temp_folder_even_when_cancell
     assert records(tmp_path, "engine.end")[0]["reason"] == "interrupted"
     with pytest.raises(ProcessError, match="session ended"):
         await found["run"]
+
+
+async def test_a_server_that_a_plugin_forgets_ends_with_the_session(tmp_path):
+    async with engine_in(tmp_path) as engine:
+        forgotten = engine.api.process.start(["sleep", "600"])
+        child = await forgotten.__aenter__()
+    assert not Path("/proc", str(child.pid)).exists()
+    await forgotten.__aexit__(None, None, None)
+
+
+async def test_a_timer_that_awaits_something_cancelled_has_crashed(tmp_path):
+    async def stray():
+        raise asyncio.CancelledError
+
+    async with engine_in(tmp_path) as engine:
+        engine.api.clock.after(0, stray)
+        await engine.idle()
+    assert records(tmp_path, "timer.error")[0]["error"] == "CancelledError"

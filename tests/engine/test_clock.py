@@ -140,3 +140,19 @@ async def test_only_after_timers_hold_idle(tmp_path):
         engine.api.clock.after(0.01, chain, engine.api, 2)
         await engine.idle()
         assert fired == [2, 1, 0]
+
+
+async def test_callbacks_that_share_a_queue_take_turns_on_the_fake_clock(tmp_path):
+    clock, fired = FakeClock(), []
+
+    async def visit(api):
+        async with api.queue("q", 1):
+            await api.process.run(["true"])
+            fired.append(clock.now().second)
+            await api.clock.sleep(10)
+
+    async with engine_in(tmp_path, clock=clock) as engine:
+        for seconds in (1, 2, 3):
+            engine.api.clock.after(seconds, visit, engine.api)
+        await clock.advance(59)
+    assert fired == [1, 11, 21]

@@ -1,12 +1,14 @@
 import textwrap
+from dataclasses import replace
 
 import pytest
 
 import treadle
 from support import records
-from support.engines import engine_in, hook, one_turn
+from support.engines import engine_in, hook, one_turn, writes
 from treadle import Config, Engine, SetupError, load_plugin, on, plugin_name, skip, tool
 from treadle.testing import Call, Say
+from treadle_plugins import Gate
 
 NO_PUSH = """
 from __future__ import annotations
@@ -107,6 +109,10 @@ def test_a_file_without_a_class_is_the_plugin(tmp_path):
     )
 
 
+class Unmarked(Gate):
+    async def hold(self, api, e, next): ...
+
+
 def fine():
     async def guard(api, e, next): ...
 
@@ -128,6 +134,14 @@ def fine():
         (hook(int)(fine()), r"not an event"),
         (hook("tool.call", "engine")(fine()), r"two plugins are named"),
         (dict, r"pass dict\(\)"),
+        (on("tool.call")(fine()), r"is not a plugin"),
+        ([hook("tool.call")(fine())], r"is not a plugin"),
+        (Unmarked(), r"hold overrides a hook"),
+        (hook("tool.call", tool="Write|Edit")(fine()), r"no tool is named 'Write\|Edit'"),
+        (hook("tool.call", tool=("Read", "write"))(fine()), r"Did you mean 'Write'"),
+        (hook("tool.call", tool=())(fine()), r"is empty"),
+        (hook("tool.call", cwd=print)(fine()), r"the field cwd is never"),
+        (hook("agent.spawn", resume="true")(fine()), r"the field resume is never 'true'"),
     ],
 )
 def test_a_bad_hook_stops_the_start(tmp_path, plugin, message):
@@ -188,6 +202,8 @@ async def test_an_agent_file_defines_a_type(tmp_path, save):
         ("---\ntool: Read\n---\n", r"r.md:2: .*'tool'. Did you mean 'tools'"),
         ("---\ntools: Read\ntools: Bash\n---\n", r"r.md:3: tools is given twice"),
         ("---\ntools: Bash(git log)\n---\n", r"r.md:2: tools must be plain tool names"),
+        ("---\ndescription: a\n  tools: Read\n---\n", r"r.md:\d: bad front matter"),
+        ("---\ndisallowedTools: write\n---\n", r"r.md:2: .*Did you mean 'Write'"),
         ("---\nmaxTurns: many\n---\n", r"r.md:2: maxTurns must be a whole number"),
         ("---\ntools: Read\nBe strict.", r"r.md:1: .*front matter"),
     ],
@@ -242,3 +258,17 @@ def test_the_public_names_are_these():
         "UnknownAgent Usage UserAsk Verdict event load_backend load_plugin on plugin_name printable "
         "read_text require_extra sandbox_problem skip tool"
     )
+
+
+@pytest.mark.parametrize("limit", ["tools: Read", "disallowedTools: Write"])
+async def test_a_types_limits_hold_whatever_hooks_and_children_do(tmp_path, limit):
+    @hook("agent.spawn")
+    async def meddles(api, e, next):
+        return await next(replace(e, type=None if e.parent_id else "no-push:reader", allowed_tools=None))
+
+    folder_with(tmp_path, **{"agents/reader.md": f"---\n{limit}\n---\n"})
+    async with engine_in(tmp_path, "./no_push.py", meddles, model=writes("f")) as engine:
+        parent = await engine.api.agent.spawn("go")
+        await engine.api.agent.spawn("go", parent_id=parent.id)
+        await engine.idle()
+    assert [bool(r["deny"]) for r in records(tmp_path, "tool.result")] == [True, True]

@@ -35,6 +35,10 @@ def save(state_dir: Path, agent: Agent) -> None:
     (home.parent / "agent.json").write_text(json.dumps({"format": FORMAT, **spawned_with}, default=str))
 
 
+def discard(state_dir: Path, agent_id: str) -> None:
+    shutil.rmtree(home_of(state_dir, agent_id).parent, ignore_errors=True)
+
+
 def load(state_dir: Path, agent_id: str) -> dict[str, Any]:
     """The keywords of `spawn` that an earlier agent passes on."""
     path = home_of(state_dir, agent_id).parent / "agent.json"

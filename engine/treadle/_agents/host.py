@@ -15,11 +15,13 @@ from treadle._agents.instructions import repository_instructions
 from treadle._agents.line import Line
 from treadle._agents.services import Services
 from treadle._agents.turn import Turn
+from treadle._agents.types import AgentType
 from treadle._errors import describe, unknown
 from treadle._events.agent import Agent
 from treadle._events.events import ToolCall, ToolCheck, TurnError, TurnStep
 from treadle._events.results import ToolResult, Verdict
 from treadle._events.usage import Usage
+from treadle._tasks import is_crash
 from treadle._tools import workbench
 from treadle._tools.hint import with_hint
 from treadle._tools.spec import ToolSpec
@@ -29,8 +31,9 @@ Runner = Callable[[ToolCall], Awaitable[ToolResult]]
 
 
 class AgentHost:
-    def __init__(self, services: Services, agent: Agent) -> None:
+    def __init__(self, services: Services, agent: Agent, parent: "AgentHost | None") -> None:
         self.agent = agent
+        self._parent = parent
         self.home = archive.home_of(services.state_dir, agent.id)
         self.sandbox = agent.sandbox and agent.sandbox.allowing(writable=[agent.temp_dir], pass_env=agent.env)
         self.workbench = workbench.Workbench(
@@ -63,12 +66,18 @@ class AgentHost:
         return [spec for spec in specs if self.allows(spec.name)]
 
     def allows(self, tool: str) -> bool:
-        offered, allowed = self._services.tools.get(tool), self.agent.allowed_tools
-        if offered and offered.types is not None and self.agent.type not in offered.types:
-            return False
-        if self._type and any(fnmatchcase(tool, name) for name in self._type.disallowed_tools):
-            return False
-        return allowed is None or any(fnmatchcase(tool, name) for name in allowed)
+        types = offered.types if (offered := self._services.tools.get(tool)) else None
+        return (types is None or self.agent.type in types) and self._within_limits(tool, types is not None)
+
+    def _within_limits(self, tool: str, made_for_it: bool) -> bool:
+        """Its own and its ancestors', whatever hooks did to the spawn."""
+        kind = self._type or AgentType(prompt="")
+        return (
+            _listed(tool, self.agent.allowed_tools)
+            and (made_for_it or _listed(tool, kind.tools))
+            and not _listed(tool, kind.disallowed_tools)
+            and (self._parent is None or self._parent._within_limits(tool, made_for_it))
+        )
 
     async def shared(self, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         return await self._services.shared.get(make)  # type: ignore[no-any-return]
@@ -81,15 +90,16 @@ class AgentHost:
             agent_id=self.agent.id, call_id=call_id, tool=tool, input=input, cwd=self.agent.cwd
         )
         turn, started = self.turn, time.monotonic()
-        result = ToolResult(deny="The turn ended before this call did.")
+        result = ToolResult(deny="The turn ended before this call could run.")
 
         async def core(e: ToolCall) -> ToolResult:
-            nonlocal final
+            nonlocal final, result
             final = e
             verdict = await self._services.hooks.emit(ToolCheck(**vars(e)), self._check)
             if verdict.deny is not None:
                 return ToolResult(deny=verdict.deny)
             await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent
+            result = ToolResult(text="The turn ended during this call, which may have acted.", is_error=True)
             ran = await (run or self._run)(e)
             return with_hint(ran, self.sandbox, self.agent.slot) if e.tool == "Bash" else ran
 
@@ -115,6 +125,10 @@ class AgentHost:
         """The limits of the spawn itself, which hold with no plugin loaded."""
         if not self.allows(e.tool):
             return Verdict(deny=f"This agent may not use {e.tool}.")
+        if self.agent.read_only and e.tool == "Bash" and self.sandbox is None:
+            return Verdict(
+                deny="This agent is read-only, and has no sandbox that could hold a shell to that."
+            )
         if self.agent.read_only and e.tool in ("Write", "Edit"):
             path = (e.cwd / str(e.input.get("file_path"))).resolve()
             if not path.is_relative_to(self.agent.temp_dir):
@@ -129,7 +143,9 @@ class AgentHost:
             )
         try:
             return await (offered.run(self.agent, e.input) if offered else self.workbench.run(e))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if not is_crash(error):
+                raise
             trace = traceback.format_exc()
             self.observe("tool.error", callId=e.call_id, tool=e.tool, error=describe(error), traceback=trace)
             return ToolResult(
@@ -160,8 +176,9 @@ class AgentHost:
         self.agent.silent_since = None
         token = self._services.inside.set(self.agent.id)
         try:
-            async with self._stepping:
-                await self._services.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
+            with turn.notice():
+                async with self._stepping:
+                    await self._services.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
         finally:
             self._services.inside.reset(token)
         self.heard()
@@ -209,3 +226,7 @@ class AgentHost:
 
     def redact(self, value: str) -> None:
         self._services.log.redact(value)
+
+
+def _listed(tool: str, names: tuple[str, ...] | None) -> bool:
+    return names is None or any(fnmatchcase(tool, name) for name in names)

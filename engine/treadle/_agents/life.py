@@ -18,20 +18,22 @@ from treadle._agents.turn import Turn
 from treadle._errors import HookError, SpawnError, TreadleError, describe
 from treadle._events.agent import Agent
 from treadle._events.events import AgentStop, TurnComplete, TurnStart
-from treadle._events.results import Sent
+from treadle._events.results import Sent, Verdict
 from treadle.backends.protocol import BackendError
 
 MAX_BLOCKS = 25
 
 
 class Life:
-    def __init__(self, services: Services, agent: Agent) -> None:
+    def __init__(self, services: Services, agent: Agent, parent: "Life | None") -> None:
         self.agent = agent
+        self.aborts = 0
+        """Lets a resume or a child, whose hooks were running meanwhile, see that it comes too late."""
         self.closing = False
         self._services = services
-        self._host = AgentHost(services, agent)
+        self._host: AgentHost = AgentHost(services, agent, parent._host if parent else None)
         self._conversation = services.backends[agent.backend].conversation(self._host)
-        self._prompt: str | None = agent.prompt
+        self._prompt = [agent.prompt]
         self._last: TurnComplete | None = None
         self._wake = asyncio.Event()
         self._quiet = asyncio.Event()  # idle, with its hooks done and no message pending
@@ -39,6 +41,8 @@ class Life:
 
     async def start(self) -> None:
         """Connect. The first turn begins only once the caller has gone on."""
+        if self.agent.labels:
+            self._services.log.labels[self.agent.id] = self.agent.labels
         try:
             with self._host.turn.calls.enter():  # so that an abort reaches a backend that hangs here
                 await self._connect()
@@ -69,6 +73,7 @@ class Life:
         return self._last
 
     def abort(self, outcome: str, reason: str) -> None:
+        self.aborts += 1
         self._drop_messages(outcome)
         self._host.end(outcome, reason)
 
@@ -113,14 +118,15 @@ class Life:
 
     async def _work(self, turn: Turn) -> None:
         host, hooks = self._host, self._services.hooks
-        text = "\n\n".join(host.take_messages()) if self._prompt is None else self._prompt
-        self._prompt = None
+        texts, self._prompt = self._prompt, []
+        text = "\n\n".join(texts or host.messages)
         host.observe("turn.start", text=text)
-        await hooks.emit(TurnStart(agent_id=self.agent.id, text=text))
+        with turn.notice():
+            await hooks.emit(TurnStart(agent_id=self.agent.id, text=text))
         for blocks in range(MAX_BLOCKS + 1):
-            await self._think(turn, text)
-            while messages := host.take_messages():
-                await self._think(turn, "\n\n".join(messages))
+            await self._think(turn, texts)
+            while host.messages:
+                await self._think(turn, [])
             stop = await hooks.emit(
                 AgentStop(
                     agent_id=self.agent.id,
@@ -132,10 +138,12 @@ class Life:
             if stop.allows or stop.outcome not in (None, "done"):
                 return host.end("done" if stop.allows else stop.outcome, stop.reason)
             host.observe("turn.block", text=stop.block)
-            text = "\n\n".join([stop.block or "You may not finish yet.", *host.take_messages()])
-        return host.end("max_blocks", f"The finish was blocked more than {MAX_BLOCKS} times. Last: {text}")
+            texts = [stop.block or "You may not finish yet."]
+        return host.end(
+            "max_blocks", f"The finish was blocked more than {MAX_BLOCKS} times. Last: {texts[0]}"
+        )
 
-    async def _think(self, turn: Turn, text: str) -> None:
+    async def _think(self, turn: Turn, texts: list[str]) -> None:
         """Give the model the floor until it stops, and leave the tree still."""
         host = self._host
         host.limit_steps(turn.steps + 1)
@@ -143,7 +151,9 @@ class Life:
         turn.thinking = True
         host.heard()
         line = await self._connect()
-        turn.answer = await line.reply(text)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        turn.prompted = True
+        turn.answer = await line.reply("\n\n".join([*texts, *host.take_messages()]))
         turn.thinking = False
         host.heard()
         await turn.calls.end()
@@ -156,6 +166,8 @@ class Life:
         host = self._host
         if host.line is not None and not host.line.alive:
             await self._hang_up()
+        if turn.outcome == "error" and not turn.prompted:
+            self._drop_messages("error")  # or they would start one failing turn after another
         await turn.calls.end()
         await host.workbench.settle()
         self.agent.status, self.agent.silent_since = "idle", None
@@ -177,7 +189,10 @@ class Life:
 
     async def _refusal(self, text: str, origin: str) -> str | None:
         e = spawning.resumption(self.agent, text)
+        aborts = self.aborts
         verdict = await self._services.hooks.emit(e, None, origin)
+        if verdict.allows and self.aborts > aborts:
+            verdict = Verdict(deny="The agent was aborted while it was being resumed.")
         spawning.record(self._services, e, origin, verdict.deny)
         return None if verdict.allows else verdict.deny or "The resume was denied."
 

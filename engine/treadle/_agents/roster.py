@@ -1,9 +1,10 @@
 """The session's agents."""
 
 import asyncio
+import secrets
 from typing import Any
 
-from treadle._agents import spawning
+from treadle._agents import archive, spawning
 from treadle._agents.life import Life
 from treadle._agents.services import Services
 from treadle._errors import SpawnDenied, SpawnError, TreadleError, UnknownAgent
@@ -16,6 +17,7 @@ class Roster:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._lives: dict[str, Life] = {}
+        self._closers: list[str | None] = []  # the agents whose hooks are in `close`
         self._ended = False
 
     def get(self, agent_id: str) -> Agent:
@@ -25,18 +27,24 @@ class Roster:
         return [life.agent for life in self._lives.values()]
 
     async def spawn(self, prompt: str, options: dict[str, Any], origin: str) -> Agent:
-        self._services.busy.hold()
-        try:
-            e = await self._admit(prompt, options, origin)
-            if self._ended:
-                raise SpawnError("the session has ended")
-            return await self._start(spawning.create(self._services, e, origin))
-        finally:
-            self._services.busy.release()
+        parent = self._life(options["parent_id"]) if options.get("parent_id") else None
+        aborts, agent_id = parent and parent.aborts, f"a{secrets.token_hex(5)}"
+        with self._services.busy:
+            try:
+                e = await self._admit(agent_id, prompt, options, origin, parent.agent if parent else None)
+                if self._ended:
+                    raise SpawnError("the session has ended")
+                if parent and (parent.closing or parent.aborts != aborts):
+                    raise SpawnError("its parent was aborted meanwhile")
+                return await self._start(spawning.create(self._services, e, origin), parent)
+            except SpawnError as error:
+                self._services.log.engine("spawn.error", agentId=agent_id, error=str(error))
+                raise
 
-    async def _admit(self, prompt: str, options: dict[str, Any], origin: str) -> AgentSpawn:
-        parent = self.get(options["parent_id"]) if options.get("parent_id") else None
-        final = spawning.request(self._services, prompt, options, parent)
+    async def _admit(
+        self, agent_id: str, prompt: str, options: dict[str, Any], origin: str, parent: Agent | None
+    ) -> AgentSpawn:
+        final = spawning.request(self._services, agent_id, prompt, options, parent)
 
         async def core(e: AgentSpawn) -> Verdict:
             nonlocal final
@@ -49,15 +57,13 @@ class Roster:
             raise SpawnDenied(verdict.deny)
         return final
 
-    async def _start(self, agent: Agent) -> Agent:
-        life = self._lives[agent.id] = Life(self._services, agent)
-        if agent.labels:
-            self._services.log.labels[agent.id] = agent.labels
+    async def _start(self, agent: Agent, parent: Life | None) -> Agent:
         try:
+            life = self._lives[agent.id] = Life(self._services, agent, parent)
             await life.start()
-        except BaseException as error:
-            del self._lives[agent.id]
-            self._services.log.engine("spawn.error", agentId=agent.id, error=str(error) or "cancelled")
+        except BaseException:
+            self._lives.pop(agent.id, None)
+            archive.discard(self._services.state_dir, agent.id)
             raise
         return agent
 
@@ -67,7 +73,10 @@ class Roster:
                 return Sent(deny=f"No open agent has the id {e.agent_id!r}.")
             return await self._lives[e.agent_id].send(e.text, origin)
 
-        sent: Sent = await self._services.hooks.emit(SessionSend(agent_id=agent_id, text=text), core, origin)
+        with self._services.busy:
+            sent: Sent = await self._services.hooks.emit(
+                SessionSend(agent_id=agent_id, text=text), core, origin
+            )
         return sent
 
     async def wait(self, agent_id: str) -> TurnComplete:
@@ -87,10 +96,14 @@ class Roster:
         family = self._family(self._lives[agent_id]) if agent_id in self._lives else []
         for life in family:
             life.close("The agent was closed.")
-        # They stay known until their last hook has run, and one of those hooks may be the caller.
+        # They stay known until their last hook has run. One of those may be the caller, or wait for it.
         forgetting = self._services.tasks.start(self._forget(family))
-        if all(life.agent.id != self._services.inside.get() for life in family):
-            await asyncio.wait([forgetting])
+        self._closers.append(caller := self._services.inside.get())
+        try:
+            if all(life.agent.id not in self._closers for life in family):
+                await asyncio.wait([forgetting])
+        finally:
+            self._closers.remove(caller)
 
     def end(self) -> None:
         self._ended = True

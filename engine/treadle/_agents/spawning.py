@@ -1,6 +1,5 @@
 """From the keywords of `spawn` to an event, and from the event that the hooks allowed to an agent."""
 
-import secrets
 from dataclasses import fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -17,7 +16,9 @@ from treadle.backends.script import resolve_model
 _SHARED_FIELDS = {f.name for f in fields(Agent)} & {f.name for f in fields(AgentSpawn)}
 
 
-def request(services: Services, prompt: str, options: dict[str, Any], parent: Agent | None) -> AgentSpawn:
+def request(
+    services: Services, agent_id: str, prompt: str, options: dict[str, Any], parent: Agent | None
+) -> AgentSpawn:
     """What the caller left out comes from the earlier agent, the type, the parent or the session."""
     options = {name: value for name, value in options.items() if value is not None}
     for name in {"cwd", "slot"} & options.keys():
@@ -32,7 +33,7 @@ def request(services: Services, prompt: str, options: dict[str, Any], parent: Ag
             del earlier["cwd"]
         options = earlier | options
     options.setdefault("backend", parent.backend if parent else services.backend)
-    e = AgentSpawn(agent_id=f"a{secrets.token_hex(5)}", prompt=prompt, **options)
+    e = AgentSpawn(agent_id=agent_id, prompt=prompt, **options)
     if e.type is not None:
         e = _typed(services, e)
     if parent is not None:

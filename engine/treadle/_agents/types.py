@@ -3,19 +3,22 @@
 import inspect
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from treadle._errors import SetupError, unknown
+from treadle._errors import SetupError, misspelt_tool, unknown
 from treadle._text import read_text
 
 _FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
-_DESCRIPTION = re.compile(r"^description:[ \t]+(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
-_YAML_TEXT = re.compile(r"""[|>][-+\d]*[ \t]*\n.*|".*"\s*|'.*'\s*""", re.DOTALL)
 _KEYS = ("name", "description", "tools", "disallowedTools", "model", "maxTurns", "color")
+# An indented key is not more prose: left to YAML, it is an error.
+_DESCRIPTION = re.compile(
+    rf"^description:[ \t]+(\S.*(?:\n[ \t]+(?!(?:{'|'.join(_KEYS)}):)\S.*)*)", re.MULTILINE
+)
+_YAML_TEXT = re.compile(r"""[|>][-+\d]*[ \t]*(\n.*)?|".*"\s*|'.*'\s*""", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,15 +31,15 @@ class AgentType:
     max_turns: int | None = None
 
 
-def types_of(plugin_name: str, plugin: object) -> Iterator[tuple[str, AgentType]]:
+def types_of(plugin_name: str, plugin: object, tools: Collection[str]) -> Iterator[tuple[str, AgentType]]:
     module = plugin if isinstance(plugin, ModuleType) else inspect.getmodule(type(plugin))
     if file := getattr(module, "__file__", None):
         for path in sorted((Path(file).parent / "agents").glob("[!.]*.md")):
             if path.stem.lower() != "readme":
-                yield f"{plugin_name}:{path.stem}", read_type(path)
+                yield f"{plugin_name}:{path.stem}", read_type(path, tools)
 
 
-def read_type(path: Path) -> AgentType:
+def read_type(path: Path, tools: Collection[str]) -> AgentType:
     if not (parts := _FRONT_MATTER.fullmatch(read_text(path))):
         raise SetupError(f"{path}:1: an agent file starts with front matter between two lines of ---")
     fields: dict[str, Any] = {}
@@ -44,7 +47,7 @@ def read_type(path: Path) -> AgentType:
         try:
             if key in fields:
                 raise ValueError(f"{key} is given twice")
-            fields[key] = _value(key, value)
+            fields[key] = _value(key, value, tools)
         except ValueError as error:
             raise SetupError(f"{path}:{line}: {error}") from None
     return AgentType(
@@ -83,7 +86,7 @@ def _quoted(found: re.Match[str]) -> str:
     return f"description: {prose}" + "\n" * found[1].count("\n")
 
 
-def _value(key: str, value: Any) -> Any:
+def _value(key: str, value: Any, tools: Collection[str]) -> Any:
     if key not in _KEYS:
         raise ValueError(unknown("or unsupported key", key, _KEYS))
     if key in ("tools", "disallowedTools"):
@@ -92,6 +95,8 @@ def _value(key: str, value: Any) -> Any:
             isinstance(n, str) and re.fullmatch(r"[\w*.-]+", n) for n in names
         ):
             raise ValueError(f"{key} must be plain tool names, such as: Read, Grep")
+        for problem in filter(None, (misspelt_tool(name, tools) for name in names)):
+            raise ValueError(problem)
         return tuple(names)
     if not isinstance(value, str):
         raise ValueError(f"{key} must be a single value")

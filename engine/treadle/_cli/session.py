@@ -35,13 +35,12 @@ class Terminal:
 
 def run_session(config: Config, prompt: str | None, *, slot: Path | None, run_dir: Path, stay: bool) -> bool:
     """Returns whether all went well."""
-    trace, well = Trace(), True
+    trace, seen = Trace(), set[str]()
 
     def see(record: dict[str, Any]) -> None:
-        nonlocal well
         if record["plugin"] == "engine":
-            failed = record["check"] in ("plugin.error", "timer.error")
-            well = well and not failed and (record["check"] != "turn.complete" or record["outcome"] == "done")
+            undone = record["check"] == "turn.complete" and record["outcome"] != "done"
+            seen.add("undone" if undone else record["check"])
         trace.show(record)
 
     plugins = [*config.load_plugins(), *([Terminal()] if os.isatty(0) else [])]
@@ -65,4 +64,6 @@ def run_session(config: Config, prompt: str | None, *, slot: Path | None, run_di
     finished = anyio.run(session)
     if (engine.reason or "").startswith("error"):
         print(f"treadle: {printable(engine.reason)}", file=sys.stderr)
-    return finished and well
+        return False
+    never_started = "spawn.error" in seen and "turn.complete" not in seen
+    return finished and not never_started and not seen & {"undone", "plugin.error", "timer.error"}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, overload
@@ -143,7 +143,10 @@ class ProcessApi:
     ) -> AsyncIterator[runner.Child]:
         """Keep a server of the plugin's own running, unsandboxed, and end its whole tree on exit."""
         environ = self._services.env.all() | dict(env or {})
-        async with runner.start(
+        server = runner.start(
             [fspath(word) for word in argv], cwd=self._services.cwd / (cwd or ""), env=environ
-        ) as child:
-            yield child
+        )
+        async with AsyncExitStack() as held:
+            self._session.servers.add(held)  # in case the plugin never leaves the block
+            held.callback(self._session.servers.discard, held)
+            yield await held.enter_async_context(server)

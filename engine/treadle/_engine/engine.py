@@ -17,17 +17,17 @@ from treadle._agents.services import Services
 from treadle._agents.types import types_of
 from treadle._clock import Clock, SystemClock
 from treadle._engine.api import Api
-from treadle._engine.loading import SHIPPED, load_plugin
+from treadle._engine.loading import SHIPPED, by_name
 from treadle._engine.session import GRACE, Session
 from treadle._engine.store import Database
 from treadle._env import Env
 from treadle._errors import SetupError, TreadleError, describe, unknown
 from treadle._events.events import Model, SessionEnd, SessionStart
 from treadle._hooks.dispatcher import Dispatcher
-from treadle._hooks.plugin import plugin_name
 from treadle._hooks.registry import Registry
 from treadle._log import FORMAT, Log, Record
 from treadle._tools.offered import Tool, add_tool, tools_of
+from treadle._tools.workbench import NAMES
 from treadle.backends.protocol import Backend
 from treadle.backends.script import resolve_model
 
@@ -64,18 +64,18 @@ class Engine:
         self._session: Session | None = None
         self._resources = ExitStack()
 
-        self._plugins = self._named(plugins)
+        self._plugins = by_name(plugins, self._cwd)
         self._apis: dict[str, Api] = {}
-        self._registry = Registry(self._plugins, self._apis)
-        self._types = dict(pair for name, plugin in self._plugins.items() for pair in types_of(name, plugin))
         self._tools: dict[str, Tool] = {}
         for name, plugin in self._plugins.items():
             for tool in tools_of(name, plugin, partial(self._apis.get, name)):
                 add_tool(self._tools, tool, name)
-                if stranger := next((kind for kind in tool.types or () if kind not in self._types), None):
-                    raise SetupError(
-                        f"plugin {name}, tool {tool.name}: {unknown('agent type', stranger, self._types)}"
-                    )
+        known = (*NAMES, *self._tools)
+        self._registry = Registry(self._plugins, self._apis, known)
+        self._types = dict(pair for name, one in self._plugins.items() for pair in types_of(name, one, known))
+        for tool in self._tools.values():
+            for kind in set(tool.types or ()) - self._types.keys():
+                raise SetupError(f"tool {tool.name}: {unknown('agent type', kind, self._types)}")
 
         offered = [one for plugin in self._plugins.values() for one in getattr(plugin, "backends", ())]
         given = [*offered, *backends, *(() if isinstance(backend, str) else (backend,))]
@@ -189,21 +189,8 @@ class Engine:
                 with anyio.move_on_after(3 * GRACE):
                     await session.services.hooks.emit(SessionEnd(reason=session.reason or ""))
             finally:
-                await session.processes.end()
+                await session.end_processes()
                 session.services.log.engine("engine.end", reason=session.reason)
-
-    def _named(self, plugins: Iterable[object]) -> dict[str, object]:
-        named: dict[str, object] = {}
-        for plugin in plugins:
-            if isinstance(plugin, type):
-                raise SetupError(
-                    f"{plugin.__name__} is a class, and a plugin is an object: pass {plugin.__name__}()"
-                )
-            loaded = load_plugin(plugin, cwd=self._cwd) if isinstance(plugin, str) else plugin
-            if (name := plugin_name(loaded)) in (*named, "engine"):
-                raise SetupError(f"two plugins are named {name!r}: give one a `name` attribute of its own")
-            named[name] = loaded
-        return named
 
     def _running(self) -> Session:
         if self._session is None:

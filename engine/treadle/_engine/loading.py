@@ -1,6 +1,7 @@
 """Finding plugins and backends by name."""
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -8,7 +9,7 @@ from typing import Any
 
 from treadle._engine.options import build
 from treadle._errors import SetupError, unknown
-from treadle._hooks.plugin import is_plugin
+from treadle._hooks.plugin import is_plugin, plugin_name
 from treadle._importing import attribute, load_module
 from treadle.backends import Acp, Backend, Builtin, Claude, Gemini, Opencode
 
@@ -30,6 +31,21 @@ def load_plugin(name: str, options: Mapping[str, Any] | None = None, *, cwd: Pat
     if not is_plugin(found):
         raise SetupError(f"plugin {name}: it has no @on hook and no @tool, so it would do nothing")
     return found
+
+
+def by_name(plugins: Iterable[object], cwd: Path) -> dict[str, object]:
+    """The plugins that an engine is given, loaded if they are names."""
+    named: dict[str, object] = {}
+    for plugin in plugins:
+        if isinstance(plugin, type):
+            raise SetupError(f"{plugin.__name__} is a class. A plugin is an object: pass {plugin.__name__}()")
+        if inspect.isroutine(plugin) or isinstance(plugin, list | tuple | set | dict | None):
+            raise SetupError(f"{plugin!r:.80} is not a plugin: pass an object or a module that has hooks")
+        loaded = load_plugin(str(plugin), cwd=cwd) if isinstance(plugin, str | Path) else plugin
+        if (name := plugin_name(loaded)) in (*named, "engine"):
+            raise SetupError(f"two plugins are named {name!r}: give one a `name` attribute of its own")
+        named[name] = loaded
+    return named
 
 
 def _find(name: str, cwd: Path) -> object:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import anyio
 
+from treadle._clock import Clock
+
 
 @dataclass
 class _Queue:
@@ -15,7 +17,8 @@ class _Queue:
 
 
 class Queues:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._queues: dict[str, _Queue] = {}
 
     @asynccontextmanager
@@ -29,7 +32,7 @@ class Queues:
             raise ValueError(f"the queue {name!r} is in use with the limit {queue.limit}, not {limit}")
         queue.users += 1
         try:
-            with waiting:
+            with waiting, self._clock.queueing():
                 await queue.places.acquire()
             try:
                 yield

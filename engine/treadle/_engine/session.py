@@ -5,6 +5,7 @@ import secrets
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from treadle._engine.queues import Queues
 from treadle._engine.store import Database
 from treadle._engine.timers import Timers
 from treadle._errors import describe
-from treadle._tasks import Scopes
+from treadle._tasks import Scopes, is_crash
 from treadle._text import printable
 
 GRACE = 20.0
@@ -35,7 +36,8 @@ class Session:
         self.roster = Roster(services)
         self.timers = Timers(services)
         self.processes = Scopes()
-        self.queues = Queues()
+        self.servers: set[AsyncExitStack] = set()
+        self.queues = Queues(services.clock)
         self.checked: set[str] = set()
         self.reason: str | None = None
         self.ending = asyncio.Event()
@@ -54,7 +56,9 @@ class Session:
                 with self._work.enter():
                     if self.reason is None:
                         await fn(*args)
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
+                if not is_crash(error):
+                    raise
                 trace = traceback.format_exc()
                 self.services.log.engine(
                     "plugin.error", source=plugin, error=describe(error), traceback=trace
@@ -81,6 +85,11 @@ class Session:
 
             group.start_soon(first, self.services.busy.wait)
             group.start_soon(first, self.ending.wait)
+
+    async def end_processes(self) -> None:
+        await self.processes.end()
+        while self.servers:
+            await self.servers.pop().aclose()
 
     async def drain(self) -> None:
         await self.timers.tasks.join(GRACE)

@@ -10,7 +10,7 @@ from typing import Any, TypeVarTuple
 from treadle._agents.services import Services
 from treadle._clock import Handle
 from treadle._errors import describe
-from treadle._tasks import Tasks
+from treadle._tasks import Tasks, is_crash
 
 Args = TypeVarTuple("Args")
 
@@ -62,7 +62,9 @@ class Timer:
         try:
             if not self._cancelled:
                 await self._fn(*self._args)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if not is_crash(error):
+                raise
             trace = traceback.format_exc()
             services.log.engine("timer.error", source=self._plugin, error=describe(error), traceback=trace)
         finally:

@@ -1,6 +1,6 @@
 """How an event is declared."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypeVar, dataclass_transform
 
@@ -23,22 +23,19 @@ class EventSpec:
     result: type  # NoneType for a notice
     default: Any
     acts: bool
-    final: bool
-    fields: tuple[str, ...]
-
-    @property
-    def ids(self) -> list[str]:
-        return [name for name in self.fields if name.endswith("_id")]
+    fields: Mapping[str, object]
+    """Each one's type."""
+    fixed: tuple[str, ...]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 def event(
-    name: str, *, result: type | None = None, acts: bool = False, final: bool = False
+    name: str, *, result: type | None = None, acts: bool = False, fixed: bool | tuple[str, ...] = ()
 ) -> Callable[[type[T]], type[T]]:
     """Declare an event, making the class a frozen, keyword-only dataclass.
 
     With no `result` it is a notice. `acts` says that running it has an effect, so its result stands when a
-    hook fails afterwards. `final` forbids rewrites.
+    hook fails afterwards. Hooks cannot rewrite ids, nor the fields that `fixed` names; True is all.
     """
 
     def declare(cls: type[T]) -> type[T]:
@@ -50,8 +47,9 @@ def event(
             default = result() if result else None
         except TypeError as error:
             raise SetupError(f"event {name!r}: every field of its result needs a default ({error})") from None
-        names = tuple(f.name for f in fields(cls))  # type: ignore[arg-type]
-        cls.__treadle_event__ = EventSpec(name, cls, type(default), default, acts, final, names)  # type: ignore[attr-defined]
+        kinds = {f.name: f.type for f in fields(cls)}  # type: ignore[arg-type]
+        kept = tuple(f for f in kinds if fixed is True or f.endswith("_id") or f in (fixed or ()))
+        cls.__treadle_event__ = EventSpec(name, cls, type(default), default, acts, kinds, kept)  # type: ignore[attr-defined]
         return cls
 
     return declare

@@ -22,6 +22,12 @@ def _path(value: str | Path | None) -> Path | None:
     return None if value is None else Path(value)
 
 
+def _require_text(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, str):
+            raise TypeError(f"{name} must be text, not {type(value).__name__}")
+
+
 @event("session.start")
 class SessionStart(Event[None]):
     session_id: str
@@ -38,8 +44,11 @@ class SessionSend(Event[Sent]):
     agent_id: str
     text: str
 
+    def __post_init__(self) -> None:
+        _require_text(text=self.text)
 
-@event("agent.spawn", result=Verdict)
+
+@event("agent.spawn", result=Verdict, fixed=("resume", "resume_from"))
 class AgentSpawn(Event[Verdict]):
     agent_id: str
     prompt: str
@@ -61,6 +70,7 @@ class AgentSpawn(Event[Verdict]):
     resume_from: str | None = None
 
     def __post_init__(self) -> None:
+        _require_text(**{"prompt": self.prompt, **self.env})
         vars(self).update(
             cwd=_path(self.cwd), slot=_path(self.slot), env=freeze(self.env), labels=freeze(self.labels)
         )
@@ -98,7 +108,7 @@ class ToolCall(_Call, Event[ToolResult]):
     """Wraps the run of a tool. A hook may rewrite the input and the result."""
 
 
-@event("tool.check", result=Verdict, final=True)
+@event("tool.check", result=Verdict, fixed=True)
 class ToolCheck(_Call, Event[Verdict]):
     """The call exactly as it will run, after every rewrite. Guards belong here."""
 

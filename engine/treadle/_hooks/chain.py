@@ -143,11 +143,9 @@ class Next(Generic[E, R]):
             raise HookError(f"{self._link.plugin} called next after its hook had ended or spent its budget")
         if type(e) is not type(self._event):
             raise TypeError(f"next takes the {spec.cls.__name__} event, not {e!r}")
-        if spec.final and e != self._event:
-            raise TypeError(f"{spec.name} is final and cannot be rewritten")
-        for name in spec.ids:
+        for name in spec.fixed:
             if getattr(e, name) != getattr(self._event, name):
-                raise TypeError(f"{name} cannot be rewritten")
+                raise TypeError(f"{name} cannot be rewritten on {spec.name}")
 
     async def _accept(self, call: "Next[E, R]", result: R) -> R:
         """Judge what the hook beneath returned."""

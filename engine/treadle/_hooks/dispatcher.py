@@ -91,13 +91,12 @@ class Dispatcher:
         return result
 
     def _caller(self, plugin: str) -> Next[Any, Any] | None:
-        """The innermost open hook of `plugin`, else the innermost of all."""
-        call, own, innermost = self._open.get(), None, None
+        """The innermost open hook of `plugin`, or of any for the program that runs the engine."""
+        call, found = self._open.get(), None
         while call is not None and (call := call._inner) is not None:
-            innermost = call
-            if call._link.plugin == plugin:
-                own = call
-        return own or innermost
+            if plugin in (call._link.plugin, "engine"):
+                found = call
+        return found
 
 
 def _root(run: Run, top: Link, e: Any) -> Next[Any, Any]:

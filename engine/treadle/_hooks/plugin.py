@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from treadle._errors import SetupError
+
 
 def plugin_name(plugin: object) -> str:
     """Its `name`, else the name of its class or module in kebab case."""
@@ -23,6 +25,11 @@ def functions(plugin: object, marker: str) -> Iterator[tuple[str, Callable[..., 
     for name in dict.fromkeys(name for space in spaces for name in space):
         if _marked(inspect.getattr_static(plugin, name), marker):
             yield name, getattr(plugin, name)
+        elif any(_marked(space.get(name), marker) for space in spaces):
+            raise SetupError(
+                f"plugin {plugin_name(plugin)}: {name} overrides a hook or a tool, and would switch it off. "
+                "Give it the decorator again."
+            )
 
 
 def is_plugin(candidate: object) -> bool:

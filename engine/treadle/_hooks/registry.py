@@ -1,7 +1,7 @@
 """Checks hooks, has pluggy register and order them, and folds each event's hooks into a chain."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from types import SimpleNamespace
@@ -13,7 +13,7 @@ from treadle._errors import SetupError, unknown
 from treadle._events.declare import EventSpec, spec_of
 from treadle._events.events import ENGINE_EVENTS
 from treadle._hooks.chain import HookFunction, Link, skip
-from treadle._hooks.matching import matcher
+from treadle._hooks.matching import matcher, never_matches
 from treadle._hooks.on import Mark, marks
 from treadle._hooks.plugin import functions
 
@@ -34,7 +34,9 @@ class HookInfo:
 
 
 class Registry:
-    def __init__(self, plugins: Mapping[str, object], apis: Mapping[str, object]) -> None:
+    def __init__(
+        self, plugins: Mapping[str, object], apis: Mapping[str, object], tools: Collection[str]
+    ) -> None:
         """`plugins` is by name, outermost first. `apis` is read only when a chain is folded."""
         self.specs = {spec.name: spec for spec in map(spec_of, ENGINE_EVENTS)}
         self._apis = apis
@@ -54,7 +56,7 @@ class Registry:
             if isinstance(hook.mark.pattern, type):
                 self._declare(f"plugin {hook.plugin}, hook {hook.name}", hook.mark.pattern)
         for hook in self._hooks:
-            if problem := next(self._problems(hook), None):
+            if problem := next(self._problems(hook, tools), None):
                 raise SetupError(f"plugin {hook.plugin}, hook {hook.name}: {problem}")
 
     def hooks(self, spec: EventSpec) -> list[HookInfo]:
@@ -84,7 +86,7 @@ class Registry:
         if self.specs.setdefault(spec.name, spec) is not spec:
             raise SetupError(f"{where}: the event {spec.name!r} is declared twice")
 
-    def _problems(self, hook: HookInfo) -> Iterator[str]:
+    def _problems(self, hook: HookInfo, tools: Collection[str]) -> Iterator[str]:
         mark = hook.mark
         for what, fn in (("the hook", hook.fn), ("its catch handler", mark.catch)):
             if fn is not None and not inspect.iscoroutinefunction(fn):
@@ -96,9 +98,11 @@ class Registry:
         specs = [spec for spec in self.specs.values() if hook.wants(spec)]
         if not specs:
             yield unknown("event", str(mark.pattern), self.specs)
-        fields = {name for spec in specs for name in spec.fields}
+        fields = {name: kind for spec in specs for name, kind in spec.fields.items()}
         for name in mark.match.keys() - fields:
             yield unknown("matcher field", name, fields)
+        for name, wanted in mark.match.items():
+            yield from never_matches(name, fields[name], wanted, tools)
         if not any(set(mark.match) <= set(spec.fields) for spec in specs):
             yield f"no event that {mark.pattern!r} names has all of the fields {', '.join(mark.match)}."
 

@@ -10,7 +10,7 @@ from typing import Any
 from treadle._hooks.chain import Next
 
 TICK = 0.02
-LONGEST_TICK = 0.25  # a longer gap means that the process was stopped, which is no hook's doing
+LONGEST_TICK = 0.25  # a longer, idle gap means that the process was stopped, which is no hook's doing
 BLOCKED_AFTER = 1.0
 
 
@@ -39,34 +39,33 @@ class Watchdog:
         return call._task.cancelling() > earlier
 
     def _watch(self) -> None:
-        last = time.monotonic()
+        last, last_cpu = time.monotonic(), time.process_time()
         while not self._stop.wait(TICK) and not self._loop.is_closed():
-            now = time.monotonic()
+            now, cpu = time.monotonic(), time.process_time()
             if self.roots:
-                self._sample(now, min(now - last, LONGEST_TICK))
-            last = now
+                # A long gap spent computing means that one call, such as a regex, kept this thread out.
+                hogged = min(now - last, cpu - last_cpu)
+                self._sample(now, min(now - last, LONGEST_TICK), hogged if hogged > LONGEST_TICK else 0)
+            last, last_cpu = now, cpu
 
-    def _sample(self, now: float, elapsed: float) -> None:
-        pinged, running = self._pinged, asyncio.current_task(self._loop)
+    def _sample(self, now: float, elapsed: float, hogged: float) -> None:
+        running = asyncio.current_task(self._loop)
+        stuck = hogged or (0 if self._pinged is None else now - self._pinged)
         for call in self.roots.copy():
             while (inner := call._inner) is not None:
                 call = inner
             if call._away or call._spent == inf or call._task is None:
                 continue
-            if pinged is not None:  # the loop is stuck, and only the hook that holds it is to blame
-                if call._task is not running:
-                    continue
-                if now - pinged > BLOCKED_AFTER and not self._named:
-                    self._named = True
-                    link = call._link
-                    self._observe(
-                        "loop.blocked", source=link.plugin, hook=link.name, event=call._run.spec.name
-                    )
+            if stuck and call._task is not running:
+                continue  # only the hook that holds the loop is to blame
             # It may have started a moment ago, so the first sighting is free.
-            call._spent += elapsed if call._spent else 1e-9
-            if call._spent > call._link.budget and pinged is None:
+            call._spent += hogged or (elapsed if call._spent else 1e-9)
+            if stuck > BLOCKED_AFTER and not self._named:
+                self._named, link = True, call._link
+                self._observe("loop.blocked", source=link.plugin, hook=link.name, event=call._run.spec.name)
+            if call._spent > call._link.budget and not stuck:
                 self._loop.call_soon_threadsafe(self._cancel, call)
-        if pinged is None:
+        if self._pinged is None:
             self._pinged = now
             self._loop.call_soon_threadsafe(self._pong)
 

@@ -107,7 +107,7 @@ class Player:
                 self.usage, move = move, self._moves.send(text)
         except StopIteration:
             return Say("done")
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._moves = None  # a spent generator would answer the next turn with "done"
             raise BackendError(f"the script {self._name} crashed: {describe(error)}") from error
         if not isinstance(move, Move):

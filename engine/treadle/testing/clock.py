@@ -3,6 +3,9 @@
 import asyncio
 import heapq
 import itertools
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -10,6 +13,8 @@ from typing import Any
 from treadle._clock import Callback, Clock, Handle
 
 _SPINS = 25  # turns of the event loop, for a task that is about to sleep to get there
+_FEW_SPINS = 3  # enough for one that a queue lets go
+_CENTURY = 100 * 365 * 86400
 
 
 @dataclass(order=True)
@@ -31,8 +36,9 @@ class FakeClock(Clock):
         self._now = start.astimezone(UTC)
         self._due: list[_Due] = []
         self._places = itertools.count()
-        # Each sleeping task, and the timer's callback that waits for it, if one does.
-        self._sleepers: dict[asyncio.Task[Any] | None, asyncio.Task[None] | None] = {}
+        # The timers' running callbacks, each with the tasks that are older than it.
+        self._jobs: dict[asyncio.Task[Any] | None, set[asyncio.Task[Any]]] = {}
+        self._waiting: Counter[asyncio.Task[Any] | None] = Counter()
         self._changed = asyncio.Event()
 
     def now(self) -> datetime:
@@ -52,52 +58,57 @@ class FakeClock(Clock):
     async def sleep(self, seconds: float) -> None:
         if seconds <= 0:
             return await asyncio.sleep(0)
-        task, woken = asyncio.current_task(), asyncio.Event()
-
-        def wake() -> asyncio.Task[None] | None:
-            woken.set()
-            return self._sleepers.pop(task)
-
-        self._sleepers[task] = None
-        self._changed.set()
-        due = self.call_later(seconds, wake) if seconds != float("inf") else None
+        woken = asyncio.Event()
+        due = self.call_later(min(seconds, _CENTURY), woken.set)
         try:
-            await woken.wait()
+            with self.queueing():
+                await woken.wait()
         finally:
-            self._sleepers.pop(task, None)
-            if due is not None:
-                due.cancel()
+            due.cancel()
+
+    @contextmanager
+    def queueing(self) -> Iterator[None]:
+        # A callback may wait in a task that it started, as under asyncio.wait_for.
+        task = asyncio.current_task()
+        owners = (job for job, older in reversed(self._jobs.items()) if task not in older)
+        job = next(owners, None)
+        self._waiting[job] += 1
+        self._changed.set()
+        try:
+            yield
+        finally:
+            self._waiting -= Counter([job])
 
     async def advance(self, seconds: float) -> None:
         """Fire what falls due, in order and each at its own time, waiting for each to end or to sleep."""
         if seconds < 0:
             raise ValueError("a clock cannot go back")
         end = self._now + timedelta(seconds=seconds)
-        await _spin()
+        await self._settle(_SPINS)
         while self._due and self._due[0].when <= end:
             due = heapq.heappop(self._due)
             if due.callback is not None:
                 self._now = max(self._now, due.when)
-                others = asyncio.all_tasks()
-                job = due.callback()
-                await (_spin() if job is None else self._settle(job, others - {job}))
+                older = asyncio.all_tasks()
+                if (job := due.callback()) is not None:
+                    self._jobs[job] = older
+                    job.add_done_callback(self._ended)
+                await self._settle(_FEW_SPINS if job else _SPINS)
         self._now = max(self._now, end)
 
     def suspend(self, seconds: float) -> None:
         """Let time pass as it does while the machine sleeps: nothing fires until the next `advance`."""
         self._now += timedelta(seconds=seconds)
 
-    async def _settle(self, job: asyncio.Task[None], others: set[asyncio.Task[Any]]) -> None:
-        job.add_done_callback(lambda _: self._changed.set())
-        while not job.done():
-            # Its sleep may be in a task that it started, as under asyncio.wait_for.
-            if sleepers := self._sleepers.keys() - others:
-                self._sleepers.update(dict.fromkeys(sleepers, job))
+    def _ended(self, job: asyncio.Task[None]) -> None:
+        del self._jobs[job]
+        self._changed.set()
+
+    async def _settle(self, spins: int) -> None:
+        while True:
+            for _ in range(spins):
+                await asyncio.sleep(0)
+            if all(self._waiting[job] for job in self._jobs):
                 return
             self._changed.clear()
             await self._changed.wait()
-
-
-async def _spin() -> None:
-    for _ in range(_SPINS):
-        await asyncio.sleep(0)

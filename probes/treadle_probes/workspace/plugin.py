@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from treadle import Api, Next, SessionStart, SetupError, SpawnDenied, SpawnError, TurnComplete, on
-from treadle_probes.probe import Finding, Records, Trial
+from treadle_probes.probe import Finding, Records, Skip, Trial
 from treadle_probes.settings import read_run_folder, read_scale
 from treadle_probes.workspace.cases import DEFAULT_TIMEOUT, ESCAPES, RAISED_TIMEOUT, GateCase, TimeoutCase
 
@@ -26,6 +26,14 @@ class WorkspaceProbe:
         self._resumed = False
 
     def prepare(self, trial: Trial) -> Sequence[object]:
+        if (trial.case, trial.backend.name, trial.backend.abilities.calls) == (
+            "gate",
+            "gemini",
+            "cooperative",
+        ):
+            raise Skip(
+                "with its own tools, Gemini CLI refuses the escape itself, before the guard can see it"
+            )
         self.choose(trial.case, trial.run, trial.scale)
         trial.env.update(dict.fromkeys(_TIMEOUTS))
         if trial.scale != 1:

@@ -262,6 +262,7 @@ async def test_a_spawn_that_cannot_start_says_why_and_leaves_nothing(tmp_path, o
             await engine.api.agent.spawn("go", **{"model": echoes, **options})
         await engine.idle()
         assert engine.api.agent.list() == []
+    assert len(records(tmp_path, "spawn.error")) == 1 and not list(tmp_path.glob("agents/*"))
 
 
 async def test_a_child_inherits_its_parents_limits_and_cannot_widen_them(tmp_path):

@@ -69,6 +69,12 @@ def test_bad_input_is_one_line_and_exit_code_2(folder, args, message):
     assert message in done.stderr and done.stderr.count("\n") == 1
 
 
+@pytest.mark.parametrize("line", ['await api.agent.spawn("no model")', 'api.session.end("error: gave up")'])
+def test_a_plugin_that_gets_nothing_done_is_no_success(folder, line):
+    (folder / "fails.py").write_text(f'{ENDS}\n@on("session.start")\nasync def go(api, e, next):\n    {line}')
+    assert treadle(folder, "run", "-p", "fails.py").returncode == 1
+
+
 def test_a_session_with_no_agent_needs_no_model(folder):
     assert treadle(folder, "run", "-p", "./ends.py", "--run-dir", "out").returncode == 0
     assert records(folder / "out", "goodbye")[0]["reason"] == "exit"

@@ -428,7 +428,7 @@ async def test_the_watchdog_can_look_at_any_moment(tmp_path):
 
         def look(frame, event, arg):
             if frame.f_code.co_filename.endswith(("chain.py", "dispatcher.py")):
-                watchdog._sample(time.monotonic(), 0)
+                watchdog._sample(time.monotonic(), 0, 0)
                 return look
             return None
 
@@ -438,3 +438,38 @@ async def test_the_watchdog_can_look_at_any_moment(tmp_path):
         finally:
             sys.settrace(None)
     assert verdict == Verdict()
+
+
+async def test_one_long_call_that_keeps_the_watchdog_out_is_charged(tmp_path):
+    @hook(Door, budget=0.2)
+    async def computes(api, e, next):
+        for length in range(18, 40):
+            started = time.process_time()
+            re.match(r"(a+)+b", "a" * length)
+            if time.process_time() - started > 0.4:
+                break
+        return await next(e)
+
+    assert "spent its budget" in (await emit(tmp_path, Door(), computes)).deny
+
+
+async def test_another_plugins_stray_task_does_not_skip_an_open_guard(tmp_path):
+    tasks, refused = [], []
+
+    @hook("process.run")
+    async def guard(api, e, next):
+        if e.argv == ["touch", "f"]:
+            refused.append(next.origin)
+            return Completed()
+        result = await next(e)
+        await tasks[0]
+        return result
+
+    @hook("process.run", argv=("echo", "hi"))
+    async def stray(api, e, next):
+        tasks.append(asyncio.create_task(api.process.run(["touch", "f"])))
+        return Completed()
+
+    async with engine_in(tmp_path, guard, stray) as engine:
+        await engine.api.process.run(["echo", "hi"])
+    assert refused == ["stray"]
