@@ -16,7 +16,7 @@ import sys
 
 import pytest
 
-LOADED = sorted({"treadle._engine", "treadle._harness", "orjson", "rich"} & sys.modules.keys())
+LOADED = sorted({"treadle._engine", "treadle.testing.harness", "orjson", "rich"} & sys.modules.keys())
 
 from treadle import on, tool
 from treadle.testing import Call, FakeClock

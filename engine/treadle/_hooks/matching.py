@@ -22,7 +22,7 @@ def never_matches(field: str, kind: object, wanted: object, tools: Collection[st
         if inspect.isroutine(one) or (kind in (str, bool) and not isinstance(one, kind)):
             yield f"the field {field} is never {one!r}. Give a value, a tuple of values or a compiled regex."
         elif field == "tool" and re.search(r"[|*, ]", str(one)):
-            yield f'no tool is named {one!r}. Give a tuple, as in tool=("Write", "Edit"), or a compiled regex.'
+            yield f'no tool is named {one!r}. Give a tuple, as in tool=("Write", "Edit"), or a regex.'
         elif field == "tool" and (problem := misspelt_tool(str(one), tools)):
             yield problem
 
