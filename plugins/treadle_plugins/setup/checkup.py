@@ -1,15 +1,16 @@
-"""`treadle doctor`. It starts no agent, calls no model, and writes nothing in the folder."""
+"""`treadle doctor`. It starts no agent and calls no model."""
 
 import io
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Generator, Iterator, Sequence
 from contextlib import redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from treadle import (
+    Api,
     Config,
     ContainerSpec,
     Model,
@@ -22,9 +23,15 @@ from treadle import (
 )
 from treadle.backends import Backend, Claude
 from treadle_plugins.setup.leftovers import left_behind
-from treadle_plugins.setup.machine import KINDS, bare_api, claude_has_key, claude_has_login, working_sandbox
+from treadle_plugins.setup.machine import (
+    KINDS,
+    bare_api,
+    claude_has_key,
+    claude_has_login,
+    missing_programs,
+    working_sandbox,
+)
 from treadle_plugins.setup.repository import git_problem
-from treadle_plugins.setup.starter import missing_programs
 
 Status = Literal["ok", "note", "FAIL"]
 _BACKENDS = ("builtin", "claude", "gemini", "opencode")
@@ -43,10 +50,11 @@ async def examine(folder: Path) -> list[Finding]:
     loading, config, plugins = _load(folder)
     named = {plugin_name(plugin): plugin for plugin in plugins}
     confinement, sandbox = await _sandbox(named)
-    findings = [loading, await _git(folder, named), confinement, *_commands(named)]
+    async with bare_api(folder) as api:
+        findings = [loading, await _git(api, named), confinement]
+        findings += [finding async for finding in _commands(api, named)]
     backends = [*_backends(config, named, sandbox)]
-    usable = config.backend in _BACKENDS and all(finding.status != "FAIL" for finding in backends)
-    findings += [*backends, *await _start(config if usable else Config(cwd=folder), named)]
+    findings += [*backends, *await _start(_for_trial(config, backends), named)]
     if loading.status != "FAIL":
         unused = left_behind(folder, plugins)
         findings += (Finding("note", topic, f"Agents will not get {text}") for topic, text in unused)
@@ -67,10 +75,9 @@ def _load(folder: Path) -> tuple[Finding, Config, list[object]]:
     return Finding("ok", "config", f"treadle.toml loads, with {names}."), config, plugins
 
 
-async def _git(folder: Path, named: dict[str, Any]) -> Finding:
-    async with bare_api(folder) as api:
-        if problem := await git_problem(api):
-            return Finding("FAIL" if "factory" in named else "note", "git", problem)
+async def _git(api: Api, named: dict[str, Any]) -> Finding:
+    if problem := await git_problem(api, getattr(named.get("factory"), "target", None)):
+        return Finding("FAIL" if "factory" in named else "note", "git", problem)
     return Finding("ok", "git", "This is the top of a repository with a commit.")
 
 
@@ -95,11 +102,11 @@ async def _sandbox(named: dict[str, Any]) -> tuple[Finding, Sandbox | None]:
     return Finding("ok", "sandbox", f"{text} ({problems})" if problems else text), confined
 
 
-def _commands(named: dict[str, Any]) -> Iterator[Finding]:
+async def _commands(api: Api, named: dict[str, Any]) -> AsyncIterator[Finding]:
     gate, setup = getattr(named.get("gate"), "commands", ()), getattr(named.get("factory"), "setup", ())
     if "factory" in named and "gate" not in named:
         yield Finding("FAIL", "gate", 'The factory needs one. Add [plugins.gate] with commands = ["..."].')
-    elif missing := [] if "container" in named else missing_programs([*setup, *gate]):
+    elif missing := [] if "container" in named else await missing_programs(api, [*setup, *gate]):
         yield Finding("FAIL", "gate", f"Not on PATH: {', '.join(missing)}. Install it, or mend the command.")
     elif gate:
         yield Finding("ok", "gate", f"{'; '.join(gate)} (not run)")
@@ -141,6 +148,15 @@ def _backend(backend: Backend, model: Model | None, sandbox: Sandbox | None) -> 
     return "ok", " ".join(notes) or "It is installed."
 
 
+def _for_trial(config: Config, backends: Sequence[Finding]) -> Config:
+    """Settings with which an engine starts, and does not repeat what was found about the backend."""
+    if any(finding.status == "FAIL" for finding in backends):
+        return Config(cwd=config.cwd)
+    if config.backend in _BACKENDS:
+        return replace(config, model=_no_moves)
+    return config if config.backend in config.backends else Config(cwd=config.cwd)
+
+
 async def _start(config: Config, named: dict[str, Any]) -> list[Finding]:
     """What each quiet plugin says as it starts: first alone, so that one refusal hides no other."""
     findings, sound = [], []
@@ -156,7 +172,7 @@ async def _start(config: Config, named: dict[str, Any]) -> list[Finding]:
 async def _notes(config: Config, plugins: Sequence[object]) -> list[Finding]:
     records: list[dict[str, Any]] = []
     with TemporaryDirectory(prefix="treadle-") as scratch, redirect_stderr(io.StringIO()):
-        options = {"run_dir": scratch, "state_dir": scratch, "model": _no_moves, "on_record": records.append}
+        options = {"run_dir": scratch, "state_dir": scratch, "on_record": records.append}
         async with config.engine(plugins, **options):
             pass
     return [

@@ -1,4 +1,4 @@
-"""What a repository holds for agent CLIs, and Treadle's agents will not get."""
+"""What a repository holds for Claude Code, and Treadle's agents will not get."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from treadle import SetupError, read_text
+from treadle_plugins import CommandHooks, McpServers
 from treadle_plugins.command_hooks.plugin import USUAL
-
-_SKILL_FOLDERS = (".claude/skills", ".agents/skills", ".gemini/skills", ".opencode/skills")
-_CLI_SETTINGS = (".gemini/settings.json", "opencode.json", "opencode.jsonc")
 
 
 def hook_files(root: Path) -> dict[str, list[str]]:
@@ -19,10 +17,7 @@ def hook_files(root: Path) -> dict[str, list[str]]:
 
 def left_behind(root: Path, plugins: Sequence[object]) -> Iterator[tuple[str, str]]:
     """Each as what it is, and what to do about it."""
-    from treadle_plugins import CommandHooks, McpServers
-
-    skills = [path.parent.name for folder in _SKILL_FOLDERS for path in root.glob(f"{folder}/*/SKILL.md")]
-    if skills:
+    if skills := [path.parent.name for path in root.glob(".claude/skills/*/SKILL.md")]:
         yield "skills", f"{_listed(skills)}. Point to the files in CLAUDE.md or AGENTS.md, which agents get."
     if agents := [path.stem for path in root.glob(".claude/agents/*.md")]:
         yield "sub-agents", f"{_listed(agents)}. Copy them to agents/ beside a plugin of yours."
@@ -39,8 +34,6 @@ def left_behind(root: Path, plugins: Sequence[object]) -> Iterator[tuple[str, st
     connected = [name for plugin in plugins if isinstance(plugin, McpServers) for name in plugin.servers]
     if servers := _described(root / ".mcp.json", "mcpServers", but=connected):
         yield "MCP servers", f".mcp.json: {servers}. Name them under [plugins.mcp-servers.servers]."
-    if files := [name for name in _CLI_SETTINGS if (root / name).is_file()]:
-        yield "CLI settings", f"{_listed(files)}. Agents start with settings of their own."
 
 
 def _described(path: Path, key: str, but: Sequence[str] = ()) -> str:

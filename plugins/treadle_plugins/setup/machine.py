@@ -1,6 +1,7 @@
-"""What this machine offers: a sandbox, and a way to reach a model."""
+"""What this machine offers: a sandbox, programs, and a way to reach a model."""
 
 import os
+import re
 import shutil
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -42,6 +43,14 @@ async def working_sandbox(kinds: Iterable[Kind] = KINDS) -> tuple[Kind | None, s
             return kind, "; ".join(problems)
         problems.append(f"{kind}: {problem}")
     return None, "; ".join(problems)
+
+
+async def missing_programs(api: Api, commands: Iterable[str]) -> list[str]:
+    """The first words of these commands that the shell does not know. Paths and own PATHs are not judged."""
+    firsts = (re.match(r"\s*(?:(?!PATH=)\w+=[^\s'\"]*\s+)*(\w[\w.+-]*)(?=\s|$)", line) for line in commands)
+    names = dict.fromkeys(first[1] for first in firsts if first)
+    script = 'for name; do command -v "$name" > /dev/null || echo "$name"; done'
+    return (await api.process.run(["sh", "-c", script, "sh", *names])).stdout.split()
 
 
 def choose_backend(env: Mapping[str, str]) -> Choice:

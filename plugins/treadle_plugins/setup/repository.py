@@ -8,7 +8,7 @@ from treadle_plugins.git import Git, GitError
 OLDEST_GIT = (2, 38)
 
 
-async def git_problem(api: Api) -> str | None:
+async def git_problem(api: Api, target: str | None = None) -> str | None:
     """The first thing that the factory would stop at, with its fix."""
     git, wanted = Git(api, api.session.cwd), "{}.{}".format(*OLDEST_GIT)
     try:
@@ -25,6 +25,8 @@ async def git_problem(api: Api) -> str | None:
         return f"The factory runs at the top of a repository. Run Treadle in {top}."
     if not await git.ask("rev-parse", "--verify", "HEAD"):
         return "The repository has no commit, and slots start from one. Run: git add -A && git commit"
+    if not (target or await git("branch", "--show-current")):
+        return "No branch is checked out for work to land on. Check one out, or set the factory's target."
     return None
 
 

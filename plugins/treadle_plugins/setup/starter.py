@@ -2,13 +2,12 @@
 
 import json
 import re
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from treadle import SetupError
 from treadle_plugins.setup.leftovers import hook_files
-from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, working_sandbox
+from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, missing_programs, working_sandbox
 from treadle_plugins.setup.project import Project, Recipe
 from treadle_plugins.setup.repository import git_problem, ignored_names
 
@@ -23,8 +22,8 @@ async def write_starter(folder: Path) -> str:
         raise taken
     async with bare_api(folder) as api:
         ignored, unfit = await ignored_names(api), await git_problem(api)
-        choice = choose_backend(api.env.all())
-    recipe = Project(folder, ignored).recipe()
+        choice, recipe = choose_backend(api.env.all()), Project(folder, ignored).recipe()
+        missing = await missing_programs(api, [*recipe.setup, *recipe.gate])
     sandbox, why_none = await working_sandbox()
     dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
     sections = [_backend(choice), _gate(recipe), _factory(recipe, dotenvs)]
@@ -39,7 +38,10 @@ async def write_starter(folder: Path) -> str:
     except FileExistsError:  # a link to nowhere, or another `init`
         raise taken from None
 
-    chores = [unfit, None if choice.ready else "Set the model in treadle.toml.", *_chores(recipe)]
+    chores = [unfit, None if choice.ready else "Set the model in treadle.toml."]
+    if not recipe.gate:
+        chores.append("No tests were found. Name what must pass, under [plugins.gate].")
+    chores += (f"Install {program}, which is not on PATH." for program in missing)
     if sandbox is None:
         chores.append(f"No sandbox works here ({why_none}). Install bubblewrap, or allow none in the file.")
     steps = [
@@ -50,27 +52,6 @@ async def write_starter(folder: Path) -> str:
     ]
     listed = "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1))
     return f"Wrote treadle.toml:\n\n{re.sub('(?m)^(?=.)', '  ', text)}\n\nNext:\n{listed}"
-
-
-def missing_programs(commands: Sequence[str]) -> list[str]:
-    """The programs that these commands start with, and that are not on PATH."""
-    firsts = (re.match(r"\s*(?:\w+=\S*\s+)*([\w.+-]+)(?=\s|$)", command) for command in commands)
-    names = dict.fromkeys(first[1] for first in firsts if first)
-    shell_words = (
-        "cd",
-        ".",
-        "set",
-        "export",
-        "exec",
-        "exit",
-        "if",
-        "for",
-        "while",
-        "case",
-        "command",
-        "eval",
-    )
-    return [name for name in names if name not in shell_words and not shutil.which(name)]
 
 
 def _backend(choice: Choice) -> list[str]:
@@ -106,13 +87,6 @@ def _factory(recipe: Recipe, dotenvs: Sequence[str]) -> list[str]:
         # Left to the person, because agents can read whatever is copied.
         *([f"# copy = {_array(dotenvs)}  # ignored files that agents may read"] if dotenvs else []),
     ]
-
-
-def _chores(recipe: Recipe) -> Iterator[str]:
-    if not recipe.gate:
-        yield "No tests were found. Name what must pass, under [plugins.gate]."
-    for program in missing_programs([*recipe.setup, *recipe.gate]):
-        yield f"Install {program}, which is not on PATH."
 
 
 def _array(texts: Sequence[str]) -> str:

@@ -32,7 +32,7 @@ def test_a_sound_set_up_passes_and_nothing_is_started_or_written(person):
     assert [line.split()[:2] for line in told.splitlines()[:5]] == [
         ["ok", topic] for topic in ("config", "git", "sandbox", "gate", "builtin")
     ]
-    assert "wipe" in told and "\x1b" not in told
+    assert r"\x1b[2Jwipe" in told and "\x1b" not in told
     assert person.run("git", "status", "--porcelain", "--ignored", "--", ":(exclude)__pycache__") == ""
     assert not [*person.home.iterdir()]
 
@@ -52,7 +52,7 @@ def test_a_failure_is_exit_code_2_and_the_other_checks_still_run(person):
             {"gate": "commands", "command-hooks": "No such"},
         ),
         (
-            f'{SCRIPT}[plugins.gate]\ncommands = ["cd a && b", "A=1 no-such-tool"]',
+            f'{SCRIPT}[plugins.gate]\ncommands = ["cd a && b", "PATH=bin mine", "A=1 no-such-tool"]',
             {"gate": ": no-such-tool."},
         ),
         (GATE, {"builtin": "needs a model"}),
@@ -75,6 +75,16 @@ async def test_a_missing_git_and_a_missing_sandbox_fail(person, monkeypatch):
     person.write({**AGENT, "treadle.toml": config})
     failures = await found(person, "FAIL")
     assert "Install git" in failures["git"] and "Install bubblewrap" in failures["sandbox"]
+
+
+async def test_a_detached_head_fails_unless_the_factory_has_a_target(person):
+    person.write({**AGENT, "treadle.toml": f"{SCRIPT}{GATE}[plugins.factory]"})
+    person.commit()
+    person.run("git", "branch", "landing")
+    person.run("git", "switch", "--detach")
+    assert "No branch" in (await found(person, "FAIL"))["git"]
+    person.write({"treadle.toml": f'{SCRIPT}{GATE}[plugins.factory]\ntarget = "landing"'})
+    assert not await found(person, "FAIL")
 
 
 async def test_claude_is_ok_only_once_there_is_a_login(person):
