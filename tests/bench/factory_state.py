@@ -84,6 +84,4 @@ async def _pick(repo, ledger):
 
 if __name__ == "__main__":
     for what, many, few in measure():
-        print(
-            f"{what}: {many * 1000:.1f} ms with 10,000, {few * 1000:.1f} ms with 1,000, ratio {many / few:.2f}"
-        )
+        print(f"{what}: {many * 1000:.1f} ms with 10,000, {few * 1000:.1f} ms with 1,000: {many / few:.2f}")

@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+from collections import Counter
 
 import anyio
 import pytest
@@ -11,26 +12,39 @@ from support import until
 from support.factory import GATE
 
 LONG = pytest.mark.skipif(not os.environ.get("TREADLE_LONG"), reason="set TREADLE_LONG=1")
+# A kill comes a random time after one of these records, so it reaches each stage on any machine.
+STAGES = [
+    "engine.start",
+    "target",
+    "task-start",
+    "tool.call",
+    "task-save",
+    "turn.complete",
+    "batch",
+    "batch",
+    "land",
+]
 
 
 @pytest.mark.parametrize(
-    ("count", "kills"), [(6, 3), pytest.param(30, 25, marks=[LONG, pytest.mark.timeout(1800)])]
+    ("count", "kills"), [(5, 3), pytest.param(30, 25, marks=[LONG, pytest.mark.timeout(1800)])]
 )
 async def test_killed_at_random_each_task_lands_once_and_every_tip_passes(shop, count, kills):
     rng = random.Random(int(os.environ.get("TREADLE_SEED", 1)))
-    shop.configure(slots=3)
+    shop.configure(slots=3, setup=["true"])  # with a `setup`, every landing has a gate of its own
     names = [f"t{n}" for n in range(count)]
-    shop.add(**{name: f"echo BROKEN > {name}; sleep 0.2; echo {name} > {name}" for name in names})
+    stages = rng.sample(STAGES * 3, kills)
 
-    for kill in range(kills):
-        seen = len(shop.records())
+    for kill, stage in enumerate(stages):
+        # Fed as it goes, so that every kill meets work under way.
+        fresh = names[kill * count // kills : (kill + 1) * count // kills]
+        shop.add(**{name: f"echo BROKEN > {name}; sleep 0.1; echo {name} > {name}" for name in fresh})
+        seen = len(shop.records(stage))
         with shop.worker() as worker:
-            # Counted in records, so that the moments are alike on a quick machine and a slow one.
-            mark = seen + rng.randrange(3, 45)
-            await until(lambda mark=mark: len(shop.records()) >= mark or len(shop.landed()) == count, 120)
-            await anyio.sleep(rng.random() / 5)
+            await until(lambda stage=stage, seen=seen: len(shop.records(stage)) > seen, 120)
+            await anyio.sleep(rng.random() ** 3 / 2)
             assert worker.poll() is None, shop.output
-        print(f"kill {kill + 1}: {len(shop.landed())} landed, after {shop.records()[-1]['check']}")
+        print(f"kill {kill + 1}, after {stage}: {Counter(shop.states().values())}")
         await until(lambda: not shop.processes())
         assert shop.git("status", "--porcelain") == ""
     done = shop.treadle("factory", "--until-idle")

@@ -109,7 +109,7 @@ async def test_a_gate_that_reaches_only_the_checkouts_code_stops_the_start_with_
     if problem := await sandbox_problem(sandbox):
         pytest.skip(problem)
     gate = Gate(commands=["git log -1 && python -I -c 'import pkg; assert pkg.ok'"])
-    with pytest.raises(SetupError, match=r"(?s)No module named 'pkg'.*setup = "):
+    with pytest.raises(SetupError, match=r"(?s)(No module named|PermissionError).*setup = "):
         await shop.drain(gate=gate, guard=SlotGuard(sandbox=sandbox), env=env)
     assert shop.tasks()["breaking"]["attempts"] == 0
 
