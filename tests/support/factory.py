@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
+import sys
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 import anyio
@@ -24,7 +26,7 @@ class Shop:
         self.root, self.repo, self.slots = root, root / "repo", root / "slots"
         self.state, self.url = self.repo / ".treadle", None
         self.repo.mkdir(parents=True)
-        self.env = environment(root)
+        self.env = environment(root, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
         self.git(*(("clone", "-q", clone, ".") if clone else ("init", "-q", "-b", "main")))
         self.git("config", "user.name", "Shop Keeper")
         self.git("config", "user.email", "shop@example.invalid")
@@ -72,9 +74,13 @@ class Shop:
                     found.append(words)
         return found
 
+    @cached_property
+    def _database(self):
+        return Database(self.url, self.state)
+
     @contextmanager
     def backlog(self):
-        with closing(Database(self.url, self.state)) as database:
+        with closing(self._database) as database:
             yield Backlog(database)
 
     def add(self, after=(), **texts):
@@ -82,7 +88,7 @@ class Shop:
             backlog.add([TaskAdd(task_id=name, text=text, after=after) for name, text in texts.items()])
 
     def tasks(self):
-        with closing(Database(self.url, self.state)) as database:
+        with closing(self._database) as database:
             return {task["id"]: task for task in standings(database)}
 
     def states(self):

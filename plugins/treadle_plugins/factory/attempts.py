@@ -144,6 +144,8 @@ class Attempts:
         if task.base and task.work and await self.repo.obtain(task.work, task.ref):
             merged = await self.repo.merge(base, task.base, task.work)
             start, conflicts = await self.repo.commit(merged.tree, task.work, base), merged.conflicts
+        elif task.work:
+            self.api.session.tell(f"{task.id} starts afresh, because {task.ref} is not on this machine.")
         slot = await self._open(attempt, base, start)
         if slot.problem and start == base and not self.options.allow_red:
             return Outcome("error", slot.problem)  # nothing that an agent did, or could mend

@@ -14,9 +14,12 @@ from treadle_plugins.factory.status import listing, standings, totals
 
 
 async def operate(database: Database, slots: int | None, until_idle: bool) -> int:
-    config = Config.read().including(["slot-guard", "gate", "channel", "factory"])
-    if "brakes" not in config.plugins:  # outermost, where it sees every denial
-        config = replace(config, plugins={"brakes": {}, **config.plugins})
+    config = Config.read().including(["slot-guard", "gate", "factory"])
+    # Outermost, the brakes see every denial, and no other plugin's block delays a question.
+    outer: dict[str, dict[str, object]] = {
+        name: {} for name in ("brakes", "channel") if name not in config.plugins
+    }
+    config = replace(config, plugins={**outer, **config.plugins})
     plugins = config.load_plugins()
     factory = next(plugin for plugin in plugins if isinstance(plugin, Factory))
     plugins.remove(factory)

@@ -26,11 +26,15 @@ class Merged:
 
 
 class Repository:
-    def __init__(self, git: Git, git_dir: Path, target: str, options: Options) -> None:
-        self.git, self.git_dir, self.target, self.remote = git, git_dir, target, options.remote
+    def __init__(
+        self, git: Git, git_dir: Path, target: str, identity: tuple[str, str], options: Options
+    ) -> None:
+        self.git_dir, self.target, self.identity, self.remote = git_dir, target, identity, options.remote
         self.branch = f"refs/heads/{target}"
-        self.writer = replace(git, detached=True)
-        """For commands that take a lock."""
+        name, email = identity
+        settings = (f"user.name={name}", f"user.email={email}", "core.fsync=objects,reference")
+        self.git = replace(git, settings=settings)
+        self._locking = replace(self.git, detached=True)
         self._shared = options.database is not None
         self._refs, self._fetching = anyio.Lock(), anyio.Lock()
 
@@ -50,11 +54,8 @@ class Repository:
             raise SetupError('no branch is checked out. Check one out, or set target = "main".')
         name = await git.ask("config", "user.name") or "Treadle"
         email = await git.ask("config", "user.email") or "treadle@localhost"
-        git = replace(
-            git, settings=(f"user.name={name}", f"user.email={email}", "core.fsync=objects,reference")
-        )
         git_dir = Path(await git("rev-parse", "--path-format=absolute", "--git-common-dir"))
-        self = cls(git, git_dir, target, options)
+        self = cls(git, git_dir, target, (name, email), options)
         try:
             await git("check-ref-format", self.branch)
             await self.tip()
@@ -68,7 +69,7 @@ class Repository:
             return await self.git("rev-parse", "--verify", f"{self.branch}^{{commit}}")
         mirror = f"refs/treadle/remote/{self.target}"
         async with self._fetching:
-            await self.writer(*_FETCH, self.remote, f"+{self.branch}:{mirror}")
+            await self._locking(*_FETCH, self.remote, f"+{self.branch}:{mirror}")
             return await self.git("rev-parse", "--verify", mirror)
 
     async def tree(self, commit: str) -> str:
@@ -123,12 +124,11 @@ class Repository:
 
     async def pin(self, ref: str, commit: str | None) -> None:
         """Keep a commit from being pruned, or with None let it go."""
-        async with self._refs:
-            await self.writer("update-ref", *((ref, commit) if commit else ("-d", ref)))
+        await self._write("update-ref", *((ref, commit) if commit else ("-d", ref)))
 
     async def keep(self, source: Path, name: str, ref: str) -> str:
         """Fetch the ref `name` of another repository as `ref`, and give its commit."""
-        await self.writer(*_FETCH, source, f"+{name}:{ref}")
+        await self._write(*_FETCH, source, f"+{name}:{ref}")
         return await self.git("rev-parse", "--verify", f"{ref}^{{commit}}")
 
     async def share(self, ref: str) -> None:
@@ -139,15 +139,21 @@ class Repository:
     async def push(self, commit: str, ref: str) -> None:
         assert self.remote
         flags = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
-        await self.writer("push", *flags, self.remote, f"{commit}:{ref}")
+        await self._locking("push", *flags, self.remote, f"{commit}:{ref}")
 
     async def obtain(self, work: str, ref: str | None) -> bool:
         """Whether `work` is here, after asking the remote for `ref` if need be."""
         if not await self._has(work) and self.remote and ref:
             with suppress(GitError):
                 async with self._fetching:
-                    await self.writer(*_FETCH, self.remote, f"{ref}:{ref}")
+                    await self._locking(*_FETCH, self.remote, f"{ref}:{ref}")
         return await self._has(work)
+
+    async def _write(self, *args: str | Path) -> None:
+        # Git would go on after a cancellation, and race with the clean-up that follows it.
+        with anyio.CancelScope(shield=True):
+            async with self._refs:
+                await self._locking(*args)
 
     async def _has(self, commit: str) -> bool:
         return await self.git.ask("cat-file", "-e", commit) is not None

@@ -75,13 +75,12 @@ class Slots:
 
     async def open(self, name: str, start: str) -> Slot:
         """A fresh slot at the commit `start`, with `copy` and `setup` done."""
-        slot = Slot(self._root / name)
+        slot, repo = Slot(self._root / name), self._repo
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         slot.home.mkdir()
         try:
-            await self._repo.pin(_pin(slot), start)
-            identity = (setting.partition("=")[2] for setting in self._repo.git.settings[:2])
-            await self._script(slot, "open", self._repo.git.cwd, self._repo.git_dir, start, *identity)
+            await repo.pin(_pin(slot), start)
+            await self._script(slot, "open", repo.git.cwd, repo.git_dir, start, *repo.identity)
             await self._copy(slot)
             slot.problem = await self._set_up(slot)
             if slot.copied or self._options.setup:

@@ -73,7 +73,17 @@ class Workflows:
         return {job.workflow_id: job.executor_id if job.status == "PENDING" else None for job in found}
 
     async def take_over(self, worker: str) -> None:
-        await self._database.patiently(lambda: DBOS.recover_workflows([worker]))
+        """Hand a worker's jobs to the living, and give them a moment to begin, ahead of any new task."""
+
+        def recover() -> None:
+            for job in DBOS.recover_workflows([worker]):
+                if queue := job.get_status().queue_name:
+                    DBOS.wake_queue(queue)
+
+        await self._database.patiently(recover)
+        with anyio.move_on_after(3):
+            while None in (await self.unfinished()).values():
+                await anyio.sleep(0.05)
 
     def _launch(self) -> None:
         DBOS.destroy(destroy_registry=True)  # whatever a launch that failed has left

@@ -30,7 +30,7 @@ STAGES = [
     ("count", "kills"), [(5, 3), pytest.param(30, 25, marks=[LONG, pytest.mark.timeout(1800)])]
 )
 async def test_killed_at_random_each_task_lands_once_and_every_tip_passes(shop, count, kills):
-    rng = random.Random(int(os.environ.get("TREADLE_SEED", 1)))
+    rng = random.Random(int(os.environ.get("TREADLE_SEED", 5)))
     shop.configure(slots=3, setup=["true"])  # with a `setup`, every landing has a gate of its own
     names = [f"t{n}" for n in range(count)]
     stages = rng.sample(STAGES * 3, kills)
