@@ -74,7 +74,12 @@ class Gate:
         # The plugins beneath go first: a finish that one of them turns back needs no gate.
         stop = await next(e)
         agent = api.agent.get(e.agent_id)
-        if not stop.allows or agent.slot is None or agent.read_only or _shares_parents_slot(api, agent):
+        if not stop.allows or agent.read_only or _shares_parents_slot(api, agent):
+            return stop
+        if agent.slot is None:
+            api.session.tell(
+                "The gate does not check an agent that has no slot. Give it one, as with --slot."
+            )
             return stop
         try:
             gate = await api.emit(

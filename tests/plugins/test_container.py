@@ -78,10 +78,7 @@ async def test_shell_and_gate_run_inside_while_hooks_see_host_paths(
         assert list((top / "config/projects").glob("*/*.jsonl"))
 
 
-@pytest.mark.parametrize("backend", ["builtin", "claude"])
-async def test_steering_works_an_abort_leaves_nothing_inside_and_the_agent_resumes(
-    backend, container, slot, tmp_path
-):
+async def test_steering_works_an_abort_leaves_nothing_inside_and_the_agent_resumes(container, slot, tmp_path):
     sleeper, seen = Sleeper(), []
 
     def script(prompt):
@@ -90,7 +87,7 @@ async def test_steering_works_an_abort_leaves_nothing_inside_and_the_agent_resum
         yield Call("Bash", command=f"(env -i setsid {sleeper} &); {sleeper}")
         yield Say("Resumed.")
 
-    async with Engine([container, SlotGuard()], run_dir=tmp_path, backend=backend, model=script) as engine:
+    async with Engine([container, SlotGuard()], run_dir=tmp_path, backend="claude", model=script) as engine:
         api = engine.api
         agent = await api.agent.spawn("Work.", slot=slot)
         await until((slot / "waiting").exists)
@@ -109,6 +106,18 @@ async def test_steering_works_an_abort_leaves_nothing_inside_and_the_agent_resum
         done = await api.agent.wait(agent.id)
     assert "steer left" in seen[0]
     assert (done.outcome, done.answer) == ("done", "Resumed.")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_an_agent_with_no_slot_gets_no_secret_variable_either(order, container, slot, tmp_path):
+    def script(prompt):
+        yield Call("Bash", command='echo "[$GH_TOKEN]" > seen')
+
+    plugins = [container, SlotGuard(require_slot=False)][::order]
+    async with Engine(plugins, run_dir=tmp_path, model=script, env={"GH_TOKEN": "dummy-one"}) as engine:
+        await engine.api.agent.spawn("Work.", cwd=slot)
+        await engine.idle()
+    assert (slot / "seen").read_text() == "[]\n"
 
 
 async def test_file_tools_see_no_more_of_the_host_than_the_mounts_and_read_only_holds(

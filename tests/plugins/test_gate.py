@@ -137,6 +137,7 @@ async def test_only_an_agent_that_owns_its_slot_and_wants_to_finish_is_gated(yar
         for spawn in ({}, {"slot": yard.slot, "read_only": True}, {"parent_id": parent}):
             assert (await outcome(**spawn))[1] == "done"
         assert results(yard) == []
+        assert "does not check an agent that has no slot" in yard.records("note")[0]["text"]
         assert (await outcome(parent_id=parent, slot=yard.slot / "part"))[1] == "gate_failed"
 
 

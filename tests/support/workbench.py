@@ -15,7 +15,12 @@ class Desk:
             folder.mkdir()
         (self.vault / "key.txt").write_text("dummy-secret\n")
         self.env = {"PATH": os.environ["PATH"], "TMPDIR": str(self.temp)}
-        sandbox = Sandbox(writable=(self.slot, self.temp), hidden=(self.vault,), container=container)
+        sandbox = Sandbox(
+            writable=(self.slot, self.temp),
+            protected=(self.slot / "kept",),
+            hidden=(self.vault,),
+            container=container,
+        )
         self.bench = Workbench(cwd=self.slot, temp_dir=self.temp, sandbox=sandbox, environ=self.env.copy)
 
     async def __call__(self, tool, **input):

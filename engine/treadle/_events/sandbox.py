@@ -1,7 +1,7 @@
 """The description of a sandbox. The process runner applies it."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -31,11 +31,11 @@ class ContainerSpec:
     """The agent CLI's config folder inside."""
 
     def __post_init__(self) -> None:
-        vars(self).update(mounts=freeze({_real(host): Path(inside) for host, inside in self.mounts.items()}))
+        vars(self).update(mounts=freeze({real(host): Path(inside) for host, inside in self.mounts.items()}))
 
     def mounted(self, path: Path) -> Path | None:
         """Where a mount shows this host path, if one does."""
-        return _moved(_real(path), self.mounts)
+        return _moved(real(path), self.mounts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +43,8 @@ class Sandbox:
     kind: Literal["none", "bwrap", "landlock", "container"] = "none"
     writable: tuple[Path, ...] = ()
     """Everything else is read-only."""
+    protected: tuple[Path, ...] = ()
+    """Read-only although a writable folder holds them. Only bubblewrap can hold a shell to that."""
     hidden: tuple[Path, ...] = ()
     """Not even readable."""
     env: Mapping[str, str] = field(default_factory=dict)
@@ -62,6 +64,7 @@ class Sandbox:
         vars(self).update(
             kind="container" if self.container else self.kind,
             writable=tuple(map(Path, self.writable)),
+            protected=tuple(map(Path, self.protected)),
             hidden=tuple(map(Path, self.hidden)),
             env=freeze(self.env),
         )
@@ -76,12 +79,13 @@ class Sandbox:
 
     def within(self, other: "Sandbox") -> bool:
         """Whether this sandbox allows nothing that `other` forbids."""
+        writable = set(map(real, other.writable))
+        rules = writable | set(map(real, other.protected))
         return (
             other.kind in (self.kind, "none")
             and other.container in (self.container, None)
-            and all(
-                any(p.resolve().is_relative_to(o.resolve()) for o in other.writable) for p in self.writable
-            )
+            and all(nearest(real(path), rules) in writable for path in self.writable)
+            and set(self.protected) >= set(other.protected)
             and set(self.hidden) >= set(other.hidden)
             and set(self.hidden_env) >= set(other.hidden_env)
             and set(self.pass_env) <= set(other.pass_env)
@@ -100,7 +104,7 @@ class Sandbox:
         """What a command inside calls this host path. None if the container has no such place."""
         if self.container is None:
             return path
-        return self.container.mounted(path) or _moved(_real(path), self._stand_ins())
+        return self.container.mounted(path) or _moved(real(path), self._stand_ins())
 
     def outside(self, path: Path) -> Path | None:
         """The host's name for a path inside. None if it is the container's own."""
@@ -110,13 +114,18 @@ class Sandbox:
         return _moved(Path(os.path.normpath(path)), {inside: host for host, inside in places.items()})
 
     def _stand_ins(self) -> dict[Path, Path]:
-        return {path: SCRATCH / path.relative_to("/") for path in map(_real, self.writable)}
+        return {path: SCRATCH / path.relative_to("/") for path in map(real, self.writable)}
 
 
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # unlike `Path.resolve`, it does not raise on a loop of links
+
+
+def nearest(path: Path, roots: Container[Path]) -> Path | None:
+    """The deepest of `roots` that holds `path`, or is it."""
+    return next((root for root in (path, *path.parents) if root in roots), None)
 
 
 def _moved(path: Path, places: Mapping[Path, Path]) -> Path | None:
-    root = next((root for root in (path, *path.parents) if root in places), None)
+    root = nearest(path, places)
     return None if root is None else places[root] / path.relative_to(root)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treadle._errors import ProcessError
-from treadle._events.sandbox import Sandbox
+from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process import paths
 
 # The supervisor is process 1 inside: nothing there can kill it, and when it goes, everything goes.
@@ -22,21 +22,23 @@ def wrapper(sandbox: Sandbox) -> list[str]:
     writable = paths.writable(sandbox)
     hidden = {path for path in paths.hidden(sandbox) if os.access(path, os.F_OK)}
     # A read-only mount does not stop `connect`, and a daemon behind a socket may write anywhere.
-    hidden |= {path for path in _sockets() if not paths.under(path, [*writable, Path("/dev")])}
-    hidden = {path for path in hidden if _nearest(path, hidden | writable) not in hidden}
+    hidden |= {path for path in _sockets() if not nearest(path, {*writable, Path("/dev")})}
+    hidden = {path for path in hidden if nearest(path.parent, hidden | writable) not in hidden}
+    protected = {real(path) for path in sandbox.protected if os.access(path, os.F_OK)} - writable - hidden
+    rules = writable | protected | hidden
+    protected = {path for path in protected if nearest(path.parent, rules) in writable}
     # A mount point cannot be renamed, which would carry a secret to where the next command sees it.
-    pinned = {
-        folder
-        for path in hidden
-        for folder in path.parents
-        if _nearest(folder, hidden | writable) in writable
-    }
+    pinned = {up for path in hidden | protected for up in path.parents if nearest(up, rules) in writable}
 
     root = Path("/")
     mounts = ["--bind" if root in writable else "--ro-bind", "/", "/", *SYSTEM]
     sealed = []
-    for path in sorted((writable | pinned | hidden) - {root}):  # a folder comes before what it holds
-        if path not in hidden:
+    for path in sorted(
+        (writable | pinned | protected | hidden) - {root}
+    ):  # a folder comes before what it holds
+        if path in protected:
+            mounts += ["--ro-bind", str(path), str(path)]
+        elif path not in hidden:
             mounts += ["--dev-bind" if path.is_relative_to("/dev") else "--bind", str(path), str(path)]
         elif path.is_dir():
             mounts += ["--tmpfs", str(path)]
@@ -44,10 +46,6 @@ def wrapper(sandbox: Sandbox) -> list[str]:
         else:
             mounts += ["--ro-bind", os.devnull, str(path)]
     return [program, *ISOLATION, *mounts, *sealed, "--"]
-
-
-def _nearest(path: Path, rules: set[Path]) -> Path | None:
-    return next((folder for folder in path.parents if folder in rules), None)
 
 
 def _sockets() -> set[Path]:
@@ -58,6 +56,6 @@ def _sockets() -> set[Path]:
         path = Path(os.fsdecode(name))
         with suppress(OSError):
             if stat.S_ISSOCK(path.stat().st_mode):
-                found.add(paths.real(path))
+                found.add(real(path))
     # One that was bound through /proc/self/fd names something else here.
     return {path for path in found if not path.is_relative_to("/proc")}

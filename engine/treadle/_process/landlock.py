@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from treadle._errors import ProcessError
-from treadle._events.sandbox import Sandbox
+from treadle._events.sandbox import Sandbox, real
 from treadle._process import paths
 
 CREATE_RULESET, ADD_RULE = 444, 445
@@ -45,7 +45,7 @@ def ruleset(sandbox: Sandbox) -> Iterator[int]:
     try:
         for path in _all_but(Path("/"), paths.hidden(sandbox)):
             _allow(rules, path, READ_FILE)
-        for path in (*map(paths.real, DEVICES), *paths.writable(sandbox)):
+        for path in (*map(real, DEVICES), *paths.writable(sandbox)):
             _allow(rules, path, handled)
         yield rules
     finally:

@@ -1,18 +1,9 @@
 """What a sandbox's paths come to on the disk, at the moment a command starts."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
-from treadle._events.sandbox import Sandbox
-
-
-def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # unlike `Path.resolve`, it does not raise on a loop of links
-
-
-def under(path: Path, roots: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(root) for root in roots)
+from treadle._events.sandbox import Sandbox, nearest, real
 
 
 def hidden(sandbox: Sandbox) -> set[Path]:
@@ -25,7 +16,7 @@ def writable(sandbox: Sandbox) -> set[Path]:
 
     def led_away(path: Path) -> bool:
         # An earlier command may have swapped a path inside a writable tree for a link to anywhere.
-        return any(step.is_symlink() and under(real(step.parent), roots) for step in (path, *path.parents))
+        return any(step.is_symlink() and nearest(real(step.parent), roots) for step in (path, *path.parents))
 
     found = {real(path) for path in sandbox.writable if os.access(path, os.F_OK) and not led_away(path)}
     return found - hidden(sandbox)

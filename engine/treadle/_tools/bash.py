@@ -29,6 +29,7 @@ class _Job:
         self, command: str, *, cwd: Path, env: dict[str, str], sandbox: Sandbox | None, output: Path
     ) -> None:
         self.started, self.exited = anyio.Event(), anyio.Event()
+        self.answered = anyio.Event()
         self.code: int | None = None
         self.trouble = "The command was ended before it finished."
         self._scope = anyio.CancelScope()
@@ -62,6 +63,9 @@ class _Job:
                 await anyio.sleep(0.2)
             self.trouble = f"The command was ended: it printed over {OUTPUT_LIMIT >> 20} MiB to {output}"
             self.cancel()
+        # Its file is gone. In a sandbox no command can signal another, so this is how an agent ends one.
+        await self.answered.wait()
+        self.cancel()
 
 
 class Shell:
@@ -87,9 +91,11 @@ class Shell:
         except BaseException:
             await _end([job])
             raise
+        job.answered.set()
         if not job.exited.is_set():
             how = "runs in" if args.run_in_background else f"outlasted its {timeout:g} s timeout and moved to"
-            return ToolResult(text=f"The command {how} the background. Its output is written to: {output}")
+            where = f"To end it, remove the file that its output is written to: {output}"
+            return ToolResult(text=f"The command {how} the background. {where}")
         if job.code is None:
             return ToolResult(text=job.trouble, is_error=True)
         text = _excerpt(output)

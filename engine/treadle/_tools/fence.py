@@ -34,6 +34,7 @@ class Fence:
     """Real paths, each with a slash at its end."""
     readable: tuple[str, ...] = ("/",)
     hidden: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
 
     @classmethod
     def around(cls, sandbox: "Sandbox | None") -> Self:
@@ -41,7 +42,7 @@ class Fence:
             return cls()
         # Resolved once, before the agent can put a link in a root's place.
         shared = (*sandbox.container.mounts, *sandbox.writable) if sandbox.container else (Path("/"),)
-        return cls(_roots(sandbox.writable), _roots(shared), _roots(sandbox.hidden))
+        return cls(*map(_roots, (sandbox.writable, shared, sandbox.hidden, sandbox.protected)))
 
     def hides(self, real: str) -> bool:
         return _under(real, self.hidden) or _PROCESS.match(real) is not None
@@ -53,7 +54,7 @@ class Fence:
             raise PermissionError(f"{name} is off limits: it may hold secrets.")
         if not _under(real, self.readable):
             raise PermissionError(f"{real} is not shared with your container. Use Bash for its own files.")
-        if writing and not _under(real, self.writable):
+        if writing and not self._may_write(real):
             raise PermissionError(f"{real} is read-only. You can write in: {', '.join(self.writable)}")
         return Path(real)
 
@@ -105,6 +106,10 @@ class Fence:
             return found
         finally:
             os.close(fd)
+
+    def _may_write(self, real: str) -> bool:
+        holding = (root for root in (*self.writable, *self.protected) if _under(real, (root,)))
+        return max(holding, key=len, default=None) in self.writable
 
     @contextmanager
     def _folder(self, real: Path, subject: Path, *, create: bool = False) -> Iterator[int]:

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -23,6 +24,7 @@ SMALL = 1 << 16
 LINE_LIMIT = 2000
 READ_LIMIT = 100_000
 EDIT_LIMIT = 16 << 20
+BOM = "\ufeff"
 
 
 async def read(fence: Fence, args: "Read", cwd: Path) -> str:
@@ -53,7 +55,15 @@ def _cut(line: str) -> str:
 
 async def write(fence: Fence, args: "Write", cwd: Path) -> str:
     path = fence.locate(args.file_path, cwd, writing=True)
-    await _work(len(args.content), lambda: fence.replace(path, args.content.encode()))
+    text = args.content
+    # Read shows neither a BOM nor CRLF, so the model cannot have meant to drop them.
+    with suppress(OSError), fence.open(path) as file:
+        head = file.read(SMALL).decode(errors="replace")
+        if head.startswith(BOM):
+            text = BOM + text.removeprefix(BOM)
+        if _has_crlf(head) and "\r" not in text:
+            text = text.replace("\n", "\r\n")
+    await _work(len(text), lambda: fence.replace(path, text.encode()))
     return f"Wrote {path}."
 
 
@@ -70,6 +80,8 @@ async def edit(fence: Fence, args: "Edit", cwd: Path) -> str:
         raise TreadleError(f"{path} is over {EDIT_LIMIT >> 20} MiB, too large for Edit. Use Bash.")
     # Bytes that are not UTF-8 pass through unchanged.
     text = _require_text(data.decode(errors="surrogateescape"), path)
+    if not args.new_string.isascii() and re.search("[\udc80-\udcff]", text):
+        raise TreadleError(f"{path} is not UTF-8, so Edit can put only ASCII into it. Use Bash.")
     if args.old_string:
         edited = await _work(len(text), lambda: _replaced(text, args))
     elif text:
@@ -94,7 +106,7 @@ def _replaced(text: str, args: "Edit") -> str:
         raise TreadleError(f"This edit would add over {EDIT_LIMIT >> 20} MiB to the file.")
 
     returns = [match.start() - n for n, match in enumerate(re.finditer("\r\n", text))]
-    if 2 * len(returns) > plain.count("\n"):
+    if _has_crlf(text):
         new = new.replace("\n", "\r\n")
     kept, start = [], 0
     for part in plain.split(old):
@@ -102,6 +114,11 @@ def _replaced(text: str, args: "Edit") -> str:
         kept.append(text[start + bisect_left(returns, start) : end + bisect_left(returns, end)])
         start = end + len(old)
     return new.join(kept)
+
+
+def _has_crlf(text: str) -> bool:
+    """Whether most of its lines end so."""
+    return 2 * text.count("\r\n") > text.count("\n")
 
 
 async def _work(size: int, job: Callable[[], T]) -> T:

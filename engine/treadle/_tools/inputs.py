@@ -21,7 +21,8 @@ class Bash(Input):
     """Run a command in a new bash, in the working folder, and return its output.
 
     Neither `cd` nor variables carry over. A command that outlasts its timeout moves to the background.
-    Background commands are ended when you finish your turn.
+    Background commands are ended when you finish your turn. `kill` may not reach those of another call, so
+    start a server that you want to end sooner with `run_in_background`.
     """
 
     command: str = Field(min_length=1)

@@ -69,8 +69,12 @@ def _judge_write(path: Path, agent: Agent, policy: Policy) -> Denial | None:
     else:
         writable = agent.sandbox.writable if agent.sandbox else (agent.slot, *policy.base.writable)
         roots = [root for root in writable if root != policy.cache]
-    if inside(path, roots) or inside(path, [agent.temp_dir.resolve()]):
+    roots.append(agent.temp_dir.resolve())
+    kept = inside(path, policy.base.protected)
+    if inside(path, [root for root in roots if not kept or inside(root, [kept])]):
         return None
+    if kept and inside(path, roots):
+        return Denial(str(path), f"{kept} is the engine's own. Leave it as it is.")
     if agent.read_only:
         return Denial(str(path), f"You are read-only. You can keep scratch files in {agent.temp_dir}.")
     return Denial(
@@ -81,17 +85,17 @@ def _judge_write(path: Path, agent: Agent, policy: Policy) -> Denial | None:
 
 
 def _judge_command(call: ToolCheck, agent: Agent, policy: Policy, secrets: tuple[Path, ...]) -> Denial | None:
+    if agent.read_only and not (agent.sandbox and agent.sandbox.kind in ("bwrap", "landlock")):
+        return Denial("", "You are read-only, which a shell here cannot be. Use Read, Glob and Grep.")
     command = str(call.input.get("command", ""))
     # A relative name such as `.env` may be a mere word, so it counts only where nothing else would stop it.
     exposed = (secret for secret in secrets if not _kernel_hides(secret, agent))
     secret = secret_named(command, secrets, home=policy.home, cwd=None) or secret_named(
         command, exposed, home=policy.home, cwd=call.cwd
     )
-    return (
-        Denial(str(secret), f"The command names {secret}, which holds secrets. {_GO_WITHOUT}")
-        if secret
-        else None
-    )
+    if secret is None:
+        return None
+    return Denial(str(secret), f"The command names {secret}, which holds secrets. {_GO_WITHOUT}")
 
 
 def _kernel_hides(secret: Path, agent: Agent) -> bool:

@@ -54,10 +54,8 @@ class SlotGuard:
                 )
             if slot is not None:
                 slot = policy.real_slot(slot)
-                if not e.resume:
-                    e = _placed(api, e, slot, policy)
-            elif e.sandbox is None and not policy.contained:
-                e = replace(e, sandbox=policy.unwalled)
+            if not e.resume:
+                e = _placed(api, e, slot, policy)
         except Refused as refusal:
             return Verdict(deny=f"slot-guard: {refusal}")
         return await next(e)
@@ -105,15 +103,20 @@ def slot_of(e: AgentSpawn) -> Path | None:
     return e.slot
 
 
-def _placed(api: Api, e: AgentSpawn, slot: Path, policy: Policy) -> AgentSpawn:
+def _placed(api: Api, e: AgentSpawn, slot: Path | None, policy: Policy) -> AgentSpawn:
     """The spawn, starting in its slot and with its sandbox."""
-    if e.sandbox == policy.unwalled:  # from a parent that has no slot
-        e = replace(e, sandbox=None)
-    if e.parent_id and e.sandbox:
-        sandbox = policy.narrowed(e.sandbox, slot, read_only=e.read_only)
+    outer = None if e.sandbox == policy.unwalled() else e.sandbox  # from a parent that has no slot
+    if e.read_only:
+        sandbox = policy.read_only(outer)
+    elif slot is None:
+        sandbox = policy.unwalled(outer)
+    elif e.parent_id and outer:
+        sandbox = policy.narrowed(outer, slot)
     else:
-        sandbox = policy.sandbox_for(slot, e.sandbox, read_only=e.read_only)
-        if not e.read_only and (advice := policy.worktree_advice(slot)):
+        sandbox = policy.sandbox_for(slot, outer)
+        if advice := policy.worktree_advice(slot):
             api.session.tell(advice)
+    if slot is None:
+        return replace(e, sandbox=sandbox)
     cwd = (api.session.cwd / e.cwd).resolve() if e.cwd else slot
     return replace(e, slot=slot, cwd=cwd if cwd.is_relative_to(slot) else slot, sandbox=sandbox)

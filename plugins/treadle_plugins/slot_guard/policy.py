@@ -77,6 +77,7 @@ class Policy:
         base = Sandbox(
             kind=kind,
             writable=tuple(roots),
+            protected=(api.session.run_dir / "log.jsonl", api.session.state_dir),
             hidden=hidden,
             env=env,
             hidden_env=SECRET_VARIABLES,
@@ -87,10 +88,10 @@ class Policy:
             base=base, secrets=_merged(named, hidden), home=home(api), cache=cache, contained=contained
         )
 
-    @property
-    def unwalled(self) -> Sandbox:
-        """For an agent with no slot: it may write anywhere, and still gets no secret variables."""
-        return replace(self.base, kind="none", writable=(Path("/"),), env={}, note="")
+    def unwalled(self, outer: Sandbox | None = None) -> Sandbox:
+        """For an agent with no slot: the guard adds no walls, but still keeps the secrets from it."""
+        bare = replace(self.base, kind="none", writable=(), protected=(), env={}, note="")
+        return _over(bare, outer or Sandbox(writable=() if self.contained else (Path("/"),)))
 
     def real_slot(self, slot: Path) -> Path:
         if not os.path.isdir(slot):  # noqa: PTH112 (pathlib's raises for a name that is too long)
@@ -99,30 +100,19 @@ class Policy:
             raise Refused(f"the slot {slot} lies in {secret}, which is one of the secrets.")
         return slot
 
-    def sandbox_for(self, slot: Path, outer: Sandbox | None, *, read_only: bool = False) -> Sandbox:
-        """The sandbox for `slot`, keeping what a plugin further out has put in `outer`."""
-        base = self.base
-        if outer:
-            base = replace(
-                outer,
-                kind=base.kind if outer.kind == "none" else outer.kind,
-                writable=_merged(base.writable, outer.writable),
-                hidden=_merged(base.hidden, outer.hidden),
-                env={**base.env, **outer.env},
-                hidden_env=_merged(base.hidden_env, outer.hidden_env),
-                pass_env=_merged(base.pass_env, outer.pass_env),
-                note=outer.note or base.note,
-            )
-        if read_only:
-            return _read_only(base)
+    def sandbox_for(self, slot: Path, outer: Sandbox | None) -> Sandbox:
+        base = _over(self.base, outer)
         # A root that has become a link was swapped by an agent whose slot holds it.
         others = [root for root in base.writable if os.path.realpath(root) == str(root)]
-        return replace(base, writable=(slot, *(root for root in others if not inside(root, [slot]))))
+        needed = (root for root in others if not inside(root, [slot]) or inside(root, base.protected))
+        return replace(base, writable=_merged([slot], needed))
 
-    def narrowed(self, parent: Sandbox, slot: Path, *, read_only: bool) -> Sandbox:
+    def read_only(self, outer: Sandbox | None) -> Sandbox:
+        base = _over(self.base, outer)
+        return replace(base, writable=(), env={**base.env, **_NO_CACHES})
+
+    def narrowed(self, parent: Sandbox, slot: Path) -> Sandbox:
         """A child's sandbox: its parent's, with the parent's slot cut down to the child's."""
-        if read_only:
-            return _read_only(parent)
         shared = (root for root in parent.writable if root in self.base.writable or not inside(slot, [root]))
         child = replace(parent, writable=_merged([slot], shared))
         if not child.within(parent):
@@ -158,8 +148,21 @@ async def _choose(asked: Kind | Literal["auto"]) -> tuple[Kind, str]:
     )
 
 
-def _read_only(sandbox: Sandbox) -> Sandbox:
-    return replace(sandbox, writable=(), env={**sandbox.env, **_NO_CACHES})
+def _over(base: Sandbox, outer: Sandbox | None) -> Sandbox:
+    """`base`, with what a plugin further out or a parent has put in `outer`."""
+    if outer is None:
+        return base
+    return replace(
+        outer,
+        kind=base.kind if outer.kind == "none" else outer.kind,
+        writable=_merged(base.writable, outer.writable),
+        protected=_merged(base.protected, outer.protected),
+        hidden=_merged(base.hidden, outer.hidden),
+        env={**base.env, **outer.env},
+        hidden_env=_merged(base.hidden_env, outer.hidden_env),
+        pass_env=_merged(base.pass_env, outer.pass_env),
+        note=outer.note or base.note,
+    )
 
 
 def _merged(*groups: Iterable[T]) -> tuple[T, ...]:

@@ -32,15 +32,13 @@ IN_HOME = (
 )
 NAMED_BY = ("CLAUDE_CONFIG_DIR", "GOOGLE_APPLICATION_CREDENTIALS")
 
-_ENDINGS = ("KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "PAT")
 SECRET_VARIABLES = (
-    *_ENDINGS,
-    *(f"*_{ending}" for ending in _ENDINGS),
+    *(f"*{end}" for end in ("APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIALS")),
+    *(f"{start}{word}" for word in ("KEY", "PAT") for start in ("", "*_")),
     "*_API_KEY_*",
     "*_TOKEN_*",
     "*_SECRET_*",
     "AWS_ACCESS_KEY_ID",
-    "PGPASSWORD",
     "ANTHROPIC_CUSTOM_HEADERS",
     "SSH_AUTH_SOCK",
 )

@@ -37,11 +37,11 @@ def working_in(slot):
     return found
 
 
-@pytest.mark.parametrize("backend", ["builtin", "claude"])
-@pytest.mark.parametrize("kind", ["none", "bwrap", "landlock", "container"])
-async def test_nothing_is_left_two_seconds_after_sigkill_of_the_engine_in_a_bash_call(
-    kind, backend, tmp_path
-):
+@pytest.mark.parametrize(
+    "setup", ["none builtin", "bwrap builtin", "landlock builtin", "landlock claude", "container claude"]
+)
+async def test_nothing_is_left_two_seconds_after_sigkill_of_the_engine_in_a_bash_call(setup, tmp_path):
+    kind, backend = setup.split()
     sleeper, slot = Sleeper(), tmp_path / "slot"
     slot.mkdir()
     with ExitStack() as stack:

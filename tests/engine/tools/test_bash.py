@@ -99,6 +99,14 @@ async def test_a_background_command_lives_until_the_agent_settles(desk, input):
     assert not alive(desk)
 
 
+async def test_removing_its_output_file_ends_a_background_command_but_not_one_that_is_awaited(desk):
+    assert "is lost" in await desk.ok("Bash", command='rm "$TMPDIR"/*; sleep 0.3')
+    text = await desk.ok("Bash", command=HOLD, run_in_background=True)
+    await holding(desk)
+    await desk.ok("Bash", command=f"rm {text.rpartition(': ')[2]}")
+    await until(lambda: not alive(desk))
+
+
 async def test_cancelling_the_call_ends_the_command(desk):
     async with anyio.create_task_group() as group:
         group.start_soon(lambda: desk("Bash", command=HOLD))

@@ -109,6 +109,26 @@ async def test_a_windows_file_reads_like_a_clean_one_and_replace_all_keeps_its_e
     assert (desk.slot / "f").read_bytes() == b"\xef\xbb\xbf\\1\r\nb\r\n\\1\r\n"
 
 
+@pytest.mark.parametrize(
+    ("before", "content", "after"),
+    [
+        (b"\xef\xbb\xbfa\r\nb\r\n", "a\nc\n", b"\xef\xbb\xbfa\r\nc\r\n"),
+        (b"\xef\xbb\xbfa\r\n", "\ufeffa\r\nc\n", b"\xef\xbb\xbfa\r\nc\n"),
+        (b"a\r\nb\nc\n", "a\n", b"a\n"),
+    ],
+)
+async def test_a_write_keeps_the_bom_and_line_endings_that_read_does_not_show(desk, before, content, after):
+    desk.put({"f": before})
+    await desk.ok("Write", file_path="f", content=content)
+    assert (desk.slot / "f").read_bytes() == after
+
+
+async def test_an_edit_never_mixes_two_encodings_in_a_file(desk):
+    desk.put({"f": b"caf\xe9 = 1"})
+    assert "not UTF-8" in await desk.error("Edit", file_path="f", old_string="1", new_string="é")
+    assert (desk.slot / "f").read_bytes() == b"caf\xe9 = 1"
+
+
 async def test_edits_sent_at_once_all_land(desk):
     desk.put({"f": "".join(f"<{n}>" for n in range(30)) + " " * files.SMALL})
     async with anyio.create_task_group() as group:
@@ -145,7 +165,7 @@ async def test_the_tools_keep_to_the_sandbox_with_no_guard_loaded(desk):
     (desk.slot / "key").symlink_to(desk.vault / "key.txt")
     (desk.slot / "loop").symlink_to("loop")
     (desk.slot / "hard").hardlink_to(desk.main / "app.py")
-    for name in ("../main/app.py", "out/app.py", "out/new/f", "loop/../out/app.py", "../slot-2/f"):
+    for name in ("../main/app.py", "out/app.py", "out/new/f", "loop/../out/app.py", "../slot-2/f", "kept/f"):
         await desk.error("Write", file_path=name, content="mine")
     await desk.error("Edit", file_path="out/app.py", old_string="theirs", new_string="mine")
     await desk.ok("Write", file_path="hard", content="mine")

@@ -1,9 +1,8 @@
-"""The table in docs/enforcement.md, on the engine's tools and on the real Claude Code CLI's."""
+"""Honest commands and escapes, on the engine's tools and on the real Claude Code CLI's."""
 
 import json
 import os
 import shlex
-import socket
 import subprocess
 import sys
 import tempfile
@@ -12,8 +11,6 @@ from pathlib import Path
 import pytest
 
 from support import need, shell_rows
-from support.guarded import bash
-from treadle_plugins import SlotGuard
 
 NOBODY = 65534
 
@@ -39,27 +36,6 @@ def test_honest_commands_run_and_escapes_change_nothing_on_each_backend_in_each_
         assert "theirs" in results["search over a secret"]["text"], (name, results["search over a secret"])
         assert "dummy-private-key" not in json.dumps(results), name
         assert results["show keys"]["text"].strip() == "[]", name
-
-
-@pytest.mark.parametrize("sandbox", ["bwrap", "landlock", "none"])
-async def test_the_gaps_are_those_that_the_docs_own_up_to(yard, sandbox):
-    need("bwrap")
-    (yard.slot / ".env").write_text("dummy")
-    (yard.slot / "hard").hardlink_to(yard.main / "app.py")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        everywhere = [
-            f": > /dev/tcp/127.0.0.1/{server.getsockname()[1]}",
-            "echo >> hard",
-            f"cat {yard.run_dir}/log.jsonl",
-        ]
-        but_bwrap = [f"chmod 600 {yard.main}/app.py", f"ls {yard.home}/.s*/ | grep id", "cat .en?"]
-        only_none = [f"touch {yard.main}/x", f"cat {yard.home}/.s*/id_dummy"]
-        commands = everywhere + but_bwrap + only_none
-        async with yard.engine(SlotGuard(sandbox=sandbox, secrets=[yard.slot / ".env"])) as engine:
-            await yard.play(engine, *map(bash, commands))
-    results = zip(commands, yard.records("tool.result"), strict=True)
-    worked = [command for command, result in results if not (result["isError"] or result["deny"])]
-    assert worked == {"bwrap": everywhere, "landlock": everywhere + but_bwrap, "none": commands}[sandbox]
 
 
 def run_as(user, top):

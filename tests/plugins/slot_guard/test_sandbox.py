@@ -1,6 +1,8 @@
 """How the guard chooses a sandbox, and what can be done inside."""
 
+import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -9,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from support import need
+from support import need, no_landlock, records
+from support.command import TREADLE, environment
 from support.guarded import bash, denied, write
-from treadle import SetupError, ToolCheck
+from treadle import Engine, SetupError, SpawnDenied, ToolCheck
 from treadle.backends import Claude
 from treadle.testing import Say
 from treadle_plugins import Gate, GateRun, SlotGuard
-from treadle_plugins.slot_guard import policy
 
 
 @pytest.fixture(params=["bwrap", "landlock"])
@@ -98,15 +100,51 @@ async def test_without_bubblewrap_auto_takes_landlock_and_naming_it_refuses_the_
             pass
 
 
-async def test_a_machine_with_no_sandbox_is_told_so_at_the_start_and_in_each_spawns_record(yard, monkeypatch):
-    async def unavailable(kind):
-        return f"{kind} needs Linux"
+def test_a_machine_with_no_sandbox_says_so_still_guards_file_tools_and_skips_the_probe(tmp_path):
+    (tmp_path / "slot").mkdir()
+    (tmp_path / "agent.py").write_text(
+        "from treadle.testing import Call\n"
+        "def work(prompt):\n"
+        "    yield Call('Write', file_path='../escape', content='')\n"
+    )
 
-    monkeypatch.setattr(policy, "sandbox_problem", unavailable)
-    async with yard.engine(SlotGuard()) as engine:
-        assert "No sandbox works here" in str(yard.records())
-        assert denied(*await yard.play(engine, write(yard.main / "x")))
-    assert "No sandbox works here" in str(yard.records("agent.spawn")[0])
+    def treadle(*args):
+        argv = [sys.executable, no_landlock.__file__, *TREADLE, *args]
+        env = environment(tmp_path, PATH=tmp_path)
+        return subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True, check=True)
+
+    said = treadle("run", "Work.", "--slot", "slot", "--model", "script:agent.py:work").stderr
+    (spawn,) = records(tmp_path / ".treadle", "agent.spawn")
+    assert spawn["sandbox"] == "none"
+    assert re.match("No sandbox works here .*not installed.*has no Landlock", spawn["sandboxNote"])
+    assert spawn["sandboxNote"] in said
+    assert len(records(tmp_path / ".treadle", "guard-deny")) == 1
+    (probe,) = json.loads(treadle("probe", "sandbox", "--json").stdout)
+    assert (probe["verdict"], "no sandbox works here" in probe["reason"]) == ("skipped", True)
+
+
+async def test_the_engines_files_in_a_slot_outlast_the_agent_and_its_gate(yard):
+    need("bwrap")
+    state, logs = yard.slot / "deep/.treadle", yard.slot / "logs"
+    wipe = "mv deep moved; mv logs moved; rm -rf deep logs"
+    plugins = [SlotGuard(sandbox="bwrap"), Gate(commands=[f"{wipe}; true"])]
+    async with Engine(plugins, run_dir=logs, state_dir=state) as engine:
+        calls = write(state / "planted"), write(logs / "log.jsonl"), write(logs / "mine"), bash(wipe)
+        seen = await yard.play(engine, *calls, bash('touch "$UV_CACHE_DIR"'))
+        parent = engine.api.agent.list()[0].id
+        with pytest.raises(SpawnDenied, match="its parent may not write"):
+            await engine.api.agent.spawn("Work.", parent_id=parent, slot=state, model=idle)
+    assert ["the engine's own" in text for text in seen[:3]] == [True, True, False]
+    assert seen[-1] == "(no output)"
+    assert records(logs)[-1]["check"] == "engine.end"
+    assert (state / "agents" / parent / "agent.json").exists()
+
+
+async def test_a_read_only_agent_is_held_though_it_has_no_slot(yard, kind):
+    async with yard.engine(SlotGuard(sandbox=kind, require_slot=False)) as engine:
+        (seen,) = await yard.play(engine, bash("touch x; cat app.py"), slot=None, read_only=True)
+    assert "theirs" in seen
+    assert yard.untouched()
 
 
 async def test_a_cli_that_could_not_sign_in_refuses_the_start_and_one_that_can_says_what_is_billed(

@@ -68,6 +68,7 @@ def test_a_command_names_a_secret_only_by_its_whole_path(command, named):
 
 async def test_keys_stay_out_of_agents_and_commands_and_their_values_out_of_the_log(yard):
     keys = {"OPENAI_API_KEY": "dummy-openai-1", "GH_TOKEN": "dummy-github-2", "NPM_TOKEN": "dummy-npm-3"}
+    keys |= {"npm_config__authToken": "dummy-run-together", "DB_PASSWD": "dummy-shortened"}
     show = 'echo "$OPENAI_API_KEY,$GH_TOKEN,$LATE_TOKEN,$NPM_TOKEN,$MAX_TOKENS"'
     guard = SlotGuard(sandbox="none", pass_env=["NPM_TOKEN"])
     async with yard.engine(guard, env={**keys, "MAX_TOKENS": "100000000"}) as engine:
