@@ -41,7 +41,7 @@ class History:
             )
             for call, result in zip(calls, results or [_LOST] * len(calls), strict=True)
         ]
-        self.add(ModelRequest([*parts, *(UserPromptPart(_encodable(text)) for text in texts)]))
+        self.add(ModelRequest([*parts, *map(_prompt, texts)]))
 
     def add(self, message: ModelMessage) -> None:
         header = b"" if self._size else orjson.dumps({"format": FORMAT}) + b"\n"
@@ -57,6 +57,10 @@ class History:
             return ModelMessagesTypeAdapter.validate_json(b"[%b]" % b",".join(lines[1:]))
         except (ValueError, LookupError, TypeError) as error:
             raise BackendError(f"{self._path} is damaged: {error!s:.300}") from None
+
+
+def _prompt(text: str) -> UserPromptPart:
+    return UserPromptPart(_encodable(text) if text.strip() else "(no content)")  # an API refuses a blank one
 
 
 def _encodable(text: str) -> str:

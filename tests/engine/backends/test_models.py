@@ -52,9 +52,9 @@ class Api:
             async with Engine(plugins, run_dir=folder / "run", cwd=folder, model=model, env=env) as engine:
                 yield engine.api
 
-    async def turn(self, script, folder, **env):
+    async def turn(self, script, folder, prompt="Work.", **env):
         async with self.engine(script, folder, **env) as api:
-            return await turn(api, instructions="Be brief.")
+            return await turn(api, prompt, instructions="Be brief.")
 
 
 async def turn(api, prompt="Work.", **options):
@@ -71,8 +71,9 @@ async def test_a_request_has_the_sessions_key_and_the_prompt_and_is_priced(provi
     monkeypatch.setenv(f"{provider.upper()}_API_KEY", "dummy-key-of-the-process")
     (tmp_path / "AGENTS.md").write_text("Mind the loom.")
     api = Api(provider)
-    done = await api.turn(answers, tmp_path)
+    done = await api.turn(answers, tmp_path, prompt="")
     (request,) = api.requests
+    assert "(no content)" in str(request.body["messages"]), "an API refuses a request with no message"
     assert KEY in str(request.headers) and "of-the-process" not in str(request.headers)
     assert KEY not in (tmp_path / "run" / "log.jsonl").read_text()
     assert all(text in str(request.body) for text in ("Be brief.", "Mind the loom.", str(tmp_path)))

@@ -40,7 +40,7 @@ class Governor:
     @tool
     async def add(self, api, agent, a: int, b: int):
         """Add two numbers."""
-        return f"sum {a + b}"
+        return "carry\n" * 15_000 + f"sum {a + b}"  # longer than a CLI would pass on whole
 
     @on("tool.call", tool="Bash")
     async def govern(self, api, e, next):
@@ -97,6 +97,7 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
         read["resume"] = yield Say("second try")
         yield Say(huge)
         yield Say("small")
+        yield Fail(429, "slow down")
 
     witness, governor = Witness(), Governor(sleeper)
     async with setup.engine(script, [witness, governor], tmp_path) as engine:
@@ -106,6 +107,7 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
         in_order = [type(e).__name__ for e in witness.events]
         second = await turn(engine.api, agent, "And again.")
         third = await turn(engine.api, agent, "Briefly.")
+        limited = await turn(engine.api, agent, "More.")
 
     assert "Get to work." in read["prompt"]
     assert (work / "note.txt").read_text() == "one three\n"
@@ -115,7 +117,7 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
     assert "not on my watch" in read["denied"] and not (work / "forbidden").exists()
     assert "rewritten" in read["rewritten"]
     assert "masked" in read["masked"] and "hunter2" not in read["masked"]
-    assert "sum 5" in read["plugin"]
+    assert (read["plugin"].count("carry"), "sum 5" in read["plugin"]) == (15_000, True)
     assert "mind the gap" in read["steered"]
     assert "try harder" in read["block"] and "And again." in read["resume"]
     assert governor.stops[:2] == [("first try", False, 0), ("second try", True, 0)]
@@ -135,21 +137,28 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
 
     assert second.outcome == "done" and len(second.answer) == len(huge) and set(second.answer) == set(huge)
     assert (third.outcome, third.answer) == ("done", "small")
+    assert (limited.outcome, limited.error.kind, limited.error.status) == ("error", "rate_limit", 429)
 
 
-async def test_each_fault_ends_one_turn_under_its_true_name_and_the_agent_goes_on(setup, tmp_path):
-    sleeper, asked = Sleeper(), []
+async def test_each_fault_ends_one_turn_under_its_true_name_and_a_later_run_carries_on(setup, tmp_path):
+    old, new, sleeper, asked, laps = tmp_path / "old", tmp_path / "new", Sleeper(), [], []
+    old.mkdir()
+    new.mkdir()
 
     def script(prompt):
         asked.append((yield Fail(401, "who are you")))
         yield Hang()
-        yield Call("Bash", command=str(sleeper))
-        yield Fail(429, "slow down")
+        message = yield Call("Bash", command=str(sleeper))
+        folder = yield Call("Bash", command="pwd")
+        yield Say(f"{message} {folder}")
+        for lap in range(9):
+            laps.append(lap)
+            yield Call("Bash", command=f"echo {lap} >> laps")
 
     witness = Witness()
-    async with setup.engine(script, [witness], tmp_path) as engine:
+    async with setup.engine(script, [witness], tmp_path, run="first") as engine:
         api = engine.api
-        agent = await api.agent.spawn("Begin.")
+        agent = await api.agent.spawn("Begin.", cwd=old)
         refused = await turn(api, agent)
 
         await api.session.send(agent.id, "Second.")
@@ -162,33 +171,14 @@ async def test_each_fault_ends_one_turn_under_its_true_name_and_the_agent_goes_o
         await api.agent.abort(agent.id, reason="enough")
         assert ((await turn(api, agent)).reason, sleeper.count()) == ("enough", 0)
 
-        limited = await turn(api, agent, "Fourth.")
-
-    assert [e.outcome for e in witness.of("TurnComplete")] == ["error", "stalled", "aborted", "error"]
+    assert [e.outcome for e in witness.of("TurnComplete")] == ["error", "stalled", "aborted"]
     assert (refused.error.kind, refused.error.status) == ("auth", 401), refused
-    assert (limited.error.kind, limited.error.status) == ("rate_limit", 429), limited
 
-
-async def test_a_later_run_carries_on_in_another_folder_and_under_its_own_limit(setup, tmp_path):
-    old, new = tmp_path / "old", tmp_path / "new"
-    old.mkdir()
-    new.mkdir()
-
-    def script(prompt):
-        message = yield Say("noted")
-        folder = yield Call("Bash", command="pwd")
-        yield Say(f"{prompt} {message} {folder}")
-        for lap in range(9):
-            yield Call("Bash", command=f"echo {lap} >> laps")
-
-    async with setup.engine(script, [], tmp_path, run="first") as engine:
-        earlier = await engine.api.agent.spawn("Remember teal.", cwd=old)
-        assert (await turn(engine.api, earlier)).answer == "noted"
     async with setup.engine(script, [], tmp_path, run="second") as engine:
-        later = await engine.api.agent.spawn("Where now?", cwd=new, resume_from=earlier.id, max_turns=2)
+        later = await engine.api.agent.spawn("Where now?", cwd=new, resume_from=agent.id, max_turns=2)
         done = await turn(engine.api, later)
         runaway = await turn(engine.api, later, "Run laps.")
 
-    assert done.outcome == "done", done
-    assert all(part in done.answer for part in ("Remember teal.", "Where now?", str(new)))
+    assert done.outcome == "done" and "Where now?" in done.answer and str(new) in done.answer, done
     assert (runaway.outcome, (new / "laps").read_text().split()) == ("max_turns", ["0", "1"])
+    assert laps == [0, 1] or setup.late_steps, "the model was asked again after the turn had ended"

@@ -37,8 +37,8 @@ class Calls:
         """What the model is to read in place of the calls that did not run."""
         self.ran_commands = False
 
-    def update(self, update: ToolCallUpdate) -> None:
-        call = self._call(update)
+    def update(self, update: ToolCallUpdate, *, starts: bool) -> None:
+        call = self._call(update, starts=starts)
         if call.ended.is_set():
             return
         call.report.merge(update)
@@ -54,7 +54,7 @@ class Calls:
                 self._end(call)
 
     async def permit(self, request: ToolCallUpdate) -> bool:
-        call = self._call(request)
+        call = self._call(request, starts=True)
         call.report.merge(request)
         if self._profile.bridged(call.report, self._bridge.tools):
             return True  # the bridge passes it through the chain
@@ -98,13 +98,17 @@ class Calls:
 
         result = await host.call(tool, input, call_id=call_id, run=run)
         if action not in call.allowed:
-            self.refusals.append(result.message)
+            self.refusals.append(f"{result.message}\nThe call was: {tool} {input!r:.300}")
             task_status.started(False)
         elif ran and not stuck and result not in (ran, with_hint(ran, host.sandbox, host.agent.slot)):
             host.cannot_rewrite(call_id, "the result")
 
-    def _call(self, update: ToolCallUpdate) -> _Call:
-        return self._calls.setdefault(update.tool_call_id, _Call(Report(update.tool_call_id)))
+    def _call(self, update: ToolCallUpdate, *, starts: bool) -> _Call:
+        """Some providers number each response's calls from 0, so an id that has ended can start again."""
+        id = update.tool_call_id
+        if id not in self._calls or (starts and self._calls[id].ended.is_set()):
+            self._calls[id] = _Call(Report(id))
+        return self._calls[id]
 
     def _end(self, call: _Call) -> None:
         report = call.report
@@ -112,7 +116,7 @@ class Calls:
         call.ended.set()
         balk = self._profile.balk(report)
         if tool := self._profile.bridged(report, self._bridge.tools):
-            # A refusal cancels the prompt, and with it the calls beside the refused one.
+            # A refusal ends the prompt, and with it the calls beside the refused one.
             if report.result and balk != "input" and not self.refusals:
                 self._bridge.account(tool, None if balk else report.input or None, report.text)
             return

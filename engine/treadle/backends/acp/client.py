@@ -1,9 +1,7 @@
 """The client's side of the protocol, for one run of an agent's process."""
 
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any, cast
 
 import anyio
@@ -25,40 +23,25 @@ from acp.schema import (
 from pydantic import ValidationError
 
 from treadle._events.usage import Usage
-from treadle._process.runner import Child
 from treadle.backends.acp.calls import Calls
 from treadle.backends.acp.profile import Launch, Profile
 from treadle.backends.acp.wire import Wire
 from treadle.backends.bridge.server import Bridge
+from treadle.backends.driver.bookmark import Bookmark, joined
+from treadle.backends.driver.pipes import Pipes
 from treadle.backends.protocol import BackendError
 
 VERSION = 1
 WORD_JOINER = "\u2060"
 
 
-@dataclass
-class Session:
-    """What another process needs to carry the conversation on."""
-
-    cwd: str = ""
-    id: str | None = None
-    """None until the model has spoken: a CLI may not keep a session that holds nothing."""
-    unanswered: str = ""
-    """The last message, if the model never took it up."""
-    cost: float = 0
-    """Agents report a running total."""
-
-
 class Client:
-    def __init__(self, profile: Profile, bridge: Bridge, child: Child) -> None:
-        self._profile, self._host, self._bridge, self._child = profile, profile.host, bridge, child
+    def __init__(self, profile: Profile, bridge: Bridge, pipes: Pipes) -> None:
+        self._profile, self._host, self._bridge, self._pipes = profile, profile.host, bridge, pipes
         self._name = profile.options.name
-        self._wire = Wire(self._host, child, self._notified)
+        self._wire = Wire(pipes, self._notified)
         self._connection = ClientSideConnection(cast(Any, self), self._wire)
-        self._file = self._host.home / "session.json"
-        self._session = Session()
-        if self._file.exists():
-            self._session = Session(**json.loads(self._file.read_bytes()))
+        self._mark = Bookmark.load(self._host.home)
         self._id = ""
         self._calls: Calls | None = None
         self._answer: list[str] = []
@@ -78,15 +61,15 @@ class Client:
             if launch.servers and self._profile.options.bridge == "http" and not takes_http:
                 raise BackendError(f'{self._name} takes no MCP server over HTTP: use bridge = "socket"')
             place: dict[str, Any] = {"cwd": str(self._profile.cwd), "mcp_servers": list(launch.servers)}
-            if self._session.id is None:
+            if self._mark.session is None:
                 self._id = (await self._connection.new_session(**place)).session_id
-                self._session.cwd = place["cwd"]
+                self._mark.folder = place["cwd"]
             elif not self.can_resume:
                 raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
-            elif self._session.cwd != place["cwd"]:  # opencode would go on working in the old folder
-                raise BackendError(f"{self._name} can carry this conversation on only in {self._session.cwd}")
+            elif self._mark.folder != place["cwd"]:  # opencode would go on working in the old folder
+                raise BackendError(f"{self._name} can carry this conversation on only in {self._mark.folder}")
             else:
-                self._id = self._session.id
+                self._id = self._mark.session
                 await self._connection.load_session(session_id=self._id, **place)
 
     async def close(self) -> None:
@@ -95,15 +78,16 @@ class Client:
             await self._connection.close()
 
     async def reply(self, text: str) -> str:
-        if self._session.id is None or self._profile.forgets_failed_prompts:
-            text = _joined(self._session.unanswered, text)
-        self._session.unanswered = text
-        self._save()
-        if self._session.id is None:
-            text = _joined(self._profile.preamble(), text)
-        # A refusal cannot carry its reason, so it cancels the prompt and the reason is the next one.
+        if self._mark.session is None or self._profile.forgets_failed_prompts:
+            text = joined(self._mark.unanswered, text)
+        self._mark.unanswered = text
+        self._mark.save(self._host.home)
+        if self._mark.session is None and not self._profile.takes_system_prompt:
+            text = joined(self._host.system_prompt(), text)
+        # A refusal cannot carry its reason, so it ends the prompt and the reason is the next one.
         while refusals := await self._prompt(text):
-            text = _joined(*refusals)
+            text = joined(*refusals)
+        self._bridge.verify()
         return "".join(self._answer)
 
     async def _prompt(self, text: str) -> list[str]:
@@ -117,6 +101,9 @@ class Client:
                     response = await self._connection.prompt(
                         self._id, [TextContentBlock(type="text", text=text)]
                     )
+            except anyio.get_cancelled_exc_class():
+                self._bridge.held = True
+                raise
             finally:
                 self._calls = None
                 calls.sweep()
@@ -145,7 +132,7 @@ class Client:
                 self._host.end("error", f"{self._name} offers no way to allow a call just once")
             elif await calls.permit(tool_call):
                 return RequestPermissionResponse(outcome=AllowedOutcome(outcome="selected", option_id=once))
-            elif calls is self._calls:
+            elif calls is self._calls and not self._profile.stops_at_refusal:
                 await self._connection.cancel(self._id)
         return RequestPermissionResponse(outcome=DeniedOutcome(outcome="cancelled"))
 
@@ -162,10 +149,10 @@ class Client:
                 self._answer.append(text)
             case ToolCallStart() | ToolCallProgress():
                 self._taken_up()
-                if isinstance(update, ToolCallStart):  # the answer is what follows the last call
+                if starts := isinstance(update, ToolCallStart):  # the answer is what follows the last call
                     self._answer.clear()
                 await self._profile.catch_up()
-                calls.update(ToolCallUpdate.model_validate(params["update"]))
+                calls.update(ToolCallUpdate.model_validate(params["update"]), starts=starts)
             case UsageUpdate(cost=cost):
                 await self._profile.catch_up()
                 if cost and cost.currency == "USD" and not self._profile.steps_carry_cost:
@@ -173,20 +160,16 @@ class Client:
         return True
 
     def _taken_up(self) -> None:
-        if self._session.unanswered or self._session.id is None:
-            self._session.id, self._session.unanswered = self._id, ""
-            self._save()
+        """The model has spoken. A CLI may not keep a session before that."""
+        if self._mark.unanswered or self._mark.session is None:
+            self._mark.session, self._mark.unanswered = self._id, ""
+            self._mark.save(self._host.home)
 
     def _spend(self, total: float) -> None:
-        before, self._session.cost = self._session.cost, total
-        self._save()
+        before, self._mark.cost = self._mark.cost, total
+        self._mark.save(self._host.home)
         # A total that has fallen has started again, in a new process.
         self._host.spend(Usage(cost=total - before if total >= before else total))
-
-    def _save(self) -> None:
-        draft = self._file.with_suffix(".new")
-        draft.write_text(json.dumps(vars(self._session)))
-        draft.replace(self._file)
 
     @asynccontextmanager
     async def _failures(self) -> AsyncIterator[None]:
@@ -199,13 +182,4 @@ class Client:
         except ConnectionError:
             if self._closed:  # by a fault on our side, which is about to cancel this and give its own cause
                 await anyio.sleep_forever()
-            with anyio.move_on_after(1):
-                await self._child.wait()
-            code = self._child.returncode
-            ended = "closed its output" if code is None else f"exited with {code}"
-            what = self._wire.fault or f"{ended} before it had answered"
-            raise BackendError(f"{self._name} {what}. {self._child.stderr_tail()[-2000:]}".strip()) from None
-
-
-def _joined(*texts: str) -> str:
-    return "\n\n".join(filter(None, texts))
+            raise self._wire.fault or await self._pipes.death() from None

@@ -1,18 +1,18 @@
 """One agent's conversation: the bridge, the scripted model if any, and the process that uses them."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 import anyio
-from anyio.abc import TaskStatus
 
-from treadle._errors import unwrap
 from treadle._process import runner
 from treadle.backends.acp.client import Client
 from treadle.backends.acp.profile import Profile
 from treadle.backends.bridge.http import Endpoint, over_http
 from treadle.backends.bridge.server import Bridge
 from treadle.backends.bridge.unix import Relay, over_socket
+from treadle.backends.driver.keeper import Keeper
+from treadle.backends.driver.pipes import Pipes
 from treadle.backends.protocol import BackendError, Host
 from treadle.backends.script import Player
 from treadle.backends.stub.environment import scripted_environ
@@ -26,48 +26,24 @@ class AcpConversation:
         self._host, self._profile = host, profile
         model = host.agent.model
         self._player = Player(model, host.home) if callable(model) else None
-        self._client: Client | None = None
+        self._cli = Keeper(self._run)
 
-    @asynccontextmanager
-    async def connect(self) -> AsyncIterator[None]:
-        try:
-            async with anyio.create_task_group() as self._tasks:
-                await self._start()
-                yield
-                self._stop.set()
-        except BaseExceptionGroup as group:
-            raise unwrap(group) from None
-        finally:
-            self._client = None
+    def connect(self) -> AbstractAsyncContextManager[None]:
+        return self._cli.connect()
 
     async def reply(self, text: str) -> str:
-        client = self._client or await self._start()
-        try:
-            answer = await client.reply(text)
-        except BaseExceptionGroup as group:
-            raise unwrap(group) from None
-        self._bridge.verify()
+        client = await self._cli.running()
+        answer = await client.reply(text)
         # The protocol cannot end what a command left running, but the end of the process does.
         if client.ran_commands and client.can_resume:
-            self._client = None
-            self._stop.set()
-            await self._stopped.wait()
+            await self._cli.stop()
         return answer
 
-    async def _start(self) -> Client:
-        self._stop, self._stopped = anyio.Event(), anyio.Event()
-        try:
-            client: Client = await self._tasks.start(self._run)
-        except BaseExceptionGroup as group:
-            raise unwrap(group) from None
-        self._client = client
-        return client
-
-    async def _run(self, *, task_status: TaskStatus[Client]) -> None:
+    @asynccontextmanager
+    async def _run(self) -> AsyncIterator[Client]:
         host, profile, options = self._host, self._profile, self._profile.options
-        bridge = self._bridge = Bridge(host, engine=not profile.own, manner=profile.manner)
+        bridge = Bridge(host, engine=not profile.own, manner=profile.manner)
         async with AsyncExitStack() as stack:
-            stack.callback(self._stopped.set)
             way: Relay | Endpoint | None = None
             if bridge.tools and options.bridge == "http":
                 way = await stack.enter_async_context(over_http(bridge))
@@ -88,14 +64,15 @@ class AcpConversation:
                 pass_env=[*launch.env, *launch.keys, *options.pass_env],
             )
             env = {**(scripted_environ(host) if stub else host.environ()), **launch.env}
+            for key in launch.keys:
+                host.redact(env.get(key, ""))
             child = await stack.enter_async_context(
                 runner.start(launch.argv, cwd=profile.cwd, env=env, sandbox=sandbox)
             )
-            client = Client(profile, bridge, child)
+            client = Client(profile, bridge, Pipes(options.name, host, child))
             stack.push_async_callback(client.close)
             with anyio.move_on_after(START_TIMEOUT) as waited:
                 await client.open(launch)
             if waited.cancelled_caught:
                 raise BackendError(f"{options.name} had opened no ACP session after {START_TIMEOUT} s")
-            task_status.started(client)
-            await self._stop.wait()
+            yield client

@@ -5,17 +5,19 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from acp import RequestError
 from acp.schema import PromptResponse
 
 from treadle._events.usage import Usage
 from treadle.backends.acp.gemini_transcript import Transcript
 from treadle.backends.acp.natives import Native, Renamed
-from treadle.backends.acp.profile import Launch, Profile, short_name, write_prompt
+from treadle.backends.acp.profile import Launch, Profile, retry_time, short_name, write_prompt
 from treadle.backends.acp.report import Action, Report
 from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.http import Endpoint
 from treadle.backends.bridge.server import Manner
 from treadle.backends.bridge.unix import Relay
+from treadle.backends.protocol import BackendError
 from treadle.backends.stub import gemini
 from treadle.backends.stub.dialect import Dialect
 from treadle.backends.stub.environment import DUMMY_KEY
@@ -41,7 +43,7 @@ _SEARCH = re.compile(r"'(?P<pattern>.*)'(?: in (?P<glob>.*?))?(?: within (?P<pat
 
 
 class GeminiProfile(Profile):
-    forgets_failed_prompts = True
+    takes_system_prompt = forgets_failed_prompts = True
     # It parses a result such as "42" as JSON and rejects it as no object, and hides any tool named ask_user.
     manner = Manner(
         steers=True,
@@ -98,9 +100,6 @@ class GeminiProfile(Profile):
     def dialect(self, bridged: Mapping[str, str]) -> Dialect:
         return Renamed(gemini, NATIVES, PREFIX, bridged)
 
-    def preamble(self) -> str:
-        return ""
-
     def bridged(self, report: Report, tools: Collection[str]) -> str | None:
         # A call's id starts with the tool's name, which may itself hold two underscores.
         return max(
@@ -128,6 +127,13 @@ class GeminiProfile(Profile):
         """The transcript is not part of the protocol: should it show nothing, the total still counts."""
         stepped, self._stepped = self._stepped, False
         return Usage() if stepped else super().usage(response)
+
+    def failure(self, error: RequestError) -> BackendError:
+        if wait := re.search(r"retry (?:in|after) (\d{1,9}(?:\.\d+)?)s", str(error)):
+            return BackendError(
+                f"{self.options.name}: {error}", status=429, retry_at=retry_time(float(wait[1]))
+            )
+        return super().failure(error)
 
 
 def _server(bridge: Relay | Endpoint) -> dict[str, Any]:

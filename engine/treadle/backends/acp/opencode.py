@@ -3,7 +3,6 @@
 import json
 import secrets
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ from acp.schema import PromptResponse
 
 from treadle._events.usage import Usage
 from treadle.backends.acp.natives import Native, Renamed
-from treadle.backends.acp.profile import Balk, Launch, Profile, mcp_servers, write_prompt
+from treadle.backends.acp.profile import Balk, Launch, Profile, mcp_servers, retry_time, write_prompt
 from treadle.backends.acp.report import Action, Report
-from treadle.backends.bridge import NAME
+from treadle.backends.bridge import MAX_MESSAGE, NAME
 from treadle.backends.bridge.http import Endpoint
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.protocol import BackendError
@@ -43,7 +42,7 @@ DISABLED = ("AUTOUPDATE", "LSP_DOWNLOAD", "PROJECT_CONFIG", "CLAUDE_CODE", "EXTE
 
 
 class OpencodeProfile(Profile):
-    steps_carry_cost = True
+    takes_system_prompt = steps_carry_cost = stops_at_refusal = True
     _error: dict[str, Any] | None = None
 
     def launch(self, bridge: Relay | Endpoint | None, stub: str | None) -> Launch:
@@ -103,6 +102,8 @@ class OpencodeProfile(Profile):
             "share": "disabled",
             **dict.fromkeys(("snapshot", "formatter", "lsp"), False),
         }
+        if not self.own:  # the engine bounds results, and opencode would drop the end of a long one
+            config["tool_output"] = {"max_lines": MAX_MESSAGE, "max_bytes": MAX_MESSAGE}
         if stub:
             provider = {
                 "npm": "@ai-sdk/openai-compatible",
@@ -116,12 +117,9 @@ class OpencodeProfile(Profile):
     def dialect(self, bridged: Mapping[str, str]) -> Dialect:
         return Renamed(openai, NATIVES, PREFIX, bridged)
 
-    def preamble(self) -> str:
-        return ""
-
     def bridged(self, report: Report, tools: Collection[str]) -> str | None:
         tool = report.name.removeprefix(PREFIX)
-        return tool if tool != report.name and tool in tools else None
+        return tool if tool != report.name and tool in tools and report.kind == "other" else None
 
     def balk(self, report: Report) -> Balk:
         if report.title != "Invalid Tool" or "error" not in report.input:
@@ -156,8 +154,7 @@ class OpencodeProfile(Profile):
             return BackendError(f"{self.options.name}: {error}", kind="context")
         if not known.get("status"):
             return super().failure(error)
-        wait = known["retryAfter"]
-        retry_at = None if wait is None else datetime.now(UTC) + timedelta(seconds=wait)
+        retry_at = retry_time(known["retryAfter"])
         return BackendError(f"{self.options.name}: {error}", status=known["status"], retry_at=retry_at)
 
 

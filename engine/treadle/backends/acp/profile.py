@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -44,8 +45,12 @@ def short_name(tool: str) -> str:
 
 class Profile:
     manner = Manner(steers=True, alias=short_name)
+    takes_system_prompt = False
+    """The protocol has none, so it otherwise precedes the first message."""
     steps_carry_cost = False
     forgets_failed_prompts = False
+    stops_at_refusal = False
+    """Then it needs no cancel, which would kill the calls beside the refused one and lose their tokens."""
 
     def __init__(self, options: Options, host: Host) -> None:
         self.options, self.host = options, host
@@ -63,10 +68,6 @@ class Profile:
     def dialect(self, bridged: Mapping[str, str]) -> Dialect:
         """`bridged` gives the alias of each of the bridge's tools."""
         raise BackendError(f"the backend {self.options.name} takes no script")
-
-    def preamble(self) -> str:
-        """What precedes a conversation's first message: the protocol has no system prompt."""
-        return self.host.system_prompt()
 
     def bridged(self, report: Report, tools: Collection[str]) -> str | None:
         """Which of the bridge's `tools` this is a call to, if any."""
@@ -113,6 +114,10 @@ class Profile:
             kind="auth" if error.code == AUTH_REQUIRED else None,
             status=status,
         )
+
+
+def retry_time(wait: float | None) -> datetime | None:
+    return None if wait is None else datetime.now(UTC) + timedelta(seconds=wait)
 
 
 def mcp_servers(bridge: Relay | Endpoint | None) -> list[HttpMcpServer | McpServerStdio]:

@@ -7,4 +7,5 @@ from typing import Literal
 
 NAME = "treadle"
 TOKEN_VARIABLE = "TREADLE_BRIDGE_TOKEN"
+MAX_MESSAGE = 64 << 20
 Transport = Literal["socket", "http"]

@@ -13,7 +13,8 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from treadle.backends.bridge.server import MAX_MESSAGE, Bridge
+from treadle.backends.bridge import MAX_MESSAGE
+from treadle.backends.bridge.server import Bridge
 
 
 @dataclass(frozen=True, kw_only=True)

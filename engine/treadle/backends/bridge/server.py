@@ -18,7 +18,8 @@ from treadle.backends.bridge import NAME
 from treadle.backends.protocol import Host
 
 PROGRESS_INTERVAL = 5.0
-MAX_MESSAGE = 64 << 20
+# Without this, Claude Code gives the model only the first 2 kB of a long result.
+_WHOLE_RESULTS = {"anthropic/maxResultSizeChars": 500_000}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,8 @@ class Bridge:
         )
         self.reached = False
         """Whether the CLI has the list of tools, and has not hung up since."""
+        self.held = False
+        """Set when a turn was cut short. Given a result, the CLI would ask its model again."""
         self._served: Counter[str] = Counter()
 
     def account(self, tool: str, input: Mapping[str, Any] | None, said: str = "") -> None:
@@ -72,7 +75,12 @@ class Bridge:
         self.reached = True
         return types.ListToolsResult(
             tools=[
-                types.Tool(name=name, description=tool.description, input_schema=dict(tool.schema))
+                types.Tool(
+                    name=name,
+                    description=tool.description,
+                    input_schema=dict(tool.schema),
+                    _meta=_WHOLE_RESULTS,
+                )
                 for name, tool in self.tools.items()
             ]
         )
@@ -87,6 +95,8 @@ class Bridge:
             tasks.start_soon(_keep_waiting, context)
             result = await self.host.call(self.tools[params.name].name, params.arguments or {})
             tasks.cancel_scope.cancel()
+        if self.held:
+            await anyio.sleep_forever()
         self._served[params.name] += 1
         messages = self.host.take_messages() if self._manner.steers else []
         return self._result("\n\n".join([result.message, *messages]), failed=result.failed)

@@ -16,7 +16,8 @@ from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp.server.stdio import stdio_server
 
-from treadle.backends.bridge.server import MAX_MESSAGE, Bridge
+from treadle.backends.bridge import MAX_MESSAGE
+from treadle.backends.bridge.server import Bridge
 
 _HUNG_UP = (anyio.IncompleteRead, anyio.DelimiterNotFound, anyio.BrokenResourceError)
 

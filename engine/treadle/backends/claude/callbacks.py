@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 import anyio
-from anyio.abc import TaskGroup
 from claude_agent_sdk import HookMatcher
 
 from treadle._events.results import ToolResult
@@ -21,10 +20,9 @@ _BRIDGED = f"mcp__{NAME}__"
 
 class Callbacks:
     def __init__(
-        self, bridge: Bridge, meter: Meter, tasks: TaskGroup, say: Callable[[str], Awaitable[None]]
+        self, bridge: Bridge, meter: Meter, calls: Calls, say: Callable[[str], Awaitable[None]]
     ) -> None:
-        self._bridge, self._meter, self._say = bridge, meter, say
-        self._calls = Calls(bridge.host, tasks)
+        self._bridge, self._meter, self._calls, self._say = bridge, meter, calls, say
         self.answered = False
 
     def matchers(self) -> dict[Any, list[HookMatcher]]:

@@ -103,8 +103,11 @@ class _Call:
 
 
 class Calls:
-    def __init__(self, host: Host, tasks: TaskGroup) -> None:
-        self._host, self._tasks = host, tasks
+    tasks: TaskGroup
+    """Where the chains run. The reply owns it, so that they are cancelled with the turn."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._open: dict[str, _Call] = {}
 
     async def before(self, id: str, tool: str, input: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,5 +146,5 @@ class Calls:
 
     def _start(self, id: str, tool: str, input: Mapping[str, Any]) -> _Call:
         call = self._open[id] = _Call(self._host, id, tool, input)
-        self._tasks.start_soon(call.run)
+        self.tasks.start_soon(call.run)
         return call

@@ -5,15 +5,12 @@ slot. It also leaves an idle agent with no process, and no way to start a turn o
 """
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-import anyio
 import orjson
 
-from treadle._errors import unwrap
 from treadle._process import runner
 from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.server import Bridge
@@ -21,80 +18,68 @@ from treadle.backends.claude.backend import Claude
 from treadle.backends.claude.failure import NoHistory
 from treadle.backends.claude.launch import launch
 from treadle.backends.claude.run import Run
+from treadle.backends.driver.bookmark import Bookmark, joined
+from treadle.backends.driver.keeper import Keeper
+from treadle.backends.driver.pipes import Pipes
 from treadle.backends.protocol import Host
 from treadle.backends.script import Player
 from treadle.backends.stub import messages
 from treadle.backends.stub.server import serve
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Saved:
-    """Kept in the agent's home, so `resume_from` finds it."""
-
-    config: str
-    session: str | None = None
-    opening: str | None = None
-    """The first prompt, until the CLI has answered: stopped early, it may have saved nothing."""
-
-
 class ClaudeConversation:
     def __init__(self, backend: Claude, host: Host) -> None:
         self._backend, self._host = backend, host
-        self._file = host.home / "claude.json"
-        self._saved = _Saved(config=str(host.home / "claude"))
-        if self._file.exists():
-            earlier = _Saved(**orjson.loads(self._file.read_bytes()))
-            sandbox = backend.around_cli(host.sandbox)
-            # The copy of an earlier agent's home lacks what was written inside a container.
-            self._saved = (
-                earlier if sandbox and sandbox.container else replace(earlier, config=self._saved.config)
-            )
-        self._borrowed = self._saved.session is not None
+        self._mark = Bookmark.load(host.home)
+        sandbox = backend.around_cli(host.sandbox)
+        # The copy of an earlier agent's home lacks what was written inside a container.
+        if not (self._mark.folder and sandbox and sandbox.container):
+            self._mark.folder = str(host.home / "claude")
+        self._borrowed = self._mark.session is not None
         model = host.agent.model
         self._player = Player(model, host.home) if callable(model) else None
+        self._cli = Keeper(self._run)
 
-    @asynccontextmanager
-    async def connect(self) -> AsyncIterator[None]:
-        self._backend.check(self._host.agent.model, self._host.environ(), self._host.sandbox)
-        yield
+    def connect(self) -> AbstractAsyncContextManager[None]:
+        return self._cli.connect()
 
     async def reply(self, text: str) -> str:
-        if self._saved.session:
-            try:
-                return await self._run(text)
-            except NoHistory:
-                if self._saved.opening is None:
-                    raise
-        opening = "\n\n".join(filter(None, (self._saved.opening, text.encode(errors="replace").decode())))
-        self._save(session=None, opening=opening)
-        return await self._run(opening)
-
-    async def _run(self, text: str) -> str:
-        host, session = self._host, self._saved.session
-        bridge = Bridge(host, engine=self._backend.tools == "engine")
+        run, mark = await self._cli.running(), self._mark
+        if not run.resumed:
+            text = mark.unanswered = joined(mark.unanswered, text)
+            mark.save(self._host.home)
         try:
-            async with AsyncExitStack() as stack:
-                stub = (
-                    await stack.enter_async_context(serve(self._player, messages)) if self._player else None
-                )
-                in_process, described, env = await self._offer(bridge, stack)
-                cli = launch(self._backend, host, config=Path(self._saved.config), stub=stub, extra=env)
-                argv = [*cli.argv, "--mcp-config", orjson.dumps({"mcpServers": described}).decode()]
-                if session:
-                    argv += [f"--resume={session}", "--await-initialize"]
-                    argv += ["--fork-session"] if self._borrowed else []
-                child = await stack.enter_async_context(
-                    runner.start(argv, cwd=host.agent.cwd, env=cli.env, sandbox=cli.sandbox)
-                )
-                tasks = await stack.enter_async_context(anyio.create_task_group())
-                run = Run(bridge, child, tasks, resumed=session is not None, named=self._named)
-                answer = await run.answer(text, in_process)
-                tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise unwrap(group) from None
-        self._save(opening=None)
-        bridge.verify()
+            answer = await run.answer(text)
+        except NoHistory:
+            if not (run.resumed and mark.unanswered):
+                raise
+            mark.session = None  # it was stopped before it had saved the first prompt
+            await self._cli.stop()
+            return await self.reply(text)
+        mark.unanswered = ""
+        mark.save(self._host.home)
+        await self._cli.stop()
         return answer
+
+    @asynccontextmanager
+    async def _run(self) -> AsyncIterator[Run]:
+        host, session = self._host, self._mark.session
+        self._backend.check(host.agent.model, host.environ(), host.sandbox)
+        bridge = Bridge(host, engine=self._backend.tools == "engine")
+        async with AsyncExitStack() as stack:
+            stub = await stack.enter_async_context(serve(self._player, messages)) if self._player else None
+            in_process, described, env = await self._offer(bridge, stack)
+            cli = launch(self._backend, host, config=Path(self._mark.folder), stub=stub, extra=env)
+            argv = [*cli.argv, "--mcp-config", orjson.dumps({"mcpServers": described}).decode()]
+            if session:
+                argv += [f"--resume={session}", "--await-initialize"]
+                argv += ["--fork-session"] if self._borrowed else []
+            child = await stack.enter_async_context(
+                runner.start(argv, cwd=host.agent.cwd, env=cli.env, sandbox=cli.sandbox)
+            )
+            run = Run(bridge, Pipes("Claude Code", host, child), resumed=bool(session), named=self._named)
+            async with run.started(in_process):
+                yield run
 
     async def _offer(
         self, bridge: Bridge, stack: AsyncExitStack
@@ -115,12 +100,5 @@ class ClaudeConversation:
 
     def _named(self, session: str) -> None:
         self._borrowed = False
-        self._save(session=session)
-
-    def _save(self, **changes: Any) -> None:
-        saved = replace(self._saved, **changes)
-        if saved != self._saved:
-            self._saved = saved
-            draft = self._file.with_suffix(".new")
-            draft.write_bytes(orjson.dumps(saved))
-            draft.replace(self._file)
+        self._mark.session = session
+        self._mark.save(self._host.home)

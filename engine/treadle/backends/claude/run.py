@@ -1,20 +1,21 @@
 """One run of the CLI: a prompt, and all that follows until its answer."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 from uuid import uuid4
 
 import anyio
-from anyio.abc import TaskGroup
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
 
 from treadle._errors import describe
-from treadle._process.runner import Child
 from treadle.backends.bridge.server import Bridge
 from treadle.backends.claude.callbacks import Callbacks
+from treadle.backends.claude.calls import Calls
 from treadle.backends.claude.failure import Trouble
 from treadle.backends.claude.meter import Meter
 from treadle.backends.claude.wire import Frame, Wire
+from treadle.backends.driver.pipes import Pipes
 from treadle.backends.protocol import BackendError
 
 EXIT_GRACE = 3
@@ -33,21 +34,20 @@ _ROUTINE = (
 
 
 class Run:
-    def __init__(
-        self, bridge: Bridge, child: Child, tasks: TaskGroup, *, resumed: bool, named: Callable[[str], None]
-    ) -> None:
+    def __init__(self, bridge: Bridge, pipes: Pipes, *, resumed: bool, named: Callable[[str], None]) -> None:
         """`named` gets the CLI's id for the conversation."""
         host = self._host = bridge.host
-        self._child, self._tasks, self._resumed, self._named = child, tasks, resumed, named
+        self._bridge, self._pipes, self.resumed, self._named = bridge, pipes, resumed, named
         self._meter = Meter(host, resumed=resumed)
         self._trouble = Trouble()
-        self._callbacks = Callbacks(bridge, self._meter, tasks, self._say)
+        self._calls = Calls(host)
+        self._callbacks = Callbacks(bridge, self._meter, self._calls, self._say)
         settings = {
             "appendSystemPrompt": host.system_prompt(),
             # A conversation keeps its first system prompt, which suits the cache but not a new agent.
             "systemPromptSnapshot": host.agent.resume_from is None,
         }
-        self._wire = Wire(child, settings=settings, handle=self._handle, oddity=self._odd, ended=self._fail)
+        self._wire = Wire(pipes, settings=settings, handle=self._handle, ended=self._fail)
         self._prompts: set[str] = set()
         self._background: set[str] = set()
         self._price_after = 0.0
@@ -55,34 +55,46 @@ class Run:
         self._error: Exception | None = None
         self._over = anyio.Event()
 
-    async def answer(self, text: str, servers: dict[str, Any]) -> str:
+    @asynccontextmanager
+    async def started(self, servers: dict[str, Any]) -> AsyncIterator[None]:
         options = ClaudeAgentOptions(hooks=self._callbacks.matchers(), mcp_servers=servers)
         client = ClaudeSDKClient(options, self._wire)
-        self._tasks.start_soon(self._begin, client, text)
         try:
-            await self._over.wait()
+            async with anyio.create_task_group() as starting:
+                starting.start_soon(self._greet, client, starting.cancel_scope)
+                await self._over.wait()
+                starting.cancel_scope.cancel()
+            if self._error:
+                raise self._error
+            yield
         finally:
             with anyio.CancelScope(shield=True):
-                await self._leave()
                 await client.disconnect()
-        if self._error:
-            raise self._error
-        if self._result is None:
-            code = self._child.returncode
-            how = "closed its output" if code is None else f"exited with code {code}"
-            raise BackendError(f"Claude Code {how}, and gave no answer. {self._child.stderr_tail()}".strip())
-        self._trouble.check(self._result)
-        return str(self._result.get("result") or "")
 
-    async def _begin(self, client: ClaudeSDKClient, text: str) -> None:
+    async def _greet(self, client: ClaudeSDKClient, starting: anyio.CancelScope) -> None:
         try:
             await client.connect()
         except Exception as error:
             self._fail(BackendError(f"Claude Code did not start: {describe(error)}"))
-            return
-        if self._resumed:
-            await self._wire.ask("get_usage", self._baseline, skip_behaviors=True)
-        await self._say(text)
+        starting.cancel()
+
+    async def answer(self, text: str) -> str:
+        async with anyio.create_task_group() as self._calls.tasks:
+            try:
+                if self.resumed:
+                    await self._wire.ask("get_usage", self._baseline, skip_behaviors=True)
+                await self._say(text)
+                await self._over.wait()
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self._leave()
+            self._calls.tasks.cancel_scope.cancel()
+        if self._error:
+            raise self._error
+        assert self._result is not None
+        self._trouble.check(self._result)
+        self._bridge.verify()
+        return str(self._result.get("result") or "")
 
     async def _say(self, text: str) -> None:
         self._prompts.add(id := str(uuid4()))
@@ -90,13 +102,11 @@ class Run:
         content = text.encode(errors="replace").decode() if text.strip() else "(no content)"
         message = {"role": "user", "content": content}
         # Unless it is `client_composed`, "@/path" sends a file past every hook and "/name" runs a command.
-        await self._wire.send({"type": "user", "message": message, "uuid": id, "client_composed": True})
+        await self._pipes.send({"type": "user", "message": message, "uuid": id, "client_composed": True})
 
     async def _leave(self) -> None:
         """Let the CLI save the conversation, and say what a turn that was cut short has cost."""
         self._callbacks.answered = True
-        if not (self._prompts or self._wire.silent.is_set()):
-            return
         with anyio.move_on_after(EXIT_GRACE):
             # With its input closed the CLI heeds no hook, so nothing may be left that could start a turn.
             await self._wire.command("interrupt", cancel_queued=True)
@@ -106,7 +116,7 @@ class Run:
                 await self._wire.command("interrupt", cancel_queued=True)
             await self._wire.end_input()
             await self._wire.silent.wait()
-            await self._child.wait()
+            await self._pipes.child.wait()
 
     async def _handle(self, frame: Frame) -> None:
         match frame:
@@ -132,8 +142,8 @@ class Run:
                 self._meter.settle(frame.get("total_cost_usd", 0.0), frame.get("modelUsage", {}))
                 self._result = frame
                 self._over.set()
-            case {"type": kind} if kind not in _ROUTINE:
-                self._odd(f"a message of the unknown type {kind!r}")
+            case _ if frame.get("type") not in _ROUTINE:
+                self._pipes.odd(frame)
         self._trouble.note(frame)
 
     async def _ask_price(self) -> None:
@@ -157,10 +167,7 @@ class Run:
         if answer.get("rate_limits_available"):
             self._price_after = anyio.current_time() + SUBSCRIPTION_PRICING_INTERVAL
 
-    def _odd(self, line: str) -> None:
-        self._host.observe("cli.oddity", line=line)
-
-    def _fail(self, error: Exception | None) -> None:
+    def _fail(self, error: Exception) -> None:
         if not self._over.is_set():
             self._error = error
             self._over.set()

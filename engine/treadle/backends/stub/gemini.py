@@ -67,4 +67,8 @@ def _candidate(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def fail(request: Request, move: Fail) -> Response:
-    return as_json({"error": {"code": move.status, "message": move.message}}, move.status)
+    error: dict[str, Any] = {"code": move.status, "message": move.message}
+    if move.retry_after is not None:  # this API says it in the body
+        kind = "type.googleapis.com/google.rpc.RetryInfo"
+        error["details"] = [{"@type": kind, "retryDelay": f"{move.retry_after:g}s"}]
+    return as_json({"error": error}, move.status)

@@ -1,6 +1,7 @@
 """What is particular to the real Gemini CLI and opencode. The backend suite covers the rest."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import anyio
 import pytest
@@ -139,6 +140,7 @@ async def test_with_the_engines_tools_it_takes_no_orders_from_the_slot_or_the_pr
     ) as engine:
         agent = await engine.api.agent.spawn(f"/init @{tmp_path}/private.txt", cwd=slot)
         done = await engine.api.agent.wait(agent.id)
+        began = datetime.now(UTC)
         await engine.api.session.send(agent.id, "More.")
         limited = await engine.api.agent.wait(agent.id)
 
@@ -150,5 +152,7 @@ async def test_with_the_engines_tools_it_takes_no_orders_from_the_slot_or_the_pr
     assert not (tmp_path / "planted").exists()
     assert done.usage == Usage(input_tokens=140, output_tokens=8, cache_read_tokens=30)
     assert (limited.outcome, limited.error.kind, limited.error.status) == ("error", "rate_limit", 429)
-    assert (limited.error.retry_at is not None) == (cli is Opencode)
+    assert (
+        began + timedelta(seconds=600) <= limited.error.retry_at <= datetime.now(UTC) + timedelta(seconds=600)
+    )
     assert records(tmp_path / "run", "cli.oddity") == []

@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from support import need
-from treadle import Engine
+from support import need, records
+from treadle import Engine, Usage, Verdict, on, tool
 from treadle.backends import Gemini, Opencode
-from treadle.backends.script import Player, Say
+from treadle.backends.script import Call, Player, Say
 from treadle.backends.stub import gemini, openai
 from treadle.backends.stub.server import serve
 from treadle_plugins import SlotGuard
@@ -41,37 +44,80 @@ def opencode_at(url, folder):
     return Opencode(tools="own"), "local/large", env
 
 
-@pytest.mark.parametrize(("dialect", "point"), [(gemini, gemini_at), (openai, opencode_at)])
-async def test_the_model_its_key_and_the_instructions_reach_the_provider(dialect, point, tmp_path):
-    need("bwrap")
+def with_one_call_id(dialect):
+    """Like a provider that numbers the calls of each response from 0."""
+
+    def answer(request, move, usage):
+        response = dialect.answer(request, move, usage)
+        body = re.sub(rb'"call_\w+"', b'"call_0"', response.body)
+        return replace(response, body=body.replace(b'"functionCall":{', b'"functionCall":{"id":"call_0",'))
+
+    return SimpleNamespace(read=dialect.read, answer=answer)
+
+
+class Guard:
+    @tool
+    async def ping(self, api, agent) -> str:
+        """Answer."""
+        return "pong dummy-key"
+
+    @on("tool.check", tool="Bash")
+    async def check(self, api, e, next):
+        return Verdict(deny="not that") if "denied" in e.input["command"] else await next(e)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "point", "ping", "shell"),
+    [
+        (gemini, gemini_at, "mcp_treadle_ping", "run_shell_command"),
+        (openai, opencode_at, "treadle_ping", "bash"),
+    ],
+    ids=["gemini", "opencode"],
+)
+async def test_a_provider_gets_the_key_the_instructions_and_the_history_and_may_repeat_an_id(
+    dialect, point, ping, shell, tmp_path
+):
     slot, home, requests = tmp_path / "slot", tmp_path / "home", []
     slot.mkdir()
     home.mkdir()
     (slot / "CLAUDE.md").write_text("Indent with tabs.")
 
     def script(prompt):
-        yield Say("Hello.")
+        yield Call(ping)
+        yield Usage(input_tokens=100)
+        refusal = yield Call(shell, command="touch denied")
+        yield Call(shell, command="touch a")
+        yield Call(shell, command="touch b")
+        yield Say(refusal)
 
     async def watch(request, move, usage):
         requests.append(request)
 
-    async with serve(Player(script, tmp_path), dialect, watch=watch) as url:
+    async with serve(Player(script, tmp_path), with_one_call_id(dialect), watch=watch) as url:
         backend, model, env = point(url, tmp_path)
-        need(backend.name)
+        need(backend.name), need("bwrap")
         env = {**dict.fromkeys(os.environ), "PATH": os.environ["PATH"], "HOME": str(home), **env}
-        plugins = [SlotGuard(sandbox="bwrap")]
+        plugins = [Guard(), SlotGuard(sandbox="bwrap")]
         async with Engine(plugins, run_dir=tmp_path / "run", backend=backend, model=model, env=env) as engine:
             agent = await engine.api.agent.spawn(
-                "Hi.", slot=slot, instructions="Be brief.", allowed_tools=["Read"]
+                "Remember teal.", slot=slot, instructions="Be brief.", allowed_tools=["Bash", "ping"]
             )
             done = await engine.api.agent.wait(agent.id)
+            await engine.api.session.send(agent.id, "Again.")  # after a command, this is a new process
+            await engine.api.agent.wait(agent.id)
 
-    assert (done.outcome, done.answer) == ("done", "Hello."), done
-    (request,) = requests
+    assert (done.outcome, done.usage.input_tokens) == ("done", 100), done
+    assert "not that" in done.answer and "touch denied" in done.answer
+    assert sorted(path.name for path in slot.iterdir()) == ["CLAUDE.md", "a", "b"]
+    assert [call["tool"] for call in records(tmp_path / "run", "tool.call")] == ["ping", *["Bash"] * 3]
+    assert "dummy-key" not in (tmp_path / "run/log.jsonl").read_text()
+
+    request = requests[-1]
     assert model.rpartition("/")[2] in request.path + request.body.get("model", "")
     assert any("dummy-key" in value for value in request.headers.values())
-    assert "Indent with tabs." in str(request.body) and "Be brief." in str(request.body)
+    for text in ("Indent with tabs.", "Be brief.", "Remember teal.", "touch b", "Again."):
+        assert text in str(request.body)
     tools = [
         f["name"] for t in request.body["tools"] for f in t.get("functionDeclarations") or [t["function"]]
     ]
-    assert tools in (["read"], ["read_file"])
+    assert set(tools) == {ping, shell}

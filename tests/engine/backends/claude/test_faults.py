@@ -11,7 +11,7 @@ import pytest
 from support import records, until
 from support.claude import as_if_live, play, wrapped
 from support.processes import Sleeper
-from treadle import Engine, SetupError, Usage
+from treadle import Engine, SetupError, SpawnError, Usage
 from treadle.backends import Claude
 from treadle.backends.stub import messages
 from treadle.testing import Call, Fail, Hang, Say
@@ -21,23 +21,27 @@ def says_hello(prompt):
     yield Say("hello")
 
 
-@pytest.mark.parametrize("body", ["echo why >&2; exit 0", 'echo why >&2; head -n1 | "$CLI" "$@"'])
-async def test_a_cli_that_exits_0_with_no_result_is_a_crash(tmp_path, body):
-    done = await play(tmp_path, says_hello, backend=Claude(cli=wrapped(tmp_path, body)))
+GREETS_ONLY = """{ read -r line; printf '%s\\n' "$line"; read -r prompt; } | "$CLI" "$@" """
+
+
+async def test_a_cli_that_dies_at_launch_fails_the_spawn(tmp_path):
+    with pytest.raises(SpawnError, match=r"code 3.*why"):
+        await play(tmp_path, says_hello, backend=Claude(cli=wrapped(tmp_path, "echo why >&2; exit 3")))
+
+
+async def test_a_cli_that_exits_0_with_no_result_is_a_crash(tmp_path):
+    cli = wrapped(tmp_path, f"echo why >&2; {GREETS_ONLY}")
+    done = await play(tmp_path, says_hello, backend=Claude(cli=cli))
     assert (done.outcome, done.error.kind) == ("error", "crash")
     assert "code 0" in done.reason and "why" in done.reason
 
 
-async def test_only_the_model_answers_a_blank_prompt(tmp_path):
-    assert (await play(tmp_path, says_hello, prompt=" \n")).answer == "hello"
-
-
-async def test_oddities_on_stdout_are_recorded_and_the_turn_completes(tmp_path):
+async def test_oddities_on_stdout_are_recorded_and_the_model_answers_even_a_blank_prompt(tmp_path):
     body = """printf 'a log line\\n\\n{"type": "novel"}\\n{broken\\n'; exec "$CLI" "$@" """
-    done = await play(tmp_path, says_hello, backend=Claude(cli=wrapped(tmp_path, body)))
+    done = await play(tmp_path, says_hello, prompt=" \n", backend=Claude(cli=wrapped(tmp_path, body)))
     assert (done.outcome, done.answer) == ("done", "hello")
     lines = [record["line"] for record in records(tmp_path / "run", "cli.oddity")]
-    assert lines == ["a log line", "", "a message of the unknown type 'novel'", "{broken"]
+    assert lines == ["a log line", "", '{"type": "novel"}', "{broken"]
 
 
 async def test_a_killed_cli_ends_the_turn_and_its_commands_and_the_agent_resumes(tmp_path):
@@ -71,7 +75,7 @@ async def test_a_prompt_that_the_cli_never_saved_is_given_again(tmp_path):
 
     # The first run names a conversation, and dies.
     init = f'{{"type": "system", "subtype": "init", "session_id": "{uuid4()}"}}'
-    body = f"""[ -e tried ] && exec "$CLI" "$@"; touch tried; echo '{init}'"""
+    body = f"""[ -e tried ] && exec "$CLI" "$@"; touch tried; {GREETS_ONLY}; echo '{init}'"""
     backend = Claude(cli=wrapped(tmp_path, body))
     async with Engine([], run_dir=tmp_path / "run", cwd=tmp_path, backend=backend, model=script) as engine:
         agent = await engine.api.agent.spawn("The task.")

@@ -8,7 +8,7 @@ import pytest
 from support import records
 from support.claude import as_if_live, play, wrapped
 from support.processes import running_container
-from treadle import ContainerSpec, Engine, Sandbox, SetupError, Stop, on
+from treadle import ContainerSpec, Engine, Sandbox, SetupError, SpawnError, Stop, on
 from treadle.backends import Claude
 from treadle.testing import Call, Say
 from treadle_plugins import Container, SlotGuard
@@ -148,8 +148,9 @@ async def test_a_script_is_never_given_the_persons_variables_or_keys(tmp_path, m
 async def test_a_config_folder_that_cannot_keep_the_conversation_is_refused_at_once(tmp_path, monkeypatch):
     async with as_if_live(tmp_path, None, monkeypatch) as requests:
         (tmp_path / "home/.claude").write_text("a file, where a folder should be")
-        done = await play(tmp_path, None, env={"ANTHROPIC_API_KEY": KEY})
-    assert (done.outcome, requests) == ("error", []) and "CLAUDE_CONFIG_DIR" in done.reason
+        with pytest.raises(SpawnError, match="CLAUDE_CONFIG_DIR"):
+            await play(tmp_path, None, env={"ANTHROPIC_API_KEY": KEY})
+    assert requests == []
 
 
 async def test_in_a_container_hooks_see_host_paths_and_a_later_run_resumes_in_another_slot(tmp_path):

@@ -1,0 +1,1 @@
+"""What every backend that drives a CLI needs, whichever protocol that CLI speaks."""
