@@ -15,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from treadle._engine.config import Config
+from treadle._engine.loading import _find
 from treadle._events.declare import EventSpec
 from treadle._events.results import Stop
 from treadle._hooks.chain import skip
@@ -23,18 +24,27 @@ from treadle._text import printable
 from treadle._tools.offered import Tool
 
 Row = Sequence[str]
+_REQUIRED = "(required)"
 _SECRET = re.compile(r"key|token|secret$|password|authorization", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(://[^/:\s]*:)[^/\s]*(?=@)|(password=)[^&\s]*")
 
 
-def show(config: Config) -> None:
+def show(config: Config, more: Sequence[str]) -> None:
+    # One of `more` that cannot be made without options is the very one whose options a person wants to see.
+    found = {name: _find(name, config.cwd) for name in more if config.including([name]) != config}
+    unmade = {
+        name: cls for name, cls in found.items() if any(row[2] == _REQUIRED for row in _options(cls, {}))
+    }
+    config = config.including(name for name in more if name not in unmade)
     engine = config.engine()
     console = Console()
     if not console.is_terminal:
         console.width = 200  # so that grep finds a row whole
     for (name, plugin), given in zip(engine._plugins.items(), config.plugins.values(), strict=True):
-        title = Text.assemble((printable(name), "bold cyan"), "  ", _about(plugin))
-        _section(console, title, ("option", "value", "default"), _options(plugin, given))
-    if not config.plugins:
+        _plugin(console, name, plugin if isinstance(plugin, ModuleType) else type(plugin), given)
+    for name, cls in unmade.items():
+        _plugin(console, f"{name} (not loaded: set its required options in treadle.toml)", cls, {})
+    if not (config.plugins or unmade):
         console.print("No plugin is loaded. Name one in treadle.toml, or with -p.\n")
     for heading, columns, rows in (
         (
@@ -47,7 +57,7 @@ def show(config: Config) -> None:
     ):
         if listed := list(rows):
             _section(console, Text(heading, "bold"), columns, listed)
-    if others := sorted(entry_points(group="treadle.plugins").names - config.plugins.keys()):
+    if others := sorted(entry_points(group="treadle.plugins").names - {*config.plugins, *more}):
         console.print(Text(printable(f"Also installed: {', '.join(others)}"), "dim"))
 
 
@@ -63,25 +73,27 @@ def _section(console: Console, title: Text, columns: Row, rows: Iterable[Row]) -
     console.print()
 
 
-def _about(plugin: object) -> str:
-    doc = (plugin if isinstance(plugin, ModuleType) else type(plugin)).__doc__ or ""
-    generated = doc.startswith(f"{type(plugin).__name__}(")  # by @dataclass
-    return "" if generated else printable(_first_paragraph(doc))
+def _plugin(console: Console, name: str, source: Any, given: Mapping[str, Any]) -> None:
+    """`source` is its class or its module."""
+    doc = source.__doc__ or ""
+    about = "" if doc.startswith(f"{source.__name__}(") else _first_paragraph(doc)  # @dataclass writes one
+    title = Text.assemble((printable(name), "bold cyan"), "  ", printable(about))
+    _section(console, title, ("option", "value", "default"), _options(source, given))
 
 
 def _first_paragraph(text: str) -> str:
     return " ".join(text.strip().partition("\n\n")[0].split())
 
 
-def _options(plugin: object, given: Mapping[str, Any]) -> Iterator[Row]:
-    if isinstance(plugin, ModuleType):
+def _options(cls: object, given: Mapping[str, Any]) -> Iterator[Row]:
+    if not isinstance(cls, type):
         return
-    fields = dataclasses.fields(plugin) if dataclasses.is_dataclass(plugin) else ()
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     made = {f.name: f.default_factory() for f in fields if f.init and callable(f.default_factory)}
-    for name, parameter in inspect.signature(type(plugin)).parameters.items():
+    for name, parameter in inspect.signature(cls).parameters.items():
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             required = parameter.default is parameter.empty
-            default = "(required)" if required else _spell(made.get(name, parameter.default))
+            default = _REQUIRED if required else _spell(made.get(name, parameter.default))
             yield name, _spell(given[name], name) if name in given else "", default
 
 
@@ -94,9 +106,11 @@ def _spell(value: object, name: str = "") -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key} = {_spell(item, str(key))}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple | set | frozenset):
-        return f"[{', '.join(map(_spell, value))}]"
+        return f"[{', '.join(_spell(item, name) for item in value)}]"
     if isinstance(value, str) and _SECRET.search(name):
         return "[redacted]"
+    if isinstance(value, str):
+        value = _URL_PASSWORD.sub(r"\1\2[redacted]", value)
     return json.dumps(value, ensure_ascii=False, default=str)
 
 

@@ -15,4 +15,4 @@ def plugins(
     from treadle._cli.overview import show
     from treadle._engine.config import Config
 
-    show(Config.read().including(plugin or ()))
+    show(Config.read(), plugin or ())

@@ -23,6 +23,7 @@ class Watch:
     remote: str
     paths: list[str] = field(default_factory=lambda: ["src"])
     env: dict[str, str] = field(default_factory=dict)
+    api_keys: tuple[str, ...] = ()
 
     @on("session.start")
     async def begin(self, api, e, next):
@@ -51,16 +52,21 @@ def project(tmp_path, monkeypatch):
 
 
 def test_it_shows_options_chains_and_tools_and_starts_nothing():
-    Path("treadle.toml").write_text('[plugins."./watch.py"]\nremote = "up"\nenv = { API_TOKEN = "dummy" }\n')
-    shown = command("plugins", "-p", "gate")
+    Path("treadle.toml").write_text(
+        '[plugins."./watch.py"]\nremote = "db://me:du@mmy@here/x?password=dummy&a=b"\n'
+        'env = { API_TOKEN = "dummy" }\napi_keys = ["dummy"]\n'
+    )
+    shown = command("plugins", "-p", "gate", "-p", "watch.py", "-p", "container")
     assert (shown.code, shown.err) == (0, "")
     rows = [re.sub(r"  +", " | ", row.strip()) for row in shown.out.splitlines()]
     expected = [
         r"watch | Watches [bold]closely[/].\x1b[2J",
-        'remote | "up" | (required)',
+        'remote | "db://me:[redacted]@here/x?password=[redacted]&a=b" | (required)',
         'paths | ["src"]',
         "env | {API_TOKEN = [redacted]} | {}",
+        "api_keys | [[redacted]] | []",
         "max_blocks | 3",
+        "name | (required)",
         "session.start | 1. watch.begin | 10 s | the notice goes on",
         'tool.call | 1. watch.count | tool = ["Bash", "Write"] | 10 s | is skipped',
         'tool.check | 1. watch.count | tool = ["Bash", "Write"] | 10 s | is skipped',
@@ -83,3 +89,5 @@ def test_what_would_stop_a_start_stops_it_too():
     refused = command("plugins", "-p", "gaet")
     assert (refused.code, refused.out) == (2, "")
     assert "Did you mean 'gate'?" in refused.err
+    Path("treadle.toml").write_text("[plugins.container]")
+    assert "'name' is required" in command("plugins", "-p", "container").err
