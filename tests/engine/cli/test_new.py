@@ -30,7 +30,7 @@ def test_a_new_package_installs_with_no_index_and_its_tests_pass(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["../up", "My Plugin", "2fast", 'a"b', "x" * 41, "gate", "engine", "plugins"]
+    "name", ["../up", "My Plugin", "2fast", 'a"b', "x" * 41, "gate", "engine", "pytest", "plugins"]
 )
 def test_a_name_that_could_not_work_is_refused(name):
     refused = command("new", name)

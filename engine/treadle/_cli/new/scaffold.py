@@ -12,6 +12,7 @@ from treadle._errors import SetupError
 
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 _NAME_LIMIT = 40
+_RESERVED = ("engine", "pytest", "terminal")  # the last two are added by the fixture and by `treadle run`
 _FILES = {
     "pyproject": "pyproject.toml",
     "readme": "README.md",
@@ -28,7 +29,7 @@ def write(name: str) -> list[Path]:
             "lower-case letters, digits and single hyphens, as in no-push."
         )
     folder, module = Path(name), f"treadle_{name.replace('-', '_')}"
-    if name in ("engine", *entry_points(group="treadle.plugins").names) or find_spec(module):
+    if name in (*_RESERVED, *entry_points(group="treadle.plugins").names) or find_spec(module):
         raise SetupError(f"the name {name!r} is taken by something that is installed. Choose another.")
     written = []
     try:
