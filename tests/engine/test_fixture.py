@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from treadle import TreadleError, on
+from treadle import TreadleError, Usage, on
 from treadle.testing import FakeClock, Say
 
 SUITE = """
@@ -229,6 +229,17 @@ async def test_a_script_plays_an_agent_that_names_a_real_model(treadle):
 
     await treadle.start(Spawner(), script=script)
     assert (await treadle.until("turn.complete"))["answer"] == "Scripted: Review."
+    assert (await treadle.run(model="no-such-provider:small")).answer == "Scripted: Work."
+
+
+async def test_a_script_that_is_none_fails_the_test_and_not_just_the_turn(treadle):
+    def wordy(prompt):
+        yield "Done."
+
+    await treadle.start()
+    for script, cause in ((wordy, "yielded 'Done.'"), (lambda prompt: Say("Done."), "yields its moves")):
+        with pytest.raises(TypeError, match=cause):
+            await treadle.run(script)
 
 
 async def test_a_second_session_keeps_the_store_and_the_log(treadle):
@@ -244,10 +255,11 @@ async def test_a_second_session_keeps_the_store_and_the_log(treadle):
 
 async def test_records_are_picked_by_name_and_value(treadle):
     await treadle.start()
-    treadle.api.observe("seen", path=treadle.cwd, n=1)
+    treadle.api.observe("seen", path=treadle.cwd, n=1, more=(treadle.cwd, Usage(cost=1)))
     treadle.api.observe("seen", n=2)
     assert [record["n"] for record in treadle.records("seen")] == [1, 2]
     assert [record["n"] for record in treadle.records(path=treadle.cwd)] == [1]
+    assert [record["n"] for record in treadle.records(more=(treadle.cwd, Usage(cost=1)))] == [1]
     assert not treadle.records("seen", misspelt=None)
     with pytest.raises(AssertionError, match="no seen record came within 0 s with n=3"):
         await treadle.until("seen", n=3, timeout=0)

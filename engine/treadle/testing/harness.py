@@ -1,8 +1,9 @@
 """What the `treadle` fixture gives a test."""
 
 import io
+import json
 from collections.abc import Generator, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
@@ -17,9 +18,11 @@ from treadle._engine.engine import Engine
 from treadle._errors import TreadleError
 from treadle._events.events import AgentSpawn, Script, TurnComplete
 from treadle._events.results import Verdict
+from treadle._events.usage import Usage
 from treadle._hooks.chain import Next
 from treadle._hooks.on import on
-from treadle.backends.script import Say, resolve_model
+from treadle._log import _plain
+from treadle.backends.script import Move, Say, resolve_model
 
 _PATIENCE = 30.0
 _POLL = 0.01
@@ -70,7 +73,10 @@ class Harness:
         __tracebackhide__ = True
         if script is not None and not callable(script):
             raise TypeError(f"run takes a script, not {script!r:.60}. Pass a prompt as prompt=.")
-        agent = await self.api.agent.spawn(prompt, model=script, **options)
+        if "model" in options and script is not None:
+            raise TypeError("run takes a script or a model, not both. Give the script to start(script=...).")
+        options.setdefault("model", script)
+        agent = await self.api.agent.spawn(prompt, **options)
         done = await self.api.agent.wait(agent.id)
         self._raise_crash()
         return done
@@ -82,7 +88,7 @@ class Harness:
 
     def records(self, check: str | None = None, /, **fields: object) -> list[Record]:
         """The log so far, or those of its records that have this name and these values."""
-        wanted = fields if check is None else {"check": check, **fields}
+        wanted = _as_logged(fields if check is None else {"check": check, **fields})
         log = self.run_dir / "log.jsonl"
         return [record for record in Reader(log) if _has(record, wanted)] if log.exists() else []
 
@@ -101,7 +107,7 @@ class Harness:
         """Let such failures pass, and fail the test if there is none."""
         if check not in FAILURES:
             raise ValueError(f"{check!r} is not a failure. Choose from: {', '.join(sorted(FAILURES))}.")
-        self._expected.append({"check": check, **fields})
+        self._expected.append(_as_logged({"check": check, **fields}))
 
     def _failures(self) -> list[Record]:
         return [record for record in self.records(plugin="engine") if record["check"] in FAILURES]
@@ -147,7 +153,13 @@ class _Scripted:
         def watched(prompt: str) -> Generator[Any, str, Any]:
             __tracebackhide__ = True
             try:
-                yield from script(prompt)
+                if not isinstance(moves := script(prompt), Generator):
+                    raise TypeError("a script is a plain `def` that yields its moves, as in `yield Say(...)`")
+                with closing(moves), suppress(StopIteration):
+                    move = next(moves)
+                    while isinstance(move, Move | Usage):
+                        move = moves.send((yield move))
+                    raise TypeError(f"the script yielded {move!r:.80}: yield Call, Say, Fail, Hang or Usage")
             except (GeneratorExit, KeyboardInterrupt):
                 raise
             except BaseException as error:  # pytest.fail raises no Exception
@@ -162,10 +174,12 @@ def _finish(prompt: str) -> Generator[Any, str, None]:
 
 
 def _has(record: Record, wanted: Mapping[str, object]) -> bool:
-    return all(
-        name in record and record[name] == (str(value) if isinstance(value, Path) else value)
-        for name, value in wanted.items()
-    )
+    return all(name in record and record[name] == value for name, value in wanted.items())
+
+
+def _as_logged(fields: Mapping[str, object]) -> Record:
+    """So that a path, a tuple or a `Usage` finds the record to which it was given."""
+    return dict(json.loads(json.dumps(fields, default=_plain)))
 
 
 def _having(fields: Mapping[str, object]) -> str:
