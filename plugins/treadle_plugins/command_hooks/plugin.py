@@ -59,12 +59,9 @@ class CommandHooks:
 
     @on("agent.spawn", resume=False, parent_id=None)
     async def first_prompt(self, api: Api, e: AgentSpawn, next: Next[AgentSpawn, Verdict]) -> Verdict:
-        runner = self._runner(api, e)
-        opening = await _open(runner, "resume" if e.resume_from else "startup")
-        reply = await runner.fire("UserPromptSubmit", prompt=e.prompt)
-        if refusal := reply.halt or reply.block:
-            return Verdict(deny=refusal)
-        return await next(replace(e, prompt=_with(e.prompt, opening.context, reply.context)))
+        source = "resume" if e.resume_from else "startup"
+        refusal, prompt = await _submit(self._runner(api, e), e.prompt, source)
+        return Verdict(deny=refusal) if refusal else await next(replace(e, prompt=prompt))
 
     @on("session.send")
     async def later_prompt(self, api: Api, e: SessionSend, next: Next[SessionSend, Sent]) -> Sent:
@@ -74,12 +71,9 @@ class CommandHooks:
             return await next(e)
         if agent.parent_id or next.origin == plugin_name(self):
             return await next(e)
-        runner = self._runner(api, agent)
-        opening = await _open(runner, "resume") if agent.status == "idle" else Reply()
-        reply = await runner.fire("UserPromptSubmit", prompt=e.text)
-        if refusal := reply.halt or reply.block:
-            return Sent(deny=refusal)
-        return await next(replace(e, text=_with(e.text, opening.context, reply.context)))
+        source = "resume" if agent.status == "idle" else None
+        refusal, text = await _submit(self._runner(api, agent), e.text, source)
+        return Sent(deny=refusal) if refusal else await next(replace(e, text=text))
 
     @on("tool.call")
     async def around_tool(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
@@ -171,14 +165,18 @@ class CommandHooks:
             agent_id=agent_id,
             cwd=cwd,
             slot=slot,
+            read_only=agent.read_only,
             sandbox=agent.sandbox or Sandbox(),
             env=agent.env,
             identity=identity,
         )
 
 
-async def _open(runner: Runner, source: str) -> Reply:
-    return await runner.fire("SessionStart", source, source=source)
+async def _submit(runner: Runner, prompt: str, source: str | None) -> tuple[str | None, str]:
+    """Any refusal, and the prompt with what hooks add. With a `source`, the prompt opens a turn."""
+    opening = await runner.fire("SessionStart", source, source=source) if source else Reply()
+    reply = await runner.fire("UserPromptSubmit", prompt=prompt)
+    return reply.halt or reply.block, _with(prompt, opening.context, reply.context)
 
 
 async def _after(runner: Runner, e: ToolCall, result: ToolResult) -> Reply:

@@ -4,8 +4,11 @@ import json
 import os
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
@@ -13,6 +16,8 @@ import anyio
 from treadle import Api, Completed, ProcessError, Sandbox
 from treadle_plugins.command_hooks.reply import Reply, failed, joined, reply_of
 from treadle_plugins.command_hooks.settings import Hook, Settings
+
+_empty_slot = partial(TemporaryDirectory, prefix="treadle-", ignore_cleanup_errors=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +27,7 @@ class Runner:
     agent_id: str
     cwd: Path
     slot: Path | None
+    read_only: bool
     sandbox: Sandbox
     env: Mapping[str, str]
     identity: Mapping[str, str]
@@ -65,9 +71,11 @@ class Runner:
             argv = [word.replace("${CLAUDE_PROJECT_DIR}", place) for word in (hook.command, *hook.args)]
         env = {**self.settings.env, **self.env, "CLAUDE_PROJECT_DIR": str(project)}
         try:
-            done = await self.api.process.run(
-                argv, cwd=self.cwd, slot=self.slot, env=env, stdin=stdin, timeout=hook.timeout
-            )
+            # A command may write its slot, so a read-only agent's hook gets an empty one.
+            with _empty_slot() if self.slot and self.read_only else nullcontext(self.slot) as slot:
+                done = await self.api.process.run(
+                    argv, cwd=self.cwd, slot=slot, env=env, stdin=stdin, timeout=hook.timeout
+                )
             reply = reply_of(hook, done)
         except ProcessError as error:
             reply = failed(hook, f"could not start: {error}")

@@ -43,6 +43,11 @@ async def test_hooks_run_in_the_slots_sandbox_whichever_plugin_is_outer(treadle,
     assert (slot / "ran").read_text() == f"{slot} {slot} \n" * len(events)
     assert not outside.exists()
 
+    await treadle.run(doing(Call("Read", file_path="ran")), slot=slot, read_only=True)
+    assert [run["exitCode"] for run in treadle.records("command-hook")] == [0] * 2 * len(events)
+    assert (slot / "ran").read_text().count("\n") == len(events)
+    assert not outside.exists()
+
 
 async def test_an_agent_cannot_switch_hooks_off_by_editing_the_settings(treadle):
     write_settings(treadle.cwd, PreToolUse=[hook("echo no >&2; exit 2", "Bash")])
