@@ -17,7 +17,7 @@ TONES: dict[str, Tone] = {
     "parked": "bad",
 }
 """Of turns' outcomes, gates' results and tasks' states."""
-_SHOWN_ELSEWHERE = frozenset({"at", "plugin", "check", "agentId", "labels"})
+_SHOWN_ELSEWHERE = frozenset({"at", "plugin", "check", "agentId", "labels", "error"})
 _MAIN_INPUTS = ("command", "pattern", "file_path")
 
 
@@ -47,7 +47,8 @@ def duration(seconds: float) -> str:
 
 
 def _any(r: Record) -> Summary:
-    return Summary(_pairs({name: value for name, value in r.items() if name not in _SHOWN_ELSEWHERE}))
+    head = _pairs({name: value for name, value in r.items() if name not in _SHOWN_ELSEWHERE})
+    return Summary(head, "bad", str(r["error"])) if r.get("error") else Summary(head)
 
 
 def _pairs(fields: Record) -> str:
@@ -65,7 +66,7 @@ def _join(*parts: object) -> str:
 
 def _spawn(r: Record) -> Summary:
     if r["deny"] is not None:
-        return Summary("denied", "warn", str(r["deny"]))
+        return Summary("denied", "bad", str(r["deny"]))
     return Summary(
         _join(
             r.get("description"),
@@ -147,5 +148,6 @@ _KNOWN: dict[tuple[str, str], Callable[[Record], Summary]] = {
     ("gate", "gate-start"): lambda r: Summary(f"in {r['cwd']}", "quiet"),
     ("gate", "gate-end"): _gate,
     ("factory", "task-state"): _task,
+    ("factory", "hold"): lambda r: Summary(str(r["reason"]), "bad"),
     ("slot-guard", "guard-deny"): lambda r: Summary(f"{r['tool']} {r['path']}", "warn"),
 }

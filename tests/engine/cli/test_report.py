@@ -134,6 +134,26 @@ def test_a_killed_run_is_unfinished_and_keeps_its_spending_but_not_the_night_aft
     assert data(log)["damaged"] == 1
 
 
+def test_a_session_that_starts_beside_another_takes_no_time_from_it(tmp_path):
+    began, ended = call(1, 601).splitlines(keepends=True)
+    beside = (line(500, "engine.start"), line(501, "engine.end"))
+    later = (line(DAY, "engine.start"), call(DAY, DAY + 2, "a2"))
+    log = write_log(tmp_path, line(0, "engine.start"), began, *beside, ended, *later)
+    assert cards(log)["Time"] == ("10 min 3 s", {"in tools": "10 min 2 s"})
+    assert spans(log)["a2"] == [(601_000, 603_000, "tool", "plain")]
+
+
+def test_what_kept_work_from_running_or_being_checked_stands_out(tmp_path):
+    log = write_log(
+        tmp_path,
+        line(0, "agent.spawn", agentId="a1", deny="No slot."),
+        line(0, "hold", "factory", reason="Sign in again.\u202e"),
+        line(0, "command-hook", "command-hooks", agentId="a2", error="It timed out."),
+    )
+    assert spans(log) == {lane: [(0, 0, "mark", "bad")] for lane in ("factory", "a1", "a2")}
+    assert "\u202e" not in json.dumps(data(log), ensure_ascii=False)
+
+
 def test_the_report_is_private_and_never_replaces_its_log(tmp_path):
     log = write_log(tmp_path, line(0, "one"))
     (tmp_path / "link").symlink_to(log)

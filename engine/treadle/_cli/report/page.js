@@ -100,8 +100,8 @@ data.lanes.forEach((lane, place) => {
   lane.place = place;
   lane.spans = lane.spans.map(([start, end, kind, tone, title, records]) => ({ start, end, kind, tone, title, records, lane }));
 });
-// A command that fails is an agent's daily work. What ended a turn or broke a plugin comes first.
-const urgency = (span) => ({ turn: 0, mark: 0, gate: 1 })[span.kind] ?? 2;
+// A command that fails is an agent's daily work. What ended a turn or a task comes first.
+const urgency = (span) => ({ turn: 0, mark: span.lane.isAgent ? 1 : 0, gate: 2 })[span.kind] ?? 3;
 const troubles = data.lanes
   .flatMap((lane) => lane.spans.filter((span) => span.tone === "bad" || (span.kind === "turn" && troubled(span))))
   .sort((a, b) => urgency(a) - urgency(b) || a.start - b.start);

@@ -12,12 +12,14 @@ from treadle._cli.records import Reader
 from treadle._cli.report.timeline import Timeline
 from treadle._cli.report.totals import Totals
 from treadle._errors import SetupError
+from treadle._text import printable
 
 LOG_LIMIT = 1 << 30
 RECORD_LIMIT = 500_000
 _SMALL_LOG = 32 << 20
 _TEXT = 20_000  # characters of each value that the page keeps
 _TEXT_OF_LARGE_LOG = 400
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def write(log: Path, out: Path) -> None:
@@ -43,7 +45,9 @@ def _gather(log: Path) -> dict[str, Any]:
             raise _too_large(log, f"{RECORD_LIMIT:,} records")
         timeline.add(place, record)
         totals.add(record)
-        records.append({name: _text(value, limit) for name, value in record.items() if value is not None})
+        records.append(
+            {name: printable(_text(value, limit)) for name, value in record.items() if value is not None}
+        )
     if not records:
         raise SetupError(f"{log} is empty: there is nothing to report")
     timeline.finish()
@@ -56,9 +60,11 @@ def _gather(log: Path) -> dict[str, Any]:
             {
                 "name": lane.name,
                 "isAgent": lane.is_agent,
-                "about": lane.about,
+                "about": printable(lane.about),
                 "outcome": lane.outcome,
-                "spans": [(s.start, s.end, s.kind, s.tone, s.title, s.records) for s in lane.spans],
+                "spans": [
+                    (s.start, s.end, s.kind, s.tone, printable(s.title), s.records) for s in lane.spans
+                ],
             }
             for lane in sorted(timeline.lanes.values(), key=lambda lane: lane.is_agent)
         ],
@@ -80,7 +86,7 @@ def _text(value: object, limit: int) -> str:
 
 
 def _plain(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return str(value) if type(value) in (str, int, float) else _encode(value)
 
 
 def _too_large(log: Path, limit: str) -> SetupError:

@@ -1,9 +1,10 @@
 """Records, laid out as spans on lanes."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, Literal
 
 from treadle._cli.records import Record, tasks_of
@@ -57,6 +58,7 @@ class Timeline:
         self.sessions: list[tuple[int, int]] = []
         """Where each starts on the axis, and when that was, in milliseconds since the epoch."""
         self.length = 0
+        self._gaps: list[int] = []  # the silence before each session, which is on the axis until `finish`
 
     def add(self, place: int, record: Record) -> None:
         name = record["plugin"], record["check"]
@@ -89,9 +91,24 @@ class Timeline:
         for lane in self.lanes.values():
             _cut_short(lane)
             lane.spans.sort(key=lambda span: span.start)
+        self._close_gaps()
 
     def spans(self, kind: Kind) -> Iterator[Span]:
         return (span for lane in self.lanes.values() for span in lane.spans if span.kind == kind)
+
+    def _close_gaps(self) -> None:
+        """But not one that a span crosses: there a session started while another was at work."""
+        starts = [start for start, _ in self.sessions]
+        spans = [span for lane in self.lanes.values() for span in lane.spans]
+        for span in spans:
+            for crossed in range(bisect_right(starts, span.start), bisect_right(starts, span.end)):
+                self._gaps[crossed] = 0
+        shifts = [0, *accumulate(self._gaps)]
+        for span in spans:
+            shift = shifts[bisect_right(starts, span.start)]
+            span.start, span.end = span.start - shift, span.end - shift
+        self.sessions = [(start - shifts[n], wall) for n, (start, wall) in enumerate(self.sessions, 1)]
+        self.length -= shifts[-1]
 
     def _position(self, at: str, *, restart: bool) -> int:
         try:
@@ -100,7 +117,9 @@ class Timeline:
             return self.length
         wall = round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1000)
         if restart or not self.sessions:
-            self.sessions.append((self.length, wall))
+            start, started = self.sessions[-1] if self.sessions else (0, wall)
+            self._gaps.append(max(start + wall - started - self.length, 0))
+            self.sessions.append((self.length + self._gaps[-1], wall))
         start, started = self.sessions[-1]
         now = start + max(wall - started, 0)
         self.length = max(self.length, now)
