@@ -22,6 +22,7 @@ from treadle import (
     require_extra,
 )
 from treadle.backends import Backend, Claude
+from treadle_plugins import Factory
 from treadle_plugins.setup.leftovers import left_behind
 from treadle_plugins.setup.machine import (
     KINDS,
@@ -48,11 +49,13 @@ class Finding:
 
 async def examine(folder: Path) -> list[Finding]:
     loading, config, plugins = _load(folder)
-    named = {plugin_name(plugin): plugin for plugin in plugins}
+    named: dict[str, Any] = {plugin_name(plugin): plugin for plugin in plugins}
     confinement, sandbox = await _sandbox(named)
     async with bare_api(folder) as api:
-        findings = [loading, await _git(api, named), confinement]
+        findings = [loading, git := await _git(api, named), confinement]
         findings += [finding async for finding in _commands(api, named)]
+        if "factory" in named:
+            findings += [finding async for finding in _factory(api, named["factory"], git)]
     backends = [*_backends(config, named, sandbox)]
     findings += [*backends, *await _start(_for_trial(config, backends), named)]
     if loading.status != "FAIL":
@@ -65,6 +68,8 @@ def _load(folder: Path) -> tuple[Finding, Config, list[object]]:
     """After a failure, the other checks go on with the defaults."""
     try:
         config = Config.read(folder)
+        if "factory" in config.plugins:  # `treadle factory` adds it, and it changes what the others say
+            config = config.including(["slot-guard"])
         plugins = config.load_plugins()
         config.engine(plugins)
     except TreadleError as error:
@@ -98,7 +103,7 @@ async def _sandbox(named: dict[str, Any]) -> tuple[Finding, Sandbox | None]:
         )
         return Finding("FAIL" if "factory" in named or asked != "auto" else "note", "sandbox", text), None
     text = f"{kind} let a write inside through, and stopped one outside."
-    confined = Sandbox(kind=kind) if named.keys() & {"slot-guard", "factory"} else None
+    confined = Sandbox(kind=kind) if "slot-guard" in named else None
     return Finding("ok", "sandbox", f"{text} ({problems})" if problems else text), confined
 
 
@@ -110,11 +115,20 @@ async def _commands(api: Api, named: dict[str, Any]) -> AsyncIterator[Finding]:
         yield Finding("FAIL", "gate", f"Not on PATH: {', '.join(missing)}. Install it, or mend the command.")
     elif gate:
         yield Finding("ok", "gate", f"{'; '.join(gate)} (not run)")
-    if "factory" in named:
-        try:
-            require_extra("factory", "dbos")
-        except SetupError as error:
-            yield Finding("FAIL", "factory", str(error))
+
+
+async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Finding]:
+    """The checks with which its loop starts."""
+    try:
+        require_extra("factory", "dbos")
+        from treadle_plugins.factory.repository import Repository
+        from treadle_plugins.factory.slots import slots_root
+
+        slots_root(api, options)
+        if git.status == "ok":
+            await Repository.open(api, options)
+    except TreadleError as error:
+        yield Finding("FAIL", "factory", str(error))
 
 
 def _backends(config: Config, named: dict[str, Any], sandbox: Sandbox | None) -> Iterator[Finding]:
@@ -160,7 +174,7 @@ def _for_trial(config: Config, backends: Sequence[Finding]) -> Config:
 async def _start(config: Config, named: dict[str, Any]) -> list[Finding]:
     """What each quiet plugin says as it starts: first alone, so that one refusal hides no other."""
     findings, sound = [], []
-    for name in filter(named.__contains__, _QUIET):
+    for name in filter(_QUIET.__contains__, named):
         try:
             await _notes(config, [named[name]])
             sound.append(named[name])

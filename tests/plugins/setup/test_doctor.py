@@ -24,14 +24,16 @@ async def found(person, status):
 
 
 def test_a_sound_set_up_passes_and_nothing_is_started_or_written(person):
-    config = f'{SCRIPT}{GATE}[plugins.factory]\n[plugins.slot-guard]\n[plugins."./spawner.py"]'
+    config = f'{SCRIPT}{GATE}[plugins.factory]\n[plugins.command-hooks]\n[plugins."./spawner.py"]'
     person.write({**AGENT, "spawner.py": SPAWNER, "treadle.toml": config})
     person.write({".claude/skills/\x1b[2Jwipe/SKILL.md": ""})
+    write_settings(person.project, Stop=[hook("~/.claude/check.sh")])
     person.commit()
     told = person.treadle("doctor")
     assert [line.split()[:2] for line in told.splitlines()[:5]] == [
         ["ok", topic] for topic in ("config", "git", "sandbox", "gate", "builtin")
     ]
+    assert "names ~/.claude, which the sandbox hides" in told  # the factory brings the guard
     assert r"\x1b[2Jwipe" in told and "\x1b" not in told
     assert person.run("git", "status", "--porcelain", "--ignored", "--", ":(exclude)__pycache__") == ""
     assert not [*person.home.iterdir()]
@@ -46,7 +48,10 @@ def test_a_failure_is_exit_code_2_and_the_other_checks_still_run(person):
 @pytest.mark.parametrize(
     ("config", "fixes"),
     [
-        (f"{SCRIPT}[plugins.factory]", {"git": "git init", "gate": "[plugins.gate]"}),
+        (
+            f'{SCRIPT}[plugins.factory]\nslots_dir = "in"',
+            {"git": "git init", "gate": "[plugins.gate]", "factory": "slots_dir"},
+        ),
         (
             f"{SCRIPT}[plugins.gate]\n[plugins.command-hooks]",
             {"gate": "commands", "command-hooks": "No such"},
@@ -77,13 +82,14 @@ async def test_a_missing_git_and_a_missing_sandbox_fail(person, monkeypatch):
     assert "Install git" in failures["git"] and "Install bubblewrap" in failures["sandbox"]
 
 
-async def test_a_detached_head_fails_unless_the_factory_has_a_target(person):
+async def test_a_detached_head_fails_unless_the_factory_has_a_target_that_exists(person):
     person.write({**AGENT, "treadle.toml": f"{SCRIPT}{GATE}[plugins.factory]"})
     person.commit()
-    person.run("git", "branch", "landing")
     person.run("git", "switch", "--detach")
     assert "No branch" in (await found(person, "FAIL"))["git"]
     person.write({"treadle.toml": f'{SCRIPT}{GATE}[plugins.factory]\ntarget = "landing"'})
+    assert "landing" in (await found(person, "FAIL"))["factory"]
+    person.run("git", "branch", "landing")
     assert not await found(person, "FAIL")
 
 
