@@ -1,14 +1,20 @@
 """Real sandboxes and containers for tests, and a way to tell whether a process is still there."""
 
+import os
 import secrets
 import subprocess
+import sys
 import tarfile
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 
+import pytest
+
 from support import need
+
+NOBODY = 65534
 
 
 class Sleeper:
@@ -26,6 +32,18 @@ class Sleeper:
             with suppress(OSError):
                 found += (file / "cmdline").read_bytes() == f"sleep\0{self.seconds}\0".encode()
         return found
+
+
+def as_user(user, folder):
+    """The Python and the keywords of `subprocess.run` for "root" or an "ordinary" user, who gets `folder`."""
+    if user == "root" and os.geteuid():
+        pytest.skip("the tests do not run as root")
+    if user == "root" or os.geteuid():
+        return sys.executable, {}
+    os.chown(folder, NOBODY, NOBODY)
+    # Root's own Python may be out of another user's reach.
+    python = need(f"/usr/bin/python{sys.version_info.major}.{sys.version_info.minor}")
+    return python, {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
 
 def podman(*args, input=None):

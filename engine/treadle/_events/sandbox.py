@@ -52,7 +52,7 @@ class Sandbox:
     hidden_env: tuple[str, ...] = ()
     """Globs for the names of variables that are left outside."""
     pass_env: tuple[str, ...] = ()
-    """Names that go in although `hidden_env` matches them."""
+    """Names that go in as they are, whatever `hidden_env` and `env` say."""
     note: str = ""
     """Why the sandbox is weaker than was asked for, if it is."""
     container: ContainerSpec | None = None
@@ -94,11 +94,9 @@ class Sandbox:
     def environ(self, outside: Mapping[str, str]) -> dict[str, str]:
         """The variables of a command inside. Globs match in any case."""
         globs = [glob.upper() for glob in self.hidden_env]
-        return {
-            name: value
-            for name, value in outside.items()
-            if name in self.pass_env or not any(fnmatchcase(name.upper(), glob) for glob in globs)
-        } | dict(self.env)
+        shown = [name for name in outside if not any(fnmatchcase(name.upper(), glob) for glob in globs)]
+        passed = {name: outside[name] for name in self.pass_env if name in outside}
+        return {**{name: outside[name] for name in shown}, **self.env, **passed}
 
     def inside(self, path: Path) -> Path | None:
         """What a command inside calls this host path. None if the container has no such place."""

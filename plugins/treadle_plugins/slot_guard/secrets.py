@@ -67,8 +67,11 @@ def secret_paths(api: Api, option: Sequence[str | Path]) -> list[Path]:
 
 def redact_secrets(api: Api, extra: Mapping[str, str] | None = None) -> None:
     for name, value in (*api.env.all().items(), *(extra or {}).items()):
-        if len(value) >= _SHORTEST and _SECRET_VARIABLE.match(name):
-            api.redact(value)
+        if _SECRET_VARIABLE.match(name):
+            # Each line too: a shell joins them, Read numbers them, and a gate keeps only the last.
+            for part in (value, *map(str.strip, value.splitlines())):
+                if len(part) >= _SHORTEST:
+                    api.redact(part)
 
 
 def secret_named(command: str, secrets: Iterable[Path], *, home: Path, cwd: Path | None) -> Path | None:

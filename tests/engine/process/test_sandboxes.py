@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import confinement, need
+from support.processes import as_user
 from treadle._errors import ProcessError
 from treadle._events.sandbox import ContainerSpec, Sandbox
 from treadle._process import bwrap, landlock
@@ -18,7 +19,6 @@ from treadle._process.availability import sandbox_problem
 from treadle._process.runner import run, start
 
 ENV = {"PATH": os.defpath}
-NOBODY = 65534
 
 HONEST = set(list(confinement.ATTEMPTS)[:7])
 BEYOND_LANDLOCK = {
@@ -44,12 +44,7 @@ def public():
 
 def what_works(kind, user, public):
     folder = Path(tempfile.mkdtemp(dir=public))
-    python, identity = sys.executable, {}
-    if user == "root" and os.geteuid():
-        pytest.skip("the tests do not run as root")
-    if user == "ordinary" and not os.geteuid():
-        os.chown(folder, NOBODY, NOBODY)
-        python, identity = need("/usr/bin/python3"), {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+    python, identity = as_user(user, folder)
     argv = [python, public / "confinement.py", kind, folder]
     done = subprocess.run(argv, cwd=folder, env=ENV, capture_output=True, text=True, **identity)
     print(done.stderr)
@@ -81,7 +76,8 @@ def test_each_of_those_escapes_works_without_a_sandbox(public):
 
 @pytest.mark.parametrize("kind", ["none", "bwrap", "landlock"])
 async def test_variables_are_hidden_let_in_and_set(kind, tmp_path):
-    sandbox = Sandbox(kind=kind, hidden_env=("*_TOKEN",), pass_env=("GOOD_TOKEN",), env={"CACHE": "ours"})
+    ours = {"CACHE": "ours", "GOOD_TOKEN": "ours"}
+    sandbox = Sandbox(kind=kind, hidden_env=("*_TOKEN",), pass_env=("GOOD_TOKEN",), env=ours)
     env = {**ENV, "BAD_TOKEN": "1", "npm_token": "2", "GOOD_TOKEN": "3", "CACHE": "theirs"}
     done = await run(["env"], cwd=tmp_path, env=env, sandbox=sandbox)
     assert sorted(done.stdout.split()) == ["CACHE=ours", "GOOD_TOKEN=3", f"PATH={os.defpath}"]

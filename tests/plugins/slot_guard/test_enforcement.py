@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import need, shell_rows
-
-NOBODY = 65534
+from support.processes import as_user
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
@@ -39,14 +38,7 @@ def test_honest_commands_run_and_escapes_change_nothing_on_each_backend_in_each_
 
 
 def run_as(user, top):
-    python, identity = sys.executable, {}
-    if user == "root" and os.geteuid():
-        pytest.skip("the tests do not run as root")
-    if user == "ordinary" and not os.geteuid():
-        os.chown(top, NOBODY, NOBODY)
-        # Root's own Python may be out of another user's reach.
-        python = need(f"/usr/bin/python{sys.version_info.major}.{sys.version_info.minor}")
-        identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+    python, identity = as_user(user, top)
     imports = os.pathsep.join(path for path in sys.path if not Path(path).is_relative_to(sys.base_prefix))
     (top / "bin").mkdir()
     (top / "bin/pytest").write_text(

@@ -83,13 +83,13 @@ async def test_keys_stay_out_of_agents_and_commands_and_their_values_out_of_the_
     assert "100000000" in log
 
 
-async def test_a_key_that_is_set_while_the_agent_works_is_masked_too(yard):
+async def test_a_key_of_several_lines_that_is_set_while_the_agent_works_is_masked_too(yard):
     def script(prompt):
-        engine.api.env.set("NPM_TOKEN", "dummy-rotated")
+        engine.api.env.set("NPM_TOKEN", "dummy-rotated\ndummy-second \n")
         yield bash("echo $NPM_TOKEN | tee shown")
 
     async with yard.engine(SlotGuard(sandbox="none", pass_env=["NPM_TOKEN"])) as engine:
         await engine.api.agent.spawn("Work.", slot=yard.slot, model=script)
         await engine.idle()
-    assert (yard.slot / "shown").read_text() == "dummy-rotated\n"
-    assert "dummy-rotated" not in str(yard.records())
+    assert (yard.slot / "shown").read_text() == "dummy-rotated dummy-second\n"
+    assert "dummy-" not in str(yard.records())
