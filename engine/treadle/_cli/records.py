@@ -58,15 +58,12 @@ class Reader:
             _warn(f"{self.path}: skipped {self.damaged:,} lines in all")
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        try:
-            while True:
-                with self.path.open("rb") as file:
-                    yield from enumerate(self._split(file), 1)
-                if not self._follow:
-                    return
-                _warn(f"{self.path} was replaced or cut: reading it from its start")
-        except OSError as error:
-            raise SetupError(f"{self.path}: {error.strerror}") from None
+        while True:
+            with self.path.open("rb") as file:
+                yield from enumerate(self._split(file), 1)
+            if not self._follow:
+                return
+            _warn(f"{self.path} was replaced or cut: reading it from its start")
 
     def _split(self, file: BinaryIO) -> Iterator[bytes]:
         line = b""

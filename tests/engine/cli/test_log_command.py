@@ -167,6 +167,15 @@ def test_memory_stays_flat(tmp_path):
     assert peak < path.stat().st_size / 20
 
 
+def test_a_closed_pipe_ends_it_quietly_even_as_it_follows(tmp_path):
+    argv = [TREADLE, "log", "--follow", write_log(tmp_path, line(0, "first"))]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env={}) as follower:
+        follower.stdout.close()
+        with (tmp_path / "log.jsonl").open("a") as file:
+            file.write(line(1, "second"))
+        assert follower.stderr.read() == b""
+
+
 async def test_follow_waits_for_half_a_line_and_survives_a_new_file(tmp_path):
     second = line(1, "second")
     path, seen = write_log(tmp_path, line(0, "first"), second[:20]), tmp_path / "seen"
@@ -184,11 +193,3 @@ async def test_follow_waits_for_half_a_line_and_survives_a_new_file(tmp_path):
             follower.kill()
     assert "torn" not in seen.read_text()
     assert seen.read_text().count("first") == 1
-
-
-def test_a_closed_pipe_ends_it_quietly(tmp_path):
-    path = write_log(tmp_path, *(line(n, "tick") for n in range(20_000)))
-    done = subprocess.run(
-        ["sh", "-c", '"$0" log "$1" | head -1', TREADLE, path], capture_output=True, text=True
-    )
-    assert (done.stdout, done.stderr) == ("2026-01-01 (UTC)\n", "")
