@@ -7,7 +7,8 @@ from pathlib import Path
 import anyio
 import pytest
 import uvicorn
-from starlette.responses import Response
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
 from support import mcp_server, until
 from support.processes import Sleeper
@@ -31,7 +32,14 @@ async def over_http(folder):
 
     async def app(scope, receive, send):
         let_in = scope["type"] != "http" or (b"authorization", f"Bearer {TOKEN}".encode()) in scope["headers"]
-        await (inner if let_in else Response(status_code=401))(scope, receive, send)
+        if scope["type"] == "http" and (folder / "garble").exists():
+            answer = {
+                "jsonrpc": "2.0",
+                "id": (await Request(scope, receive).json())["id"],
+                "result": {"content": 5},
+            }
+            return await JSONResponse(answer)(scope, receive, send)
+        return await (inner if let_in else Response(status_code=401))(scope, receive, send)
 
     config = uvicorn.Config(app, log_config=None, interface="asgi3", ws="none", timeout_graceful_shutdown=1)
     server = uvicorn.Server(config)
@@ -93,15 +101,18 @@ async def test_an_http_servers_stop_hook_blocks_within_its_budget_and_never_a_qu
         turns = [await treadle.run(script) for script in (heeds, ignores, asks)]
         (treadle.cwd / "objection").unlink()  # the hook now fails
         turns.append(await treadle.run(prompt=f"It is {TOKEN}."))
+        (treadle.cwd / "garble").touch()
+        turns.append(await treadle.run())
 
     def alone(prompt):
         assert "went away" in (yield Call("out__refuse"))
         assert "cannot be reached" in (yield Call("out__refuse"))
 
     turns.append(await treadle.run(alone))
-    assert [turn.outcome for turn in turns] == ["done", "done", "needs_user", "done", "done"]
+    assert [turn.outcome for turn in turns] == ["done", "done", "needs_user", "done", "done", "done"]
     assert [r["blocked"] for r in treadle.records("mcp-objection")] == [True, True, True, False]
     assert "the stop hook of out failed" in treadle.records("note")[0]["text"]
+    assert "not MCP" in treadle.records("note")[1]["text"]
     assert TOKEN not in (treadle.run_dir / "log.jsonl").read_text()
 
 

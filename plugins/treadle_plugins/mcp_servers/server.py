@@ -45,6 +45,8 @@ class Server:
         except (ConnectionClosedError, SessionNotFoundError):
             connection.lost.set()
             return self._failed(tool, "went away during the call, which may have run", connection.stderr())
+        except ValueError as error:
+            return self._failed(tool, "gave an answer that is not MCP", str(error))
         except MCPError as error:
             return ToolResult(text=_cut(str(error)), is_error=True)
         return ToolResult(text=_cut(_text(result)), is_error=result.is_error)

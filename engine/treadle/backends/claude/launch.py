@@ -95,6 +95,8 @@ def launch(
         sandbox = sandbox.allowing(writable=writable, pass_env=[*ours, *settings])
 
     tools = [tool for tool in TOOLS if host.allows(tool)] if backend.tools == "own" else []
+    if host.agent.read_only and "NotebookEdit" in tools:  # the engine holds only Write and Edit to that
+        tools.remove("NotebookEdit")
     tools += ["TaskStop"] if "Bash" in tools and host.allows("TaskStop") else []
     argv = [backend.program(env, sandbox), *FLAGS, f"--tools={','.join(tools)}"]
     if isinstance(model := host.agent.model, str):

@@ -63,8 +63,3 @@ def as_events(events: Iterable[Mapping[str, Any] | str]) -> Response:
         return name.encode() + b"data: " + orjson.dumps(event) + b"\n\n"
 
     return Response(headers={"content-type": "text/event-stream"}, body=b"".join(map(frame, events)))
-
-
-def offered_name(tool: str, offered: Iterable[str], prefix: str) -> str:
-    """What the request calls `tool`: a CLI puts `prefix` before the names of the bridge's tools."""
-    return prefix + tool if prefix + tool in offered else tool

@@ -10,7 +10,7 @@ import orjson
 from treadle._events.usage import Usage
 from treadle.backends.bridge import NAME
 from treadle.backends.script import Call, Fail, Say
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json, offered_name
+from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json
 
 _ERRORS = {
     400: "invalid_request_error",
@@ -72,7 +72,7 @@ def answer(request: Request, move: Call | Say, usage: Usage) -> Response:
     block: dict[str, Any]
     if isinstance(move, Call):
         offered = [tool["name"] for tool in request.body.get("tools", ())]
-        name = offered_name(move.tool, offered, f"mcp__{NAME}__")
+        name = bridged if (bridged := f"mcp__{NAME}__{move.tool}") in offered else move.tool
         block = {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": name, "input": move.input}
         empty, stop = {**block, "input": {}}, "tool_use"
         delta = {"type": "input_json_delta", "partial_json": orjson.dumps(move.input).decode()}

@@ -174,12 +174,20 @@ async def test_a_tool_does_not_run_when_the_engine_fails_to_answer_for_it(tmp_pa
 
 
 async def test_tools_that_the_spawn_does_not_allow_cannot_run(tmp_path):
-    def script(prompt):
-        yield Call("Bash", command="touch ran")
-        yield Say("tried")
+    notebook, empty = tmp_path / "work/n.ipynb", '{"cells": [], "metadata": {}, "nbformat": 4}'
+    notebook.parent.mkdir()
+    notebook.write_text(empty)
 
-    assert (await play(tmp_path, script, allowed_tools=[])).answer == "tried"
-    assert not (tmp_path / "work/ran").exists()
+    def script(prompt):
+        yield Call("Read", file_path=notebook)
+        yield Call(
+            "NotebookEdit", notebook_path=notebook, new_source="x", edit_mode="insert", cell_type="code"
+        )
+        yield Say((yield Call("Glob", pattern="*")))
+
+    done = await play(tmp_path, script, allowed_tools=["Read", "NotebookEdit"], read_only=True)
+    assert done.outcome == "done" and "n.ipynb" not in done.answer
+    assert notebook.read_text() == empty
 
 
 async def test_calls_that_run_side_by_side_each_get_their_own_result(tmp_path, monkeypatch):
