@@ -20,7 +20,6 @@ from treadle import (
     SessionStart,
     SetupError,
     ToolCall,
-    ToolCheck,
     ToolResult,
     Verdict,
     on,
@@ -93,12 +92,6 @@ class Container:
             host = None if spec.mounted(Path(given)) else Sandbox(container=spec).outside(Path(given))
             if host and host != Path(given):
                 e = replace(e, input={**e.input, key: str(host)})
-        return await next(e)
-
-    @on("tool.check", tool="Bash")
-    async def keep_read_only(self, api: Api, e: ToolCheck, next: Next[ToolCheck, Verdict]) -> Verdict:
-        if api.agent.get(e.agent_id).read_only:
-            return Verdict(deny="You are read-only, which a shell here cannot be. Use Read, Glob and Grep.")
         return await next(e)
 
     def _spec(self, api: Api) -> ContainerSpec:

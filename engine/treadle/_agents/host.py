@@ -125,10 +125,9 @@ class AgentHost:
         """The limits of the spawn itself, which hold with no plugin loaded."""
         if not self.allows(e.tool):
             return Verdict(deny=f"This agent may not use {e.tool}.")
-        if self.agent.read_only and e.tool == "Bash" and self.sandbox is None:
-            return Verdict(
-                deny="This agent is read-only, and has no sandbox that could hold a shell to that."
-            )
+        walled = self.sandbox is not None and self.sandbox.kind in ("bwrap", "landlock")
+        if self.agent.read_only and e.tool == "Bash" and not walled:
+            return Verdict(deny="You are read-only, which a shell here cannot be. Use Read, Glob and Grep.")
         if self.agent.read_only and e.tool in ("Write", "Edit"):
             path = (e.cwd / str(e.input.get("file_path"))).resolve()
             if not path.is_relative_to(self.agent.temp_dir):

@@ -85,8 +85,6 @@ def _judge_write(path: Path, agent: Agent, policy: Policy) -> Denial | None:
 
 
 def _judge_command(call: ToolCheck, agent: Agent, policy: Policy, secrets: tuple[Path, ...]) -> Denial | None:
-    if agent.read_only and not (agent.sandbox and agent.sandbox.kind in ("bwrap", "landlock")):
-        return Denial("", "You are read-only, which a shell here cannot be. Use Read, Glob and Grep.")
     command = str(call.input.get("command", ""))
     # A relative name such as `.env` may be a mere word, so it counts only where nothing else would stop it.
     exposed = (secret for secret in secrets if not _kernel_hides(secret, agent))

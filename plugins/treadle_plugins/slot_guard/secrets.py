@@ -43,6 +43,7 @@ SECRET_VARIABLES = (
     "SSH_AUTH_SOCK",
 )
 _SECRET_VARIABLE = re.compile("|".join(map(translate, SECRET_VARIABLES)), re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*(:[^/@\s]+@)")
 _SHORTEST = 8  # masking a value such as "1" or "true" would wreck the log
 
 
@@ -72,6 +73,8 @@ def redact_secrets(api: Api, extra: Mapping[str, str] | None = None) -> None:
             for part in (value, *map(str.strip, value.splitlines())):
                 if len(part) >= _SHORTEST:
                     api.redact(part)
+        elif url := _URL_PASSWORD.search(value):
+            api.redact(url[1])
 
 
 def secret_named(command: str, secrets: Iterable[Path], *, home: Path, cwd: Path | None) -> Path | None:

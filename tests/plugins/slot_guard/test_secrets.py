@@ -93,3 +93,10 @@ async def test_a_key_of_several_lines_that_is_set_while_the_agent_works_is_maske
         await engine.idle()
     assert (yard.slot / "shown").read_text() == "dummy-rotated dummy-second\n"
     assert "dummy-" not in str(yard.records())
+
+
+async def test_a_password_inside_a_url_stays_out_of_the_log(yard):
+    env = {"DATABASE_URL": "postgresql://app:dummy-pw@localhost/app"}
+    async with yard.engine(SlotGuard(sandbox="none"), env=env) as engine:
+        assert await yard.play(engine, bash("echo $DATABASE_URL")) == [env["DATABASE_URL"]]
+    assert "dummy-pw" not in str(yard.records())
