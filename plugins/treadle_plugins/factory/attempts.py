@@ -79,32 +79,31 @@ class Attempts:
                     verdict = await self._bounded(attempt, partial(self._review, attempt, outcome))
                     outcome = replace(verdict, base=outcome.base, work=outcome.work)
         try:
-            await self._free(job)
+            await self._close_slot(job)
         except TreadleError as error:
             outcome = Outcome("stuck", str(error))
         return asdict(outcome)
 
     async def settle(self, job: str, data: dict[str, Any]) -> None:
         await self.ledger.settle(job, Outcome(**data))
+        self.running.pop(job, None)  # only now, so that nothing starts before a pause or a hold is known
 
     async def tidy(self, job: str, _: object = None) -> None:
         """After a job that stopped short, save its work. If its agent had not ended, hand the task back."""
         if attempt := self.running.get(job):
             with anyio.CancelScope(shield=True):
                 try:
-                    await self._free(job)
+                    await self._close_slot(job)
                     if not attempt.worked:
                         await self.ledger.settle(job, INTERRUPTED)
                 except TreadleError as error:
                     self.api.session.tell(str(error))
-
-    async def _free(self, job: str) -> None:
-        try:
-            if (attempt := self.running.get(job)) and (slot := attempt.slot):
-                attempt.slot = None
-                await self.slots.close(slot)
-        finally:
             self.running.pop(job, None)
+
+    async def _close_slot(self, job: str) -> None:
+        if (attempt := self.running.get(job)) and (slot := attempt.slot):
+            attempt.slot = None
+            await self.slots.close(slot)
 
     async def _bounded(self, attempt: Attempt, step: Callable[[], Awaitable[Outcome]]) -> Outcome:
         """Run a step until it ends, times out or is recalled. No agent is left in the slot."""

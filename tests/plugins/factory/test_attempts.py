@@ -72,7 +72,8 @@ async def test_plugins_review_work_and_agents_file_it(shop):
 
     def script(prompt):
         if prompt.startswith("first"):
-            filed.append((yield Call("file_task", text="cp note copy")))
+            for _ in range(11):
+                filed.append((yield Call("file_task", text="cp note copy")))
             yield Call("Write", file_path="note", content="please\n" if "Say please." in prompt else "rude\n")
         else:
             yield from work(prompt)
@@ -81,7 +82,8 @@ async def test_plugins_review_work_and_agents_file_it(shop):
     await shop.drain(script, Strict())
 
     first, follow_up = shop.landed()
-    assert filed == [f"Filed as {follow_up}."] * 2
+    assert filed[:10] == filed[11:21] == [f"Filed as {follow_up}."] * 10
+    assert "may file no more" in filed[10]
     assert (shop.repo / "copy").read_text() == "please\n"
     assert shop.tasks()[first]["attempts"] == 2
 

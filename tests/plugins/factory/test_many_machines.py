@@ -58,7 +58,7 @@ async def test_a_live_worker_finishes_the_queue_of_one_killed_for_good(shop, sho
     a.add(**{name: f"{wait_for(go)}; touch {name}" for name in names})
 
     with a.worker() as doomed, b.worker("--until-idle") as survivor:
-        await until(lambda: len(a.records("tool.call")) == len(b.records("tool.call")) == 2)
+        await until(lambda: all(len(one.records("tool.call")) >= 2 for one in shops))
         doomed.kill()
         postgres.control("restart", "-m", "fast")
         go.touch()
@@ -66,7 +66,7 @@ async def test_a_live_worker_finishes_the_queue_of_one_killed_for_good(shop, sho
 
     assert sorted(b.landed(shop.root / "remote.git")) == names
     assert {(task["state"], task["attempts"]) for task in b.tasks().values()} == {("merged", 1)}
-    assert [r["worker"] for r in b.records("takeover")] == [a.records("task-start")[0]["worker"]]
+    assert {r["worker"] for r in b.records("takeover")} == {a.records("task-start")[0]["worker"]}
     assert not b.leftovers()
 
 

@@ -56,16 +56,14 @@ async def test_of_two_tasks_that_pass_alone_and_break_together_one_lands_and_one
 async def test_a_failing_batch_is_split_and_only_the_culprit_goes_back(shop):
     shop.add(**{name: f"touch {name}" for name in "abcde"})
     gate = Gate(commands=["! test -e c -a -e rule"], concurrency=5, max_blocks=0)
-    lock = shop.repo / ".git/refs/heads/main.lock"
+    merging = shop.repo / ".git/MERGE_HEAD"
 
     def change_the_rules():
-        shop.commit({"rule": ""})
-        lock.touch()  # nothing lands until all five are in the queue
+        merging.write_text(shop.commit({"rule": ""}))  # which holds the queue until all five are in it
 
     async with shop.running(work, Together(5, change_the_rules), gate=gate, slots=5, attempts=1):
-        await until(lambda: any("main.lock" in task["reason"] for task in shop.tasks().values()))
-        await until(lambda: "working" not in shop.states().values())
-        lock.unlink()
+        await until(lambda: all("A merge is under way" in task["reason"] for task in shop.tasks().values()))
+        merging.unlink()
         await until(lambda: "merging" not in shop.states().values())
 
     assert sorted(shop.landed()) == [*"abde"]
@@ -137,6 +135,26 @@ async def test_a_commit_made_at_the_last_moment_is_kept_and_the_task_is_gated_on
     assert shop.git("status", "--porcelain") == ""
     # The first candidate was the very tree that the agent's gate had passed.
     assert [r["commit"] for r in merge_gates(shop)] == [shop.git("rev-parse", "main")]
+
+
+async def test_a_landing_whose_answer_is_lost_is_not_repeated_and_revives_no_dropped_commit(
+    shop, monkeypatch
+):
+    shop.commit({"dropped": ""})
+    shop.add(task="touch task")
+    land = landing.land
+
+    async def lose_the_answer(*args):
+        monkeypatch.undo()
+        await land(*args)
+        shop.git("revert", "--no-edit", "HEAD")
+        raise GitError("the connection was reset")
+
+    monkeypatch.setattr(landing, "land", lose_the_answer)
+    tasks = await shop.drain(work, Together(1, lambda: shop.git("reset", "--hard", "HEAD^")))
+
+    assert (tasks["task"]["state"], tasks["task"]["commit"]) == ("merged", shop.git("rev-parse", "main^"))
+    assert shop.files("main^") == {"base.txt", "task"}
 
 
 async def test_a_target_that_turns_red_is_reported_as_that_and_no_task_is_blamed(shop):
