@@ -23,6 +23,7 @@ INPUT_TIMEOUT = 30
 @dataclass
 class _Call:
     report: Report
+    request: int
     asked: bool = False
     allowed: list[Action] = field(default_factory=list)
     shown: anyio.Event = field(default_factory=anyio.Event)
@@ -98,16 +99,24 @@ class Calls:
 
         result = await host.call(tool, input, call_id=call_id, run=run)
         if action not in call.allowed:
+            self.refusals += self._forgotten(call)
             self.refusals.append(f"{result.message}\nThe call was: {tool} {input!r:.300}")
             task_status.started(False)
         elif ran and not stuck and result not in (ran, with_hint(ran, host.sandbox, host.agent.slot)):
             host.cannot_rewrite(call_id, "the result")
 
+    def _forgotten(self, refused: _Call) -> list[str]:
+        """The results that the model would never read. One may hold a steering message."""
+        if self.refusals or not self._profile.forgetful:
+            return []
+        beside = (call.report for call in self._calls.values() if call.request == refused.request)
+        return [f"Your call {r.title!r} ended. {r.text}".strip() for r in beside if r.result]
+
     def _call(self, update: ToolCallUpdate, *, starts: bool) -> _Call:
         """Some providers number each response's calls from 0, so an id that has ended can start again."""
         id = update.tool_call_id
         if id not in self._calls or (starts and self._calls[id].ended.is_set()):
-            self._calls[id] = _Call(Report(id))
+            self._calls[id] = _Call(Report(id), self._profile.requests)
         return self._calls[id]
 
     def _end(self, call: _Call) -> None:

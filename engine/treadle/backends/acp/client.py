@@ -45,6 +45,7 @@ class Client:
         self._id = ""
         self._calls: Calls | None = None
         self._answer: list[str] = []
+        self._message: str | None = None
         self._closed = False
         self.can_resume = False
         self.ran_commands = False
@@ -78,7 +79,7 @@ class Client:
             await self._connection.close()
 
     async def reply(self, text: str) -> str:
-        if self._mark.session is None or self._profile.forgets_failed_prompts:
+        if self._mark.session is None or self._profile.forgetful:
             text = joined(self._mark.unanswered, text)
         self._mark.unanswered = text
         self._mark.save(self._host.home)
@@ -144,8 +145,10 @@ class Client:
             return True
         self._host.heard()
         match update:
-            case AgentMessageChunk(content=TextContentBlock(text=text)):
+            case AgentMessageChunk(content=TextContentBlock(text=text), message_id=message):
                 self._taken_up()
+                if message not in (None, self._message):  # the one before may be a summary of the history
+                    self._answer, self._message = [], message
                 self._answer.append(text)
             case ToolCallStart() | ToolCallProgress():
                 self._taken_up()

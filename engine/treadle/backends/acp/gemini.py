@@ -43,7 +43,7 @@ _SEARCH = re.compile(r"'(?P<pattern>.*)'(?: in (?P<glob>.*?))?(?: within (?P<pat
 
 
 class GeminiProfile(Profile):
-    takes_system_prompt = forgets_failed_prompts = True
+    takes_system_prompt = forgetful = True
     # It parses a result such as "42" as JSON and rejects it as no object, and hides any tool named ask_user.
     manner = Manner(
         steers=True,
@@ -60,7 +60,7 @@ class GeminiProfile(Profile):
         (state / "settings.json").unlink(missing_ok=True)
         with (state / "settings.json").open("x") as file:
             json.dump(self._settings(bridge, scripted=bool(stub)), file)
-        self._transcript, self._stepped = Transcript(state), False
+        self._transcript, self._counted = Transcript(state), self.requests
         self._transcript.new_requests()  # those of earlier processes
         argv = [*self.options.command, "--acp", "--approval-mode=default", f"--policy={policy}"]
         argv += [f"--allowed-mcp-server-names={NAME}", "--extensions=none"]
@@ -120,12 +120,12 @@ class GeminiProfile(Profile):
 
     async def catch_up(self) -> None:
         for text, usage in self._transcript.new_requests():
-            self._stepped = True
+            self.requests += 1
             await self.host.step(text, usage)
 
     def usage(self, response: PromptResponse) -> Usage:
         """The transcript is not part of the protocol: should it show nothing, the total still counts."""
-        stepped, self._stepped = self._stepped, False
+        stepped, self._counted = self.requests > self._counted, self.requests
         return Usage() if stepped else super().usage(response)
 
     def failure(self, error: RequestError) -> BackendError:

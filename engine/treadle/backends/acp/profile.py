@@ -48,13 +48,16 @@ class Profile:
     takes_system_prompt = False
     """The protocol has none, so it otherwise precedes the first message."""
     steps_carry_cost = False
-    forgets_failed_prompts = False
+    forgetful = False
+    """It drops a prompt that failed, and all the results of a response in which one call was refused."""
     stops_at_refusal = False
     """Then it needs no cancel, which would kill the calls beside the refused one and lose their tokens."""
 
     def __init__(self, options: Options, host: Host) -> None:
         self.options, self.host = options, host
         self.own = options.tools == "own"
+        self.requests = 0
+        """How many `catch_up` has reported."""
 
     @property
     def cwd(self) -> Path:

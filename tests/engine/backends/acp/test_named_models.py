@@ -44,13 +44,17 @@ def opencode_at(url, folder):
     return Opencode(tools="own"), "local/large", env
 
 
-def with_one_call_id(dialect):
-    """Like a provider that numbers the calls of each response from 0."""
+def like_a_provider(dialect):
+    """It numbers the calls of each response from 0. Gemini's also puts a call before the denied one."""
 
     def answer(request, move, usage):
         response = dialect.answer(request, move, usage)
         body = re.sub(rb'"call_\w+"', b'"call_0"', response.body)
-        return replace(response, body=body.replace(b'"functionCall":{', b'"functionCall":{"id":"call_0",'))
+        body = body.replace(b'"functionCall":{', b'"functionCall":{"id":"call_0",')
+        if "touch denied" in str(getattr(move, "input", "")):
+            first = {"functionCall": {"name": move.tool, "args": {"command": "echo $((6 * 7))"}}}
+            body = body.replace(b'"parts":[', b'"parts":[%b,' % json.dumps(first).encode())
+        return replace(response, body=body)
 
     return SimpleNamespace(read=dialect.read, answer=answer)
 
@@ -93,7 +97,7 @@ async def test_a_provider_gets_the_key_the_instructions_and_the_history_and_may_
     async def watch(request, move, usage):
         requests.append(request)
 
-    async with serve(Player(script, tmp_path), with_one_call_id(dialect), watch=watch) as url:
+    async with serve(Player(script, tmp_path), like_a_provider(dialect), watch=watch) as url:
         backend, model, env = point(url, tmp_path)
         need(backend.name), need("bwrap")
         env = {**dict.fromkeys(os.environ), "PATH": os.environ["PATH"], "HOME": str(home), **env}
@@ -109,7 +113,9 @@ async def test_a_provider_gets_the_key_the_instructions_and_the_history_and_may_
     assert (done.outcome, done.usage.input_tokens) == ("done", 100), done
     assert "not that" in done.answer and "touch denied" in done.answer
     assert sorted(path.name for path in slot.iterdir()) == ["CLAUDE.md", "a", "b"]
-    assert [call["tool"] for call in records(tmp_path / "run", "tool.call")] == ["ping", *["Bash"] * 3]
+    assert ("ended. 42" in done.answer) == (dialect is gemini) and "pong" not in done.answer
+    tools = [call["tool"] for call in records(tmp_path / "run", "tool.call")]
+    assert tools == ["ping", *["Bash"] * (4 if dialect is gemini else 3)]
     assert "dummy-key" not in (tmp_path / "run/log.jsonl").read_text()
 
     request = requests[-1]

@@ -52,6 +52,14 @@ async def test_large_split_and_small_messages_arrive_whole(session):
     assert (done.outcome, done.answer) == ("done", "x" * 5_000_000 + "é😀end")
 
 
+async def test_the_answer_is_the_last_message(session):
+    chunks = [("1", "A summary."), ("2", "All "), ("2", "done.")]
+    updates = [{"messageId": id, "content": {"type": "text", "text": text}} for id, text in chunks]
+    async with session() as turn:
+        done = await turn(*(["update", "agent_message_chunk", update] for update in updates))
+    assert done.answer == "All done."
+
+
 async def test_junk_on_stdout_is_recorded_and_the_turn_completes(session, tmp_path):
     junk = ["starting up", "", "[1]", '{"jsonrpc": "2.0", "method": "novel"}']
     async with session() as turn:
