@@ -32,9 +32,8 @@ async def test_a_cut_bridge_ends_the_turn_as_bridge_failed(backend, tmp_path):
 
 
 async def test_without_the_account_the_cli_claims_success_and_the_probe_fails(tmp_path, monkeypatch):
-    need("gemini")
     monkeypatch.setattr(Bridge, "_fail", lambda *arguments: None)
-    result = await probe(Gemini(), tmp_path)
+    result = await probe(Claude(tools="engine", bridge="http"), tmp_path)
     assert [finding.held for finding in result.findings] == [True, True, False]
     assert result.findings[2].evidence.startswith("done")
 
