@@ -1,12 +1,14 @@
 """The one git wrapper."""
 
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from treadle import Api, Completed, TreadleError
+from treadle import Api, Completed, ProcessError, TreadleError
 
+OLDEST_GIT = (2, 38)
 # Hooks may be files of the repository, which agents write. Nobody is there to type a password.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
 _ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
@@ -55,3 +57,25 @@ class Git:
         if done.exit_code not in ok:
             raise GitError(f"git {args[0]} failed: {(done.stderr or done.stdout).strip()[-2000:]}")
         return done
+
+
+async def git_problem(api: Api, target: str | None = None) -> str | None:
+    """The first thing that the factory would stop at, with its fix."""
+    git, wanted = Git(api, api.session.cwd), "{}.{}".format(*OLDEST_GIT)
+    try:
+        version = await git("version")
+    except (ProcessError, GitError):
+        return f"git does not run here. Install git {wanted} or newer."
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        return f"{version} is too old. Install git {wanted} or newer."
+    try:
+        top = await git("rev-parse", "--show-toplevel")
+    except GitError as error:
+        return "This folder is no git repository. Run: git init" if "not a git" in str(error) else str(error)
+    if top != str(api.session.cwd):
+        return f"The factory runs at the top of a repository. Run Treadle in {top}."
+    if not await git.ask("rev-parse", "--verify", "HEAD"):
+        return "The repository has no commit, and slots start from one. Run: git add -A && git commit"
+    if not (target or await git("branch", "--show-current")):
+        return "No branch is checked out for work to land on. Check one out, or set the factory's target."
+    return None

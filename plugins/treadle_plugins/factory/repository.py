@@ -11,7 +11,7 @@ import anyio
 from treadle import Api, SetupError
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.tasks import Task
-from treadle_plugins.git import Git, GitError
+from treadle_plugins.git import Git, GitError, git_problem
 
 UNFINISHED = "Work in progress, committed by Treadle"
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
@@ -43,15 +43,10 @@ class Repository:
         """Raises `SetupError` unless the working folder is fit for the loop."""
         for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
             api.env.unset(name)  # set when a git hook starts us, and they would follow git into each slot
+        if problem := await git_problem(api, options.target):
+            raise SetupError(problem)
         git = Git(api, api.session.cwd)
-        version = await git("version")
-        if [*map(int, re.findall(r"\d+", version)[:2])] < [2, 38]:
-            raise SetupError(f"the factory needs git 2.38 or newer, and this is {version}")
-        if await git.ask("rev-parse", "--show-toplevel") != str(git.cwd):
-            raise SetupError(f"{git.cwd} is not the top folder of a git repository")
         target = options.target or await git("branch", "--show-current")
-        if not target:
-            raise SetupError('no branch is checked out. Check one out, or set target = "main".')
         name = await git.ask("config", "user.name") or "Treadle"
         email = await git.ask("config", "user.email") or "treadle@localhost"
         git_dir = Path(await git("rev-parse", "--path-format=absolute", "--git-common-dir"))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from textwrap import dedent
+from unicodedata import normalize
 
 from treadle import SetupError, read_text
 from treadle_plugins.factory.events import TaskAdd
@@ -19,7 +20,7 @@ _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 
 def read_tasks(path: Path) -> list[TaskAdd]:
     """The open tasks of a file. One with no id is named after its text, so a second import finds it."""
-    text = read_text(path, limit=LIMIT)
+    text = normalize("NFC", read_text(path, limit=LIMIT))  # an accent has two spellings, and ids need one
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith('{"')
     found = list(_json_lines(path, text) if is_json else _checklist(text))
     if not found:

@@ -63,6 +63,7 @@ def test_a_checklist_is_imported_once_however_it_is_saved_or_ticked(database, tm
         "Add tests",
     ]
     assert not imported(database, path, "\ufeff" + CHECKLIST.replace("\n", "\r\n"))
+    assert not imported(database, path, CHECKLIST.replace("é", "e\u0301"))
     assert not imported(database, path, CHECKLIST.replace("* [ ]", "* [X]"))
 
 
