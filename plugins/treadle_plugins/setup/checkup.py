@@ -23,6 +23,7 @@ from treadle import (
 )
 from treadle.backends import Backend, Claude
 from treadle_plugins import Factory
+from treadle_plugins.git import git_problem
 from treadle_plugins.setup.leftovers import left_behind
 from treadle_plugins.setup.machine import (
     KINDS,
@@ -32,7 +33,6 @@ from treadle_plugins.setup.machine import (
     missing_programs,
     working_sandbox,
 )
-from treadle_plugins.setup.repository import git_problem
 
 Status = Literal["ok", "note", "FAIL"]
 _BACKENDS = ("builtin", "claude", "gemini", "opencode")

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from treadle import SetupError
+from treadle import Api, ProcessError, SetupError
+from treadle_plugins.git import Git, GitError, git_problem
 from treadle_plugins.setup.leftovers import hook_files
 from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, missing_programs, working_sandbox
 from treadle_plugins.setup.project import Project, Recipe
-from treadle_plugins.setup.repository import git_problem, ignored_names
 
 _MODEL_EXAMPLES = {"builtin": "anthropic:claude-sonnet-5-5", "opencode": "PROVIDER/MODEL"}
 
@@ -21,7 +21,7 @@ async def write_starter(folder: Path) -> str:
     if path.exists():
         raise taken
     async with bare_api(folder) as api:
-        ignored, unfit = await ignored_names(api), await git_problem(api)
+        ignored, unfit = await _ignored_names(api), await git_problem(api)
         choice, recipe = choose_backend(api.env.all()), Project(folder, ignored).recipe()
         missing = await missing_programs(api, [*recipe.setup, *recipe.gate])
     sandbox, why_none = await working_sandbox()
@@ -52,6 +52,18 @@ async def write_starter(folder: Path) -> str:
     ]
     listed = "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1))
     return f"Wrote treadle.toml:\n\n{re.sub('(?m)^(?=.)', '  ', text)}\n\nNext:\n{listed}"
+
+
+async def _ignored_names(api: Api) -> list[str]:
+    """What git ignores at the top of the folder."""
+    names = [path.name for path in api.session.cwd.iterdir()]
+    try:
+        done = await Git(api, api.session.cwd).run(
+            "check-ignore", "-z", "--stdin", stdin="".join(f"./{name}\0" for name in names), ok=(0, 1)
+        )
+    except (ProcessError, GitError):
+        return []
+    return sorted(name.removeprefix("./") for name in done.stdout.split("\0")[:-1])
 
 
 def _backend(choice: Choice) -> list[str]:
