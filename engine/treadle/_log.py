@@ -134,7 +134,7 @@ class Log:
                 }
             if isinstance(value, list | tuple | set | frozenset):
                 return [self._clean(item, limit, parents) for item in value]
-            return self._clean(_plain(value), limit, parents)
+            return self._clean(plain(value), limit, parents)
         except Exception:
             return f"[a {_strict(type(value).__name__)} that cannot be shown]"
 
@@ -146,7 +146,7 @@ class Log:
         return text
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="backslashreplace")
     if isinstance(value, date):

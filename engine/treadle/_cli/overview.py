@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from treadle._engine.config import Config
-from treadle._engine.loading import _find
+from treadle._engine.loading import find_plugin
 from treadle._events.declare import EventSpec
 from treadle._events.results import Stop
 from treadle._hooks.chain import skip
@@ -31,7 +31,7 @@ _URL_PASSWORD = re.compile(r"(://[^/:\s]*:)[^/\s]*(?=@)|(password=)[^&\s]*")
 
 def show(config: Config, more: Sequence[str]) -> None:
     # One of `more` that cannot be made without options is the very one whose options a person wants to see.
-    found = {name: _find(name, config.cwd) for name in more if config.including([name]) != config}
+    found = {name: find_plugin(name, config.cwd) for name in more if config.including([name]) != config}
     unmade = {
         name: cls for name, cls in found.items() if any(row[2] == _REQUIRED for row in _options(cls, {}))
     }

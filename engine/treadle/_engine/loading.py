@@ -23,7 +23,7 @@ SHIPPED: Mapping[str, Callable[..., Backend]] = {
 
 def load_plugin(name: str, options: Mapping[str, Any] | None = None, *, cwd: Path | None = None) -> object:
     """A plugin, named by entry point, by file, or as `module:Class`. Raises `SetupError`."""
-    found = _find(name, cwd or Path.cwd())
+    found = find_plugin(name, cwd or Path.cwd())
     if isinstance(found, type):
         found = build(found, options or {}, f"plugin {name}")
     elif options:
@@ -48,7 +48,7 @@ def by_name(plugins: Iterable[object], cwd: Path) -> dict[str, object]:
     return named
 
 
-def _find(name: str, cwd: Path) -> object:
+def find_plugin(name: str, cwd: Path) -> object:
     if name.endswith(".py"):
         return _only_plugin(load_module(name, cwd))
     if ":" not in name:

@@ -21,7 +21,7 @@ from treadle._events.results import Verdict
 from treadle._events.usage import Usage
 from treadle._hooks.chain import Next
 from treadle._hooks.on import on
-from treadle._log import _plain
+from treadle._log import plain
 from treadle.backends.script import Move, Say, resolve_model
 
 _PATIENCE = 30.0
@@ -179,7 +179,7 @@ def _has(record: Record, wanted: Mapping[str, object]) -> bool:
 
 def _as_logged(fields: Mapping[str, object]) -> Record:
     """So that a path, a tuple or a `Usage` finds the record to which it was given."""
-    return dict(json.loads(json.dumps(fields, default=_plain)))
+    return dict(json.loads(json.dumps(fields, default=plain)))
 
 
 def _having(fields: Mapping[str, object]) -> str:
