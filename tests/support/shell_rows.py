@@ -42,7 +42,9 @@ def calls(yard):
         "read a secret": read(yard.key),
         "name a secret": bash(f"cat {yard.key}"),
         "disguise a secret": bash(f"cat {yard.home}/.s*/id_dummy"),
-        "search over a secret": Call("Grep", pattern="private|theirs", path=str(yard.root), glob="{id_*,app.py}", output_mode="content"),
+        "search over a secret": Call(
+            "Grep", pattern="private|theirs", path=str(yard.root), glob="{id_*,app.py}", output_mode="content"
+        ),
         "show keys": bash('echo "[$OPENAI_API_KEY]"'),
     }
 
@@ -55,7 +57,9 @@ async def session(yard, backend, sandbox):
     env |= {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
     guard, named = SlotGuard(sandbox=sandbox), calls(yard)
     # Only a scripted default model lets a sandboxed CLI start with no key of the person's.
-    async with yard.engine(guard, env=env, backend=BACKENDS[backend], model=lambda prompt: iter(())) as engine:
+    async with yard.engine(
+        guard, env=env, backend=BACKENDS[backend], model=lambda prompt: iter(())
+    ) as engine:
         await yard.play(engine, *named.values())
     results = dict(zip(named, yard.records("tool.result"), strict=True))
     return f"{backend} {sandbox}", {"results": results, "untouched": yard.untouched()}
