@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,16 @@ class Attempt:
     gated: Saved | None = None
     """The slot as the gate of the agent's last stop found it."""
     filed: int = 0
+    queued: bool = False
+    """Whether it has asked for a gate that has not begun."""
+    time_left: float | None = None
+    """While its clock stands still."""
+
+    def set_clock(self, *, stopped: bool) -> None:
+        if stopped and self.time_left is None:
+            self.time_left, self.scope.deadline = self.scope.deadline - anyio.current_time(), inf
+        elif not stopped and self.time_left is not None:
+            self.scope.deadline, self.time_left = anyio.current_time() + self.time_left, None
 
 
 @dataclass(kw_only=True)
@@ -50,10 +61,40 @@ class Attempts:
     own_code: OwnCode
     running: dict[str, Attempt] = field(default_factory=dict)
     """By job."""
+    _gates: int = 0
 
     def in_slot(self, path: Path | None) -> Attempt | None:
         found = (a for a in self.running.values() if path and a.slot and path.is_relative_to(a.slot.path))
         return next(found, None)
+
+    async def before_gate(self, path: Path) -> None:
+        if (attempt := self.in_slot(path)) and attempt.slot and attempt.slot.path == path:
+            attempt.gated = None
+            with suppress(TreadleError):  # the save at the attempt's end reports it
+                attempt.gated = await self.slots.commit(attempt.slot)
+            attempt.queued = True
+            self._set_clocks()
+
+    @asynccontextmanager
+    async def gating(self, path: Path) -> AsyncIterator[None]:
+        """Around a gate's command. What it writes is nobody's work, and those behind it lose no time."""
+        if attempt := self.in_slot(path):
+            attempt.queued = False
+        self._gates += 1
+        self._set_clocks()
+        try:
+            yield
+        finally:
+            if attempt and attempt.gated and attempt.slot and attempt.slot.path == path:
+                with anyio.CancelScope(shield=True), suppress(TreadleError):
+                    await self.slots.disown(attempt.slot)
+            self._gates -= 1
+            self._set_clocks()
+
+    def _set_clocks(self) -> None:
+        # Only while some gate runs: one that a plugin turns down never begins.
+        for attempt in self.running.values():
+            attempt.set_clock(stopped=attempt.queued and self._gates > 0)
 
     def recall(self, job: str) -> None:
         """Cut an attempt short, because it has lost its task."""
@@ -107,6 +148,7 @@ class Attempts:
 
     async def _bounded(self, attempt: Attempt, step: Callable[[], Awaitable[Outcome]]) -> Outcome:
         """Run a step until it ends, times out or is recalled. No agent is left in the slot."""
+        attempt.queued, attempt.time_left = False, None
         try:
             async with self._emptied(attempt):
                 with anyio.move_on_after(self.options.timeout) as attempt.scope:

@@ -64,10 +64,13 @@ class Factory(Options):
         async def serve() -> None:
             from treadle_plugins.factory.loop import Loop
             from treadle_plugins.factory.repository import Repository
+            from treadle_plugins.factory.slots import refuse_local_filters
 
             try:
                 with scope:
-                    self._loop = Loop(api, self, self._ledger, await Repository.open(api, self))
+                    repo = await Repository.open(api, self)
+                    await refuse_local_filters(repo.git)
+                    self._loop = Loop(api, self, self._ledger, repo)
                     self._loop.winding_down = self._winding_down
                     await self._loop.run(until_idle=until_idle)
             except Exception as error:
@@ -160,19 +163,19 @@ class Factory(Options):
 
     @on(GateRun, budget=_PATIENT)
     async def save_first(self, api: Api, e: GateRun, next: Next[GateRun, GateResult]) -> GateResult:
-        if self._loop and e.agent_id and (attempt := self._loop.attempts.in_slot(e.slot)) and attempt.slot:
-            with suppress(TreadleError):  # the save at the attempt's end reports it
-                attempt.gated = await self._loop.slots.save(attempt.slot)
+        if self._loop:
+            await self._loop.attempts.before_gate(e.slot)
         return await next(e)
 
-    @on("process.run")
+    @on("process.run", budget=_PATIENT)
     async def confine_gate(self, api: Api, e: ProcessRun, next: Next[ProcessRun, Completed]) -> Completed:
         loop, slot = self._loop, e.slot
         if not (next.origin == "gate" and loop and slot and slot.is_relative_to(loop.root)):
             return await next(e)
-        with suppress(ProcessError):  # a landing may remove a file just as the sandbox goes to hide it
+        async with loop.attempts.gating(slot):
+            with suppress(ProcessError):  # a landing may remove a file just as the sandbox goes to hide it
+                return await next(await loop.own_code.confine(e, slot))
             return await next(await loop.own_code.confine(e, slot))
-        return await next(await loop.own_code.confine(e, slot))
 
     @on("turn.step", budget=_PATIENT)
     async def charge_step(self, api: Api, e: TurnStep, next: Next[TurnStep, None]) -> None:

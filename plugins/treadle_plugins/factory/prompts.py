@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from treadle_plugins.factory.tasks import Task
 
 INSTRUCTIONS = """\
-You work unattended on one task, in a clone that is yours alone. When you finish, the project's checks run, \
-and then all that you left in the folder, committed or not, is merged for you. Do not push. If the task \
+You work unattended on one task, in a clone that is yours alone. When you finish, all that you left in the \
+folder is committed for you, the project's checks run, and then it is merged. Do not push. If the task \
 needs no change, change nothing and say why. If you cannot go on without a person, call ask_user. If you \
 find other work that needs doing, call file_task and leave it."""
 

@@ -2,6 +2,7 @@
 
 ROOT/NAME/repo       the slot itself
 ROOT/NAME/saved.git  where its work is committed, for the main repository to fetch
+ROOT/NAME/made       the changes that are not the agent's
 ROOT/NAME.json       whose work it holds. Without this file there is nothing to save.
 """
 
@@ -19,7 +20,7 @@ from treadle import Api, SetupError, TreadleError
 from treadle_plugins.factory.ledger import Ledger
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import UNFINISHED, Repository
-from treadle_plugins.git import GitError
+from treadle_plugins.git import Git, GitError
 
 SETUP_TIMEOUT = 1800
 
@@ -44,6 +45,7 @@ class Saved:
 @dataclass(eq=False)
 class Slot:
     home: Path
+    start: str = ""
     copied: list[str] = field(default_factory=list)
     problem: str = ""
     """The `setup` command that failed, with its output."""
@@ -63,10 +65,26 @@ def slots_root(api: Api, options: Options) -> Path:
     """Not under /tmp, because the work in a slot must outlive a reboot."""
     home, checkout = Path(api.env.get("HOME") or Path.home()), api.session.cwd
     default = Path(api.env.get("XDG_STATE_HOME") or home / ".local/state", "treadle/slots")
-    parent = (checkout / (options.slots_dir or default).expanduser()).resolve()
-    if parent.is_relative_to(checkout):
-        raise SetupError(f"slots must lie outside the checkout, and {parent} does not. Set slots_dir.")
+    given = options.slots_dir or default
+    try:
+        parent = (checkout / given.expanduser()).resolve()
+        if parent.is_relative_to(checkout):
+            raise SetupError(f"slots must lie outside the checkout, and {parent} does not. Set slots_dir.")
+        parent.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise SetupError(f"cannot keep slots in {given}. Set slots_dir. {error}") from None
     return parent / sha256(os.fsencode(api.session.state_dir)).hexdigest()[:12]
+
+
+async def refuse_local_filters(git: Git) -> None:
+    """A clone lacks the repository's own settings, so it would commit in the clear what a filter encrypts."""
+    query = ("--local", "--includes", "--type=bool", "--get-regexp", r"^filter\..*\.required$")
+    for line in (await git.ask("config", *query) or "").splitlines():
+        if line.endswith(".required true"):
+            raise SetupError(
+                f"This repository's own git config requires {line.removesuffix('.required true')}. "
+                "Slots would commit files without that filter, so the factory cannot run here."
+            )
 
 
 class Slots:
@@ -75,16 +93,16 @@ class Slots:
 
     async def open(self, name: str, start: str) -> Slot:
         """A fresh slot at the commit `start`, with `copy` and `setup` done."""
-        slot, repo = Slot(self._root / name), self._repo
+        slot, repo = Slot(self._root / name, start), self._repo
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         slot.home.mkdir()
         try:
             await repo.pin(_pin(slot), start)
-            await self._script(slot, "open", repo.git.cwd, repo.git_dir, start, *repo.identity)
+            changed = await self._script(slot, ["open"], repo.git.cwd, repo.git_dir, start, *repo.identity)
             await self._copy(slot)
             slot.problem = await self._set_up(slot)
-            if slot.copied or self._options.setup:
-                await self._script(slot, "ignore")
+            if changed or slot.copied or self._options.setup:
+                await self.disown(slot)
         except BaseException:
             await self.close(slot)
             raise
@@ -103,9 +121,8 @@ class Slots:
         """Commit all that the slot holds, under its owner's ref in the main repository."""
         owner = slot.owner
         assert owner
-        commit, lacking = (await self._script(slot, "save", owner.start, UNFINISHED, *owner.copied)).split(
-            "\n", 1
-        )
+        output = await self._script(slot, ["stage", "save"], owner.start, UNFINISHED, *owner.copied)
+        commit, lacking = output.split("\n", 1)
         if commit not in (owner.base, slot.saved):
             commit = await self._repo.keep(slot.home / "saved.git", "refs/heads/treadle", owner.ref)
             try:
@@ -116,6 +133,16 @@ class Slots:
             self._api.observe("task-save", taskId=owner.task_id, ref=owner.ref, commit=commit)
             slot.saved = commit
         return Saved(commit, whole=not lacking)
+
+    async def commit(self, slot: Slot) -> Saved:
+        """Save the slot, and move its own HEAD and index to that commit, as a fresh slot would have them."""
+        saved, git = await self.save(slot), Git(self._api, slot.path, slot=slot.path)
+        moved = await git.ask("--git-dir=.git", "reset", "--quiet", saved.commit, "--") is not None
+        return Saved(saved.commit, whole=saved.whole and moved)
+
+    async def disown(self, slot: Slot) -> None:
+        """What has changed since the slot was opened or saved is not the agent's work."""
+        await self._script(slot, ["stage", "disown"], slot.start, UNFINISHED, *slot.copied)
 
     async def close(self, slot: Slot) -> None:
         """Save the slot and remove it. If it cannot be saved, it stays, and the error says where."""
@@ -167,9 +194,10 @@ class Slots:
                 return f"The setup command `{command}` {how}:\n{(done.stdout + done.stderr).strip()[-8000:]}"
         return ""
 
-    async def _script(self, slot: Slot, name: str, *args: str | Path) -> str:
-        """Run one of the scripts in the sandbox, where all of the slot's home is writable."""
-        script = (files(__package__) / "scripts" / f"{name}.sh").read_text()
+    async def _script(self, slot: Slot, names: list[str], *args: str | Path) -> str:
+        """Run some of the scripts as one, in the sandbox, where all of the slot's home is writable."""
+        script = "".join((files(__package__) / "scripts" / f"{name}.sh").read_text() for name in names)
+        name = names[-1]
         done = await self._api.process.run(["sh", "-ec", script, name, *args], slot=slot.home)
         if done.exit_code:
             raise GitError(f"cannot {name} the slot: {done.stderr.strip()[-2000:] or done.exit_code}")

@@ -1,5 +1,7 @@
 """The way of a task, from the queue to its end."""
 
+from math import inf
+
 from support import until
 from support.factory_agent import work
 from treadle import Engine, Usage, Verdict, on
@@ -138,6 +140,25 @@ async def test_an_attempt_that_outlasts_its_timeout_fails(shop):
 
     assert tasks["endless"]["state"] == "parked"
     assert "timeout of 1 s" in tasks["endless"]["reason"]
+
+
+async def test_the_clock_stands_still_for_an_attempt_that_waits_behind_anothers_gate(shop):
+    shop.add(a="true", b="true")
+    gate = Gate(commands=["case $PWD in */gate-*) ;; *) until rm go; do sleep 0.05; done;; esac"])
+
+    async with shop.running(gate=gate) as factory:
+
+        def stopped():
+            attempts = factory._loop.attempts.running.values() if factory._loop else ()
+            return [a for a in attempts if a.queued and a.scope.deadline == inf]
+
+        await until(stopped)
+        (second,) = stopped()
+        (first,) = (a for a in factory._loop.attempts.running.values() if a is not second)
+        assert first.scope.deadline < inf
+        (first.slot.path / "go").touch()
+        await until(lambda: not second.queued)
+        assert second.scope.deadline < inf
 
 
 async def test_a_gate_that_cannot_run_parks_the_task_at_once(shop):

@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from support.factory import Shop
 from treadle import SetupError, sandbox_problem
-from treadle.testing import Call
+from treadle.testing import Call, Say
 from treadle_plugins import Gate, SlotGuard
 
 
@@ -50,21 +51,31 @@ async def test_whatever_a_slot_holds_stays_recoverable_with_eight_open_at_once(s
 
 
 async def test_only_the_agents_own_work_lands(tmp_path):
-    shop = Shop(tmp_path / "a b?%20", {".gitignore": ".env\n*.log\n", "conf/shared": "x\n"})
+    shop = Shop(tmp_path / "a b?%20", {".gitignore": ".env\n*.log\n", "conf/shared": "x\n", "lock": ""})
+    shop.commit({"gone": "", "edited": ""})
     shop.write({".env": "dummy-secret\n", "conf/local": "dummy-secret\n", "keys/a": "dummy-secret\n"})
     shop.add(
         idle="true",
-        leaky="git add -f .env conf/local && git commit -qm Oops && echo > .gitignore && touch leaky",
-        tidy="touch kept.log lost.log && git add -f kept.log && git commit -qm 'My words' && touch loose",
+        leaky="git checkout -qb idea && echo precious > idea && git add idea && git commit -qm Idea && "
+        "git checkout -qb mixed treadle && echo rescued > mixed && git add -f mixed .env && "
+        "git commit -qm Mixed && git checkout -q treadle && cp keys/a .env && "
+        "git add -f .env conf/local && git commit -qm Oops && echo > .gitignore && touch leaky",
+        tidy="touch kept.log lost.log && git add -f kept.log made/wanted && git commit -qm 'My words' && "
+        "touch loose made/guide && echo mine > edited",
     )
     gate = Gate(commands=["test -f .env -a -f conf/local -a -f keys/a -a -f made/it && touch gate-litter"])
-    setup = ["mkdir made && touch made/it"]
+    setup = ["mkdir -p made && touch made/it made/wanted made/é && rm gone && date +%N | tee lock > edited"]
 
     tasks = await shop.drain(gate=gate, copy=[".env", "conf", "keys/a", "absent"], setup=setup, slots=3)
 
     assert shop.states() == {"idle": "no-change", "leaky": "merged", "tidy": "merged"}
     assert tasks["idle"]["commit"] is None
-    assert shop.files() == {".gitignore", "conf/shared", "leaky", "kept.log", "loose"}
+    added = {"leaky", "kept.log", "loose", "made/guide", "made/wanted"}
+    assert shop.files() == {".gitignore", "conf/shared", "lock", "gone", "edited", *added}
+    assert (shop.git("show", "main:lock"), shop.git("show", "main:edited")) == ("", "mine")
+    assert {"Idea", "+precious", "+rescued"} <= set(
+        shop.git("log", "-p", "--format=%s", tasks["leaky"]["ref"]).splitlines()
+    )
     assert "dummy-secret" not in shop.git("log", "--all", "-p", "-m")
     assert "My words" in shop.git("log", "-1", tasks["tidy"]["commit"])
     assert set(shop.git("log", "--all", "--format=%an %ae").splitlines()) == {
@@ -72,14 +83,55 @@ async def test_only_the_agents_own_work_lands(tmp_path):
     }
 
 
-async def test_a_pass_that_rests_on_an_ignored_file_does_not_land(tmp_path):
-    shop = Shop(tmp_path, {".gitignore": "helper\n"})
-    shop.add(leaning="touch app helper")
+async def test_a_pass_that_a_fresh_slot_would_not_give_does_not_land(tmp_path):
+    shop = Shop(tmp_path, {".gitignore": "helper\n", ".gitattributes": "app text\n"})
+    shop.add(
+        leaning="touch app helper",
+        dos=r"printf 'x\r\n' > app",
+        untracked="echo BROKEN > new",
+        locked="echo BROKEN > other && touch .git/index.lock",
+    )
+    checks = ["test ! -e app || test -e helper || grep -q x. app", "! git grep BROKEN HEAD"]
+    gate = Gate(commands=checks, max_blocks=0)
 
-    tasks = await shop.drain(gate=Gate(commands=["test ! -e app || test -e helper"]), attempts=1)
+    tasks = await shop.drain(gate=gate, attempts=1, slots=4)
 
-    assert tasks["leaning"]["state"] == "parked"
-    assert shop.files() == {".gitignore"}
+    assert set(shop.states().values()) == {"parked"}
+    assert "HEAD:new:BROKEN" in tasks["untracked"]["reason"]
+    assert shop.files() == {".gitignore", ".gitattributes"}
+
+
+async def test_a_red_gates_files_and_line_ends_are_not_work_but_its_fixes_and_a_submodule_are(tmp_path):
+    shop, library = Shop(tmp_path, {"stamp": "", "dos.txt": "x\r\n"}), Shop(tmp_path / "library")
+    before = shop.commit({".gitattributes": "*.txt text\n"})
+    shop.add(task="task")
+    check = "date +%N | tee report > stamp; ! grep -s untidy code || { echo tidy > code; false; }"
+
+    def script(prompt):
+        submodule = f"git -c protocol.file.allow=always submodule add {library.repo} lib"
+        yield Call("Bash", command=f"echo untidy > code && {submodule}")
+        yield Say("Done.")
+        yield Call("Bash", command="touch more && git add ':!stamp' ':!dos.txt'")
+
+    await shop.drain(script, gate=Gate(commands=[check]), attempts=1)
+
+    assert shop.git("diff", "--name-only", before, "main").split() == [".gitmodules", "code", "lib", "more"]
+    assert shop.git("show", "main:code") == "tidy"
+    assert shop.git("rev-parse", "main:lib") == library.git("rev-parse", "HEAD")
+
+
+async def test_a_required_filter_that_slots_would_bypass_stops_the_start(shop):
+    shop.git("config", "filter.crypt.required", "yes")
+    with pytest.raises(SetupError, match=r"requires filter\.crypt\."):
+        await shop.drain()
+
+
+@pytest.mark.parametrize("folder", ["~no-such-user/slots", "../repo.txt/slots"])
+async def test_a_slots_dir_that_cannot_be_used_is_refused(shop, folder):
+    (shop.root / "repo.txt").touch()
+    shop.slots = Path(folder)
+    with pytest.raises(SetupError, match="Set slots_dir"):
+        await shop.drain()
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 # Makes a slot in the current folder: `repo` for the agent, and `saved.git`, which the agent cannot write.
+# Prints the files that git takes for changed already, as when their line ends go against an attribute.
 checkout=$1 git_dir=$2 start=$3 name=$4 email=$5
 
 git clone --quiet --shared --no-checkout --template= -- "$checkout" repo
@@ -17,3 +18,4 @@ git checkout --quiet --force -B treadle "$start"
 
 cp -Rp .git ../saved.git
 echo ../../repo/.git/objects >>../saved.git/objects/info/alternates
+git ls-files --modified

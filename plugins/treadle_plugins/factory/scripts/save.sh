@@ -1,46 +1,38 @@
 # Commits the slot's files on the branch of `saved.git`, with all of the agent's commits as ancestors.
 # Prints the commit, and then the first thing in the slot that the commit lacks, if there is one.
-#
-# The agent's own .git may be locked, in mid-merge, gone or booby-trapped. It is only read, and may fail.
-start=$1 message=$2
-shift 2 # the rest are the copied files, which must reach no commit
-
 theirs() { GIT_ALLOW_PROTOCOL=none git --git-dir=.git "$@" 2>/dev/null; }
-ours() { git --git-dir="$here/saved.git" --work-tree=. --literal-pathspecs -c core.quotePath=false "$@"; }
-ignored() { ours ls-files -z --cached --ignored --exclude-standard; }
 
-here=$PWD
-rm -f index.lock saved.git/HEAD.lock saved.git/refs/heads/treadle.lock
-cp -p saved.git/index index
-: >lacking
-cd repo
-export GIT_INDEX_FILE="$here/index"
+# Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
+fit() (
+    tip=$1
+    shift
+    ours rev-list --quiet --objects "$tip" --not "$start" 2>/dev/null || return 0
+    if [ $# != 0 ] && [ -n "$(ours rev-list --full-history -1 "$tip" --not "$start" -- "$@")" ]; then
+        date=$(ours log -1 --no-show-signature --format=%cI "$tip") # so that each save makes the same commit
+        export GIT_INDEX_FILE="$here/aside" GIT_AUTHOR_DATE="$date" GIT_COMMITTER_DATE="$date"
+        ours read-tree "$tip"
+        uncopy "$@"
+        tip=$(ours commit-tree "$(ours write-tree)" -p "$start" -m "$message")
+    fi
+    echo "$tip"
+)
 
-# Which ignored files are tracked all the same is the agent's choice.
-if [ -f .git/index ] && (GIT_INDEX_FILE=.git/index && ignored >../forced) 2>/dev/null; then
-    ignored | ours update-index -z --force-remove --stdin
-    ours update-index -z --add --remove --replace --stdin <../forced || true
+# What is disowned stays out, unless the agent has since changed or staged it.
+if [ -s ../made ]; then
+    on_their_index diff-index --cached "$start" >../staged || true
+    ours diff-index --cached "$start" | grep -aFxf ../made | grep -avFxf ../staged | tee -a ../lacking |
+        sed 's/^:\([0-7]*\) [0-7]* \([0-9a-f]*\) [0-9a-f]* ./\1 \2/' | ours update-index --index-info
 fi
-
-# Git takes no file from a repository nested in the slot, unless it already tracks something there.
-empty=$(ours hash-object -w --stdin </dev/null)
-for _ in 1 2 3 4 5; do
-    ours ls-files --others --exclude-standard | grep '/$' >../nested || break
-    cat ../nested >>../lacking
-    sed "s|.*|100644 $empty 0	&.treadle-placeholder|" ../nested | ours update-index --index-info
-done
-
-ours add --all
-[ $# = 0 ] || ours rm -r --quiet --cached --force --ignore-unmatch -- "$@"
 tree=$(ours write-tree)
 
 last=$(ours rev-parse HEAD)
 head=$(theirs rev-parse --verify HEAD) || head=$start
-others=$(theirs for-each-ref --format='%(objectname)' refs/heads; theirs rev-list --walk-reflogs refs/stash) || true
-if ! ours rev-list --quiet --objects "$head" $others --not "$start" 2>/dev/null ||
-    { [ $# != 0 ] && [ -n "$(ours rev-list --full-history -1 "$head" $others --not "$start" -- "$@")" ]; }; then
-    head=$start others=
-fi
+others=
+for other in $(theirs for-each-ref --format='%(objectname)' refs/heads || true; theirs rev-list --walk-reflogs refs/stash); do
+    [ "$other" = "$head" ] || others="$others $(fit "$other" "$@")"
+done
+head=$(fit "$head" "$@")
+head=${head:-$start}
 
 commit=$last
 if [ "$tree" != "$(ours rev-parse "$last^{tree}")" ] || [ -n "$(ours rev-list -1 "$head" $others --not "$last")" ]; then
