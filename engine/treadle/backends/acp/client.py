@@ -1,7 +1,7 @@
 """The client's side of the protocol, for one run of an agent's process."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 import anyio
@@ -104,6 +104,7 @@ class Client:
                     )
             except anyio.get_cancelled_exc_class():
                 self._bridge.held = True
+                await self._interrupt()
                 raise
             finally:
                 self._calls = None
@@ -122,6 +123,11 @@ class Client:
             case "refusal" | "cancelled":
                 raise BackendError(f"{self._name} stopped early: {response.stop_reason}")
         return []
+
+    async def _interrupt(self) -> None:
+        """Without this, a CLI that is being ended may tell its model that the tool in hand has failed."""
+        with anyio.move_on_after(1, shield=True), suppress(ConnectionError):
+            await self._connection.cancel(self._id)
 
     async def request_permission(
         self, session_id: str, tool_call: ToolCallUpdate, options: list[PermissionOption], **meta: Any
