@@ -1,8 +1,10 @@
 """What `treadle factory` shows: a line for each change, and on a terminal a live table beneath them."""
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -27,10 +29,19 @@ class _Activity:
     since: float = field(default_factory=time.monotonic)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader has gone, as `head` does. The loop goes on, and the log has everything."""
+        self.quiet = True
+        with Path(os.devnull).open("w") as nowhere:
+            for stream in (1, 2) if os.path.sameopenfile(1, 2) else (1,):
+                os.dup2(nowhere.fileno(), stream)
+
+
 class Board:
     def __init__(self, database: Database, slots: int) -> None:
         self._database, self._slots = database, slots
-        self._console = Console(highlight=False, soft_wrap=True)
+        self._console = _Console(highlight=False, soft_wrap=True)
         self._working: dict[str, _Activity] = {}
         self._gates = {"running": 0, "pass": 0, "fail": 0, "unknown": 0}
 
@@ -78,6 +89,9 @@ class Board:
                 tasks = await anyio.to_thread.run_sync(standings, self._database)
                 live.update(self._table(tasks), refresh=True)
                 await anyio.sleep(1)
+
+    def sum_up(self, *lines: str) -> None:
+        self._console.print(Text("\n".join(lines)))
 
     def _table(self, tasks: list[dict[str, Any]]) -> Group:
         wide = (Column(name, ratio=1, no_wrap=True) for name in ("task", "now"))

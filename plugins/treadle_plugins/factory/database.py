@@ -89,7 +89,7 @@ control = sa.Table(
     "treadle_control",  # one row
     _schema,
     sa.Column("format", sa.Integer, nullable=False),
-    *map(_text, ("paused", "held", "merger")),
+    *map(_text, ("paused", "held", "merger", "target")),
     *map(_count, ("last_number", "errors", "trips")),
     *(sa.Column(name, sa.Double, nullable=False, default=0) for name in ("held_until", "spent")),
     sa.Column("overspent", sa.Boolean, nullable=False, default=False),

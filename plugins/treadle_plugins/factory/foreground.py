@@ -52,7 +52,7 @@ async def operate(database: Database, slots: int | None, until_idle: bool) -> in
 
     tasks = standings(database)
     left = [task for task in tasks if task["state"] in ("queued", "working", "merging", "parked")]
-    print(*listing(left).split("\n")[:-1], totals(tasks), sep="\n")
+    board.sum_up(*listing(left).split("\n")[:-1], totals(tasks))
     if any(task["state"] == "parked" for task in left):
         return 1
     asked_for = stops or engine.reason != "exit" or any(task["reason"].startswith(PAUSED) for task in left)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.rollback import holds, rollback
 from treadle_plugins.git import Git, GitError
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
@@ -56,13 +57,15 @@ async def obstacle(repo: Repository, old: str, new: str) -> str | None:
 async def _move(repo: Repository, old: str, new: str) -> None:
     if reason := await obstacle(repo, old, new):
         raise GitError(reason)
+    checkout = await _checkout(repo)
     git = replace(
-        await _checkout(repo) or repo.git,
+        checkout or repo.git,
         settings=(*repo.git.settings, f"core.hooksPath={_hooks(repo)}"),
         env={"TREADLE_BRANCH": repo.branch, "TREADLE_OLD": old, "TREADLE_NEW": new},
         detached=True,
     )
-    await git("update-ref", "-m", "treadle: land", repo.branch, new, old)
+    async with rollback(checkout or repo.git, old, new, await _changes(git, old, new) if checkout else ()):
+        await git("update-ref", "-m", "treadle: land", repo.branch, new, old)
 
 
 def _hooks(repo: Repository) -> Path:
@@ -87,15 +90,25 @@ async def _checkout(repo: Repository) -> Git | None:
     return None
 
 
-async def _overlap(git: Git, old: str, new: str) -> set[str]:
+async def _changes(git: Git, old: str, new: str) -> dict[str, str]:
     words = await git.names("diff-tree", "-r", "-z", "--name-status", old, new)
-    changed = dict(zip(words[1::2], words[::2], strict=True))
+    return dict(zip(words[1::2], words[::2], strict=True))
+
+
+async def _overlap(git: Git, old: str, new: str) -> set[str]:
+    changed = await _changes(git, old, new)
     entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
     dirty = {entry[3:]: entry[:2] for entry in entries}
     found = changed.keys() & dirty.keys()
     if found:  # what is staged just as the merge has it is no loss
         differing = await git.names("diff-index", "--cached", "-z", "--name-only", new)
         found = {name for name in found if name in differing or dirty[name][1] != " "}
+    # Status hides an edit to a file marked skip-worktree or assume-unchanged, and git may overwrite it.
+    present = [name for name, how in changed.items() if how != "A" and (git.cwd / name).is_file()]
+    for at in range(0, len(present), 200):
+        for entry in await git.names("--literal-pathspecs", "ls-files", "-vz", "--", *present[at : at + 200]):
+            if entry[0] != "H" and not await holds(git, entry[2:], old):
+                found.add(entry[2:])
     # Git overwrites an ignored file without a word, so each place that the merge fills is looked at.
     for name in (name for name, how in changed.items() if how == "A" and name not in dirty):
         for part in map(str, (*reversed(Path(name).parents[:-1]), name)):

@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from treadle import Api
+from treadle import Api, SetupError
 from treadle_plugins.factory.database import (
     Database,
     control,
@@ -88,6 +88,19 @@ class Ledger:
         db.execute(workers.delete().where(workers.c.home == home if self.database.shared else sa.true()))
         db.execute(workers.insert().values(id=self.worker, home=home, alive_until=self._deadline(db)))
         db.execute(passed.delete())  # the gate may have changed
+
+    @_atomic
+    def aim(self, db: sa.Connection, target: str) -> None:
+        """Store the target. Raises `SetupError` if a mere change of branch would redirect work under way."""
+        stored = controls(db).target
+        if stored not in ("", target) and not self._options.target:
+            begun = sa.or_(tasks.c.work.is_not(None), tasks.c.job.is_not(None))
+            if ids := [task.id for task in find(db, begun, tasks.c.state.not_in((*LANDED, "cancelled")))]:
+                raise SetupError(
+                    f"{target} is checked out, but there is work for {stored} in: {', '.join(ids[:10])}. "
+                    f"Check out {stored}, or name either branch as `target` under [plugins.factory]."
+                )
+        db.execute(control.update().values(target=target))
 
     @_atomic
     def beat(self, db: sa.Connection) -> set[str]:

@@ -74,6 +74,9 @@ class Loop:
     async def run(self, *, until_idle: bool) -> None:
         await self._check_plugins()
         with _locked(self._api.session.state_dir):
+            await self._ledger.aim(self._repo.target)
+            where = " of the remote" if self._repo.remote else ""
+            self._api.session.tell(f"Tasks land on the branch {self._repo.target}{where}.")
             await self._ledger.join(f"{socket.gethostname()}:{self._api.session.state_dir}")
             try:
                 async with anyio.create_task_group() as group:

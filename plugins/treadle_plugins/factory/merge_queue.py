@@ -1,7 +1,8 @@
 """The merge queue: stack the ready tasks on the tip, gate the top, and land what passes."""
 
 import secrets
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from treadle import Api, TreadleError
@@ -37,9 +38,20 @@ class MergeQueue:
     repo: Repository
     verdicts: Verdicts
     workflows: Workflows
+    _suspects: set[str] = field(default_factory=set)
+    """Work that was in a batch that met an error. Each goes alone, so that the cause holds up no other."""
 
     async def advance(self, tasks: list[Task]) -> str | None:
         """Land some of the tasks, send some back, or say why they wait. Gives the tip that it worked on."""
+        self._suspects &= {task.work for task in tasks}
+        alone = [[task] for task in tasks if task.work in self._suspects]
+        tip = None
+        for batch in filter(None, [[task for task in tasks if task.work not in self._suspects], *alone]):
+            tip = await self._advance(batch)
+        return tip
+
+    async def _advance(self, tasks: list[Task]) -> str | None:
+        tip = None
         try:
             tip = await self.repo.tip()
             if stack := await self._prove(tip, tasks):
@@ -48,9 +60,8 @@ class MergeQueue:
         except StateError:
             raise
         except (TreadleError, OSError) as error:
-            for task in tasks:
-                await self.ledger.delay(task.id, task.work or "", f"It cannot be merged for now: {error}")
-            return None
+            works = {task.id: task.work or "" for task in tasks}
+            await self._hold(works, tip, f"It cannot be merged for now: {error}")
         return tip
 
     async def move(self, job: str, plan: dict[str, Any]) -> dict[str, Any] | None:
@@ -66,8 +77,8 @@ class MergeQueue:
                 return None
             await landing.land(self.repo, old, new)
         except (GitError, OSError) as error:
-            for layer in stack:
-                await self.ledger.delay(layer.task_id, layer.work, f"It cannot land for now: {error}")
+            works = {layer.task_id: layer.work for layer in stack}
+            await self._hold(works, old, f"It cannot land for now: {error}")
             return None
         ids = [layer.task_id for layer in stack]
         self.api.observe("land", taskIds=ids, target=self.repo.target, old=old, new=new)
@@ -76,6 +87,15 @@ class MergeQueue:
     async def record(self, job: str, plan: dict[str, Any]) -> None:
         for layer in plan["stack"]:
             await self.ledger.record_landing(layer["task_id"], layer["commit"])
+
+    async def _hold(self, works: dict[str, str], tip: str | None, reason: str) -> None:
+        with suppress(GitError):
+            if (
+                tip and await self.repo.tip() == tip
+            ):  # a lost race, or a remote that is away, is no task's doing
+                self._suspects.update(works.values())
+        for task_id, work in works.items():
+            await self.ledger.delay(task_id, work, reason)
 
     async def _prove(self, tip: str, tasks: list[Task]) -> list[Layer]:
         """A stack whose top has passed the gate.

@@ -8,13 +8,17 @@ from typing import Self
 
 import anyio
 
-from treadle import Api, SetupError
+from treadle import Api, SetupError, printable
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.tasks import Task
 from treadle_plugins.git import Git, GitError, git_problem
 
 UNFINISHED = "Work in progress, committed by Treadle"
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+_NOTE = "TREADLE-CONFLICTS"
+_FETCH = (
+    *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head"),
+    *("--no-recurse-submodules", "--no-filter", "--refmap="),
+)
 _OURS = re.compile(r"^(?=Treadle-)", re.MULTILINE)
 
 
@@ -22,7 +26,7 @@ _OURS = re.compile(r"^(?=Treadle-)", re.MULTILINE)
 class Merged:
     tree: str
     conflicts: list[str]
-    """Files that the tree holds with conflict markers, or in one side's version."""
+    """Files that the tree holds with conflict markers, or in one side's version and named in a note."""
 
 
 class Repository:
@@ -37,6 +41,7 @@ class Repository:
         self._locking = replace(self.git, detached=True)
         self._shared = options.database is not None
         self._refs, self._fetching = anyio.Lock(), anyio.Lock()
+        self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
 
     @classmethod
     async def open(cls, api: Api, options: Options) -> Self:
@@ -60,6 +65,14 @@ class Repository:
         return self
 
     async def tip(self) -> str:
+        tip = await self._tip()
+        if self._partial and tip != self._filled:
+            # A slot cannot fetch the files that a partial clone lacks. To count their lines, git does.
+            await self.git("diff-tree", "--shortstat", self._filled or await self._tree_of(""), tip)
+            self._filled = tip
+        return tip
+
+    async def _tip(self) -> str:
         if self.remote is None:
             return await self.git("rev-parse", "--verify", f"{self.branch}^{{commit}}")
         mirror = f"refs/treadle/remote/{self.target}"
@@ -79,6 +92,21 @@ class Repository:
 
     async def merge(self, onto: str, base: str, work: str) -> Merged:
         """The tree of `onto`, with the change from `base` to `work`."""
+        merged = await self._merge(onto, base, work)
+        marked = await self.unresolved(onto, merged.tree) if merged.conflicts else []
+        if not (unmarked := [name for name in merged.conflicts if name not in marked]):
+            return merged
+        # Git cannot mark a conflict in a binary or a deleted file, so one side would win with nobody's say.
+        text = (
+            f"These conflict, and have no markers. The target's version is in the commit {onto}, and the "
+            f"work's in {work}. Make each one right, and then delete this file.\n\n"
+        )
+        blob = await self.git("hash-object", "-w", "--stdin", stdin=text + "\n".join([*unmarked, ""]))
+        empty = await self.commit(await self._tree_of(""))
+        noted = await self._merge(merged.tree, empty, await self._tree_of(f"100644 blob {blob}\t{_NOTE}\n"))
+        return Merged(noted.tree, [*merged.conflicts, f"(see the file {_NOTE})"])
+
+    async def _merge(self, onto: str, base: str, work: str) -> Merged:
         # Both sides are put straight on `base`. Then just that change is carried over, whatever the agent
         # did to its history or a person to the target's.
         sides = [await self.commit(f"{side}^{{tree}}", base) for side in (onto, work)]
@@ -90,11 +118,12 @@ class Repository:
         return Merged(tree, conflicts or ["(a folder that was renamed)"] * done.exit_code)
 
     async def unresolved(self, base: str, work: str) -> list[str]:
-        """The files in which `work` has left the markers of a `merge`."""
-        pattern = "-G^(<{7}|>{7}) [0-9a-f]{40}"
-        touched = await self.git.names("diff-tree", "-r", "-z", "--name-only", pattern, base, work)
+        """The files in which `work` has left the markers of a `merge`, and its note if that is left."""
+        pattern = "-G^(<{3,}|>{3,}) [0-9a-f]{40}"  # an attribute sets their length
+        touched = await self.git.names("diff-tree", "-r", "-z", "--name-only", "--text", pattern, base, work)
         grep = ("--literal-pathspecs", "grep", "--quiet", "--extended-regexp", pattern[2:], work, "--")
-        return [name for name in touched if await self.git.ask(*grep, name) is not None]
+        marked = [name for name in touched if await self.git.ask(*grep, name) is not None]
+        return marked + [_NOTE] * await self._has(f"{work}:{_NOTE}")
 
     async def message(self, task: Task) -> str:
         """For the one commit in which a task lands: its text, its agents' messages, and two trailers."""
@@ -109,7 +138,7 @@ class Repository:
         log = await self.git.names("log", "--no-show-signature", *flags, f"{task.base}..{task.work}")
         own = [f"* {message}" for message in map(str.strip, log) if message != UNFINISHED]
         text = task.text.removeprefix(f"{task.title}\n").strip()[:4000]
-        prose = "\n\n".join([task.title, *([text] * (text != task.title)), *own])
+        prose = printable("\n\n".join([task.title, *([text] * (text != task.title)), *own]))
         return f"{_OURS.sub('> ', prose)}\n\nTreadle-Task: {task.id}\nTreadle-Work: {task.work}"
 
     async def landed(self, work: str, tip: str) -> str | None:
@@ -150,5 +179,8 @@ class Repository:
             async with self._refs:
                 await self._locking(*args)
 
-    async def _has(self, commit: str) -> bool:
-        return await self.git.ask("cat-file", "-e", commit) is not None
+    async def _has(self, name: str) -> bool:
+        return await self.git.ask("cat-file", "-e", name) is not None
+
+    async def _tree_of(self, entries: str) -> str:
+        return await self.git("mktree", stdin=entries)

@@ -24,9 +24,11 @@ def test_a_task_goes_from_add_to_merged_on_a_real_cli(shop, backend):
     shop.configure(backend=backend)
 
     assert shop.treadle("task", "add", "touch made").stdout == "t1\n"
-    done = shop.treadle("factory", "--until-idle")
+    with shop.worker("--until-idle", stdout=subprocess.PIPE) as worker:
+        worker.stdout.close()  # as `head` does
+        assert worker.wait() == 0, shop.output
 
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Tasks land on the branch main." in shop.output
     (task,) = json.loads(shop.treadle("status", "--json").stdout)
     assert task.keys() >= {"id", "state", "reason", "attempts", "ref", "commit", "cost"}
     assert (task["state"], task["commit"]) == ("merged", shop.git("rev-parse", "main"))

@@ -109,6 +109,11 @@ async def test_uncommitted_edits_are_untouched_and_an_overlap_waits_by_name(tmp_
     assert {name: (shop.repo / name).read_text() for name in mine} == mine
     assert shop.git("status", "--porcelain") == " M edited\nM  staged"
 
+    shop.git("checkout", "-qb", "experiment")
+    with pytest.raises(SetupError, match="work for main in: overlapping, shadowed"):
+        await shop.drain()
+    shop.git("checkout", "-q", "main")
+
     shop.git("checkout", "edited")
     with shop.backlog() as backlog:
         backlog.cancel("shadowed")
@@ -117,6 +122,25 @@ async def test_uncommitted_edits_are_untouched_and_an_overlap_waits_by_name(tmp_
     assert shop.git("show", "--name-only", "--format=") == "staged"
     assert shop.git("show", "main:edited", "main:other") == "2\n2"
     assert shop.landed() == ["clear", "overlapping"]
+
+
+async def test_a_task_that_git_will_not_land_holds_up_no_other(shop):
+    shop.add(stuck="echo theirs | tee base.txt z.big", free="touch free # \x1b]0;title\x07")
+    shop.write({".git/MERGE_HEAD": shop.commit({".gitattributes": "*.big filter=big\n"})})
+
+    async with shop.running():
+        await until(lambda: all("A merge is under way" in task["reason"] for task in shop.tasks().values()))
+        shop.git("config", "filter.big.smudge", "false")
+        shop.git("config", "filter.big.required", "true")
+        (shop.repo / ".git/MERGE_HEAD").unlink()
+        await until(lambda: shop.states() == {"stuck": "merging", "free": "merged"})
+        shop.write({".git/MERGE_HEAD": ""})  # so that the loop is not stopped in mid-landing
+        await until(lambda: "A merge is under way" in shop.tasks()["stuck"]["reason"])
+
+    reasons = [r["reason"] for r in shop.records("task-state") if r["taskId"] == "stuck"]
+    assert any("z.big: smudge filter big failed" in reason for reason in reasons)
+    assert (shop.repo / "base.txt").read_text() == "base\n"
+    assert shop.git("log", "-1", "--format=%s") == r"touch free # \x1b]0;title\x07"
 
 
 async def test_a_commit_made_at_the_last_moment_is_kept_and_the_task_is_gated_on_top_of_it(shop, monkeypatch):
