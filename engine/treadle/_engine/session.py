@@ -5,7 +5,7 @@ import secrets
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,8 @@ class Session:
         if text not in self._told:
             self._told.add(text)
             self.services.log.write(plugin, "note", {"text": text})
-            print(f"treadle: {printable(text)}", file=sys.stderr)
+            with suppress(OSError):  # its reader may have gone
+                print(f"treadle: {printable(text)}", file=sys.stderr)
 
     def start_task(self, plugin: str, fn: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
         async def run() -> None:
