@@ -70,7 +70,9 @@ def slots_root(api: Api, options: Options) -> Path:
         parent = (checkout / given.expanduser()).resolve()
         if parent.is_relative_to(checkout):
             raise SetupError(f"slots must lie outside the checkout, and {parent} does not. Set slots_dir.")
-        parent.mkdir(parents=True, exist_ok=True)
+        nearest = next(folder for folder in (parent, *parent.parents) if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise OSError(f"{nearest} is not a folder that you can write.")
     except (OSError, RuntimeError, ValueError) as error:
         raise SetupError(f"cannot keep slots in {given}. Set slots_dir. {error}") from None
     return parent / sha256(os.fsencode(api.session.state_dir)).hexdigest()[:12]
