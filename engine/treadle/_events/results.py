@@ -63,6 +63,9 @@ class Sent:
     delivered: bool = False
     deny: str | None = None
 
+    def __post_init__(self) -> None:
+        _require_text(self, "deny")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Completed:
@@ -79,3 +82,6 @@ class Completed:
 class Answer:
     text: str | None = None
     """None when nobody answers."""
+
+    def __post_init__(self) -> None:
+        _require_text(self, "text")
