@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import records, until
-from support.engines import engine_in, hook
+from support.engines import engine_in, hook, one_turn
 from treadle import ProcessError, SetupError
 
 
@@ -130,6 +130,17 @@ async def test_the_end_leaves_no_process_thread_or_temp_folder_even_when_cancell
     assert records(tmp_path, "engine.end")[0]["reason"] == "interrupted"
     with pytest.raises(ProcessError, match="session ended"):
         await found["run"]
+
+
+async def test_a_cancellation_that_comes_during_the_end_is_raised_after_it(tmp_path):
+    @hook("session.end")
+    async def cancels(api, e, next):
+        running.cancel()
+        await asyncio.sleep(0.01)
+
+    running = asyncio.create_task(one_turn(tmp_path, cancels))
+    await asyncio.wait([running])
+    assert running.cancelled() and records(tmp_path, "engine.end")
 
 
 async def test_a_server_that_a_plugin_forgets_ends_with_the_session(tmp_path):

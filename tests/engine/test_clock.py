@@ -60,6 +60,7 @@ async def test_cron_when_the_clocks_change(tmp_path, day, expr, wanted):
         ("* * * *", "UTC", "five fields"),
         ("60 * * * *", "UTC", "minute must be from 0 to 59"),
         ("*/0 * * * *", "UTC", "cannot read the minute"),
+        ("0 17-9 * * *", "UTC", "runs backwards"),
         ("0 0 30 2 *", "UTC", "never comes"),
         ("* * * * *", "Berlin", "unknown time zone"),
     ],

@@ -1,12 +1,13 @@
 import textwrap
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 import treadle
 from support import records
 from support.engines import engine_in, hook, one_turn, writes
-from treadle import Config, Engine, SetupError, load_plugin, on, plugin_name, skip, tool
+from treadle import Config, Engine, SetupError, event, load_plugin, on, plugin_name, skip, tool
 from treadle.testing import Call, Say
 from treadle_plugins import Gate
 
@@ -75,6 +76,9 @@ def test_a_plugin_named_again_keeps_its_place_and_options(tmp_path):
         ("[backends.claude]\ntool = 'engine'", r"unknown option 'tool'. Did you mean 'tools'"),
         ("[backends.builtin]\ntools = 'own'", r"backend builtin: unknown option 'tools'"),
         ("model = 'script:no_push.py:work'", r"unknown name 'work'"),
+        ("model = 'script:work'", r"must name a file and a function"),
+        ("model = 'script:no_push.py:__name__'", r"is not a function"),
+        ("[plugins.'treadle_plugins.gate:']\nx = 1", r"Only a class has options"),
         ("backend = claude", r"not valid TOML.*line 1"),
         ("backend = 'x'".encode("utf-16"), r"treadle.toml:1: not UTF-8"),
         pytest.param("#" * 2_000_000, r"larger than the limit", id="huge"),
@@ -93,6 +97,7 @@ def test_a_bad_configuration_says_where_and_what(tmp_path, toml, message):
         ("def broken(:", r"bad.py:1: SyntaxError"),
         ("import sys\nsys.exit(0)", r"bad.py:2: SystemExit"),
         ("class Guard: ...", r"no @on hook"),
+        (NO_PUSH + "@on('turn.start')\nasync def look(api, e, next): ...", r"hooks outside its class NoPush"),
         (NO_PUSH + "class Other(NoPush): ...", r"several plugins \(NoPush, Other\)"),
     ],
 )
@@ -147,6 +152,36 @@ def fine():
 def test_a_bad_hook_stops_the_start(tmp_path, plugin, message):
     with pytest.raises(SetupError, match=message):
         Engine([plugin], run_dir=tmp_path)
+
+
+async def bare(): ...
+
+
+async def loose(api, agent, **options): ...
+
+
+async def fit(api, agent): ...
+
+
+@pytest.mark.parametrize(
+    ("name", "fn", "message"),
+    [
+        ("ping", lambda api, agent: None, "tool ping: .*Make it async"),
+        ("ping", bare, r"must take \(api, agent\)"),
+        ("ping", loose, "then named parameters"),
+        ("Bash", fit, "already a tool named 'Bash'"),
+        ("ask_user", fit, "already a tool named 'ask_user'"),
+    ],
+)
+def test_a_bad_tool_stops_the_start(tmp_path, name, fn, message):
+    with pytest.raises(SetupError, match=message):
+        Engine(["channel", SimpleNamespace(name="mine", **{name: tool(fn)})], run_dir=tmp_path)
+
+
+def test_an_event_name_has_one_meaning(tmp_path):
+    rival = SimpleNamespace(name="rival", events=[event("tool.call")(type("Call", (), {}))])
+    with pytest.raises(SetupError, match=r"'tool\.call' is declared twice"):
+        Engine([rival], run_dir=tmp_path)
 
 
 async def test_a_plugin_refuses_the_start_whatever_is_around_it(tmp_path):
@@ -204,6 +239,8 @@ async def test_an_agent_file_defines_a_type(tmp_path, save):
         ("---\ntools: Bash(git log)\n---\n", r"r.md:2: tools must be plain tool names"),
         ("---\ndescription: a\n  tools: Read\n---\n", r"r.md:\d: bad front matter"),
         ("---\ndisallowedTools: write\n---\n", r"r.md:2: .*Did you mean 'Write'"),
+        ("---\nmodel: [a, b]\n---\n", r"r.md:2: model must be a single value"),
+        ("---\n- Read\n---\n", r"r.md:2: front matter is lines of `key: value`"),
         ("---\nmaxTurns: many\n---\n", r"r.md:2: maxTurns must be a whole number"),
         ("---\ntools: Read\nBe strict.", r"r.md:1: .*front matter"),
     ],
@@ -225,11 +262,13 @@ async def test_a_tool_is_checked_against_its_signature_and_keeps_its_crash_to_it
     def script(prompt):
         for input in ({"a": 6, "b": 3}, {"a": "six"}, {"a": 1, "b": 0}):
             heard.append((yield Call("divide", **input)))
+        heard.append((yield Call("divid")))
 
     await one_turn(tmp_path, Sums(), model=script)
     assert heard[0] == '{"quotient":2.0}'
     assert "a: Input should be a valid integer" in heard[1]
     assert "failed" in heard[2] and "ZeroDivision" not in heard[2]
+    assert "Did you mean 'divide'" in heard[3]
     assert "ZeroDivisionError" in records(tmp_path, "tool.error")[0]["traceback"]
 
 

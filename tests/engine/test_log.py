@@ -135,6 +135,26 @@ async def test_a_full_disk_is_reported_once_and_the_turn_ends_truly(tmp_path, ca
     assert capsys.readouterr().err.count("No space left on device") == 1
 
 
+SQUEEZED = """
+import resource, sys, time
+from pathlib import Path
+from treadle._log import Log
+log = Log(Path(sys.argv[1]), time.time, None)
+roomy = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (20, roomy[1]))
+log.write("p", "cut", {})
+resource.setrlimit(resource.RLIMIT_FSIZE, roomy)
+log.write("p", "whole", {})
+"""
+
+
+def test_a_record_that_fits_only_in_part_is_reported_and_spoils_no_other(tmp_path):
+    done = subprocess.run([sys.executable, "-c", SQUEEZED, tmp_path / "log"], capture_output=True, text=True)
+    assert "only part of a record" in done.stderr
+    torn, whole = (tmp_path / "log").read_text().splitlines()
+    assert (len(torn), json.loads(whole)["check"]) == (20, "whole")
+
+
 WRITER = """
 import sys, time
 from pathlib import Path

@@ -128,6 +128,7 @@ async def test_subtasks_are_bounded_in_number_and_depth_and_keep_their_parents_l
         if prompt == "Help.":
             assert "cannot start subtasks" in (yield Call("spawn_subtask", prompt="Help."))
             return
+        assert "is empty" in (yield Call("spawn_subtask", prompt=" "))
         assert "not that one" in (yield Call("spawn_subtask", prompt="Refused."))
         yield Call("spawn_subtask", prompt="Help.")
         assert "2 subtasks a turn" in (yield Call("spawn_subtask", prompt="Help."))

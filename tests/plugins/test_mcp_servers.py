@@ -146,6 +146,7 @@ async def test_a_server_that_never_answers_stops_the_start_and_is_ended(treadle)
         ({"out": {"command": "python server.py"}}, "a list of words"),
         ({"out": {"command": ["x"], "env": {"PORT": 1}}}, "env takes text"),
         ({"out": {"command": ["x", "${TREADLE_NOT_SET}"]}}, "TREADLE_NOT_SET, which is not set"),
+        ({"out": {"command": ["x"], "env": ["A=1"]}}, "env is a table"),
         ({"out": {"url": "localhost"}}, "must start with http"),
         ({"out": {"command": ["no-such-program"]}}, "server out: .*no-such-program"),
         ({"out": {"command": ["sh", "-c", "echo no licence >&2; exit 1"]}}, "server out: .*no licence"),
@@ -154,3 +155,9 @@ async def test_a_server_that_never_answers_stops_the_start_and_is_ended(treadle)
 async def test_a_server_that_cannot_work_stops_the_start_and_says_why(treadle, servers, complaint):
     with pytest.raises(SetupError, match=complaint):
         await treadle.start(McpServers(servers=servers))
+
+
+@pytest.mark.parametrize(("option", "value"), [("timeout", 0), ("max_blocks", -1)])
+async def test_an_option_that_cannot_work_is_refused_by_name(treadle, option, value):
+    with pytest.raises(SetupError, match=f"{option} must be"):
+        await treadle.start(McpServers(servers={"out": STDIO}, **{option: value}))

@@ -5,7 +5,7 @@ import pytest
 from support import records
 from support.command import treadle
 from support.engines import engine_in, hook
-from treadle import Verdict
+from treadle import SetupError, Verdict
 from treadle.testing import FakeClock
 from treadle_probes.workspace import WorkspaceProbe
 
@@ -47,12 +47,29 @@ def test_the_gate_case_fails_without_its_plugins_and_each_run_is_judged_alone(tm
         (["gate", "--scale", "0"], {}, "above 0"),
         (["gate"], {"PROBE_RUN": "relative"}, "absolute"),
         (["gate", "--without", "gaet", "--scale", "0.001"], {}, "changed nothing"),
+        (["gate", "--model", "large"], {}, "--model needs --live"),
+        (["gate", "--live"], {}, "--live on builtin needs a model"),
         (["gate", "--tools", "own"], {}, "backend builtin"),
     ],
 )
 def test_bad_input_is_refused(tmp_path, args, env, message):
     done = treadle(tmp_path, "probe", *args, **env)
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_run_folder_that_somebody_planted_is_not_used(tmp_path):
+    for name in ("temp", "theirs"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "temp/workspace-probe").symlink_to(tmp_path / "theirs")
+    done = treadle(tmp_path, "probe", "gate", "--scale", 0.001)
+    assert done.returncode == 2 and "is not yours" in done.stderr
+    assert not any((tmp_path / "theirs").iterdir())
+
+
+async def test_an_unknown_case_stops_the_start(tmp_path):
+    with pytest.raises(SetupError, match="unknown PROBE_CASE 'gaet'"):
+        env = {"PROBE_RUN": str(tmp_path), "PROBE_CASE": "gaet"}
+        await engine_in(tmp_path, WorkspaceProbe(), env=env).__aenter__()
 
 
 async def spawns(folder, *plugins):

@@ -112,3 +112,25 @@ async def test_a_message_must_be_text(tmp_path):
         agent = await engine.api.agent.spawn("go")
         with pytest.raises(TypeError, match="text must be text"):
             await engine.api.session.send(agent.id, None)
+
+
+async def test_a_message_to_an_agent_that_is_closing_is_not_taken_as_delivered(tmp_path):
+    sent = []
+
+    @hook("turn.start")
+    async def closes(api, e, next):
+        await api.agent.close(e.agent_id)
+
+    @hook("turn.complete")
+    async def sends(api, e, next):
+        sent.append(await api.session.send(e.agent_id, "late"))
+
+    await one_turn(tmp_path, closes, sends)
+    assert [(one.delivered, "is closed" in one.deny) for one in sent] == [(False, True)]
+
+
+async def test_no_agent_starts_once_the_session_has_ended(tmp_path):
+    async with engine_in(tmp_path) as engine:
+        api = engine.api
+    with pytest.raises(SpawnError, match="session has ended"):
+        await api.agent.spawn("go")

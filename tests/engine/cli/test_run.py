@@ -60,6 +60,7 @@ def test_a_run_is_guarded_gated_and_traced(folder, gate, code):
         (["hello", "-p", "gat"], "Did you mean 'gate'"),
         (["hello", "--slot", "nowhere", "--model", "script:agent.py:work"], "nowhere"),
         (["-p", "ends.py", "--run-dir", "agent.py"], "agent.py"),
+        ([" "], "the prompt is empty"),
         ([], "nothing to run"),
     ],
 )

@@ -286,3 +286,36 @@ async def test_another_plugins_stray_task_does_not_skip_an_open_guard(tmp_path):
     async with engine_in(tmp_path, guard, stray) as engine:
         await engine.api.process.run(["echo", "hi"])
     assert refused == ["stray"]
+
+
+async def test_next_takes_no_other_kind_of_event(tmp_path):
+    @hook(Door)
+    async def swaps(api, e, next):
+        return await next(Bell())
+
+    assert "next takes the Door event" in (await emit(tmp_path, Door(), swaps)).deny
+
+
+async def test_a_core_that_returns_nonsense_raises_to_its_caller(tmp_path):
+    async def core(e):
+        return True
+
+    with pytest.raises(TypeError, match="returned True, not a Verdict"):
+        await emit(tmp_path, Door(), core=core)
+
+
+async def test_what_a_hook_cut_short_is_neither_run_again_nor_taken_as_allowed(tmp_path):
+    runs = []
+
+    @hook(Door, catch=skip)
+    async def impatient(api, e, next):
+        async with asyncio.timeout(0.01):
+            return await next(e)
+
+    async def core(e):
+        runs.append(e)
+        await asyncio.sleep(600)
+
+    assert not (await emit(tmp_path, Door(), impatient, core=core)).allows
+    assert len(runs) == 1
+    assert "cut short" in records(tmp_path, "hook.error")[-1]["error"]

@@ -93,3 +93,10 @@ async def test_a_container_that_stops_is_an_error_and_not_the_commands_exit_code
             await task
         with pytest.raises(ProcessError, match=f"{name}.*running"):
             await run(["true"], cwd=work, env=os.environ, sandbox=sandbox)
+
+
+async def test_a_missing_runtime_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    spec = ContainerSpec(name="box", runtime="podman", mounts={tmp_path: Path("/inside")})
+    with pytest.raises(ProcessError, match="podman is not installed"):
+        await run(["true"], cwd=tmp_path, env={}, sandbox=Sandbox(container=spec))

@@ -174,6 +174,17 @@ async def test_a_grandchild_that_ignores_term_is_gone_however_often_we_cancel(ru
     assert task.cancelled() == (how == "task")
 
 
+@only("plain")
+async def test_a_cancellation_that_comes_while_a_tree_is_ended_is_raised_after_it(run, tmp_path):
+    lingers = "trap 'touch ending' TERM; touch ready; until [ -e go ]; do sleep 0.02; done"
+    task = asyncio.create_task(run(sh(f"({lingers}) & until [ -e ready ]; do sleep 0.02; done")))
+    await until((tmp_path / "ending").exists)
+    task.cancel()
+    (tmp_path / "go").touch()
+    await asyncio.wait([task])
+    assert task.cancelled()
+
+
 @only("plain", "bwrap")
 async def test_cancelling_at_any_step_leaves_no_process_and_no_descriptor(run):
     sleeper = Sleeper()

@@ -1,10 +1,12 @@
 import errno
 import os
 import re
+from contextlib import contextmanager
 
 import anyio
 import pytest
 
+from support.processes import NOBODY
 from support.workbench import Desk
 from treadle._events.sandbox import ContainerSpec
 from treadle._tools import files
@@ -15,6 +17,17 @@ from treadle._tools.workbench import NAMES, specs
 @pytest.fixture
 def desk(tmp_path):
     return Desk(tmp_path)
+
+
+@contextmanager
+def as_ordinary_user():
+    """Root may write any file. Permission checks go by the real user, so only that one changes."""
+    user = os.getuid()
+    os.setreuid(user or NOBODY, -1)
+    try:
+        yield
+    finally:
+        os.setreuid(user, -1)
 
 
 def test_every_tool_has_a_schema_in_claude_codes_words():
@@ -206,3 +219,16 @@ async def test_an_edit_that_would_swell_a_file_is_refused(desk):
     desk.put({"f": "a" * 10_000})
     new = "b" * (files.EDIT_LIMIT // 1000)
     assert "MiB" in await desk.error("Edit", file_path="f", old_string="a", new_string=new, replace_all=True)
+
+
+async def test_an_edit_of_a_missing_file_says_so_and_makes_none(desk):
+    assert "old_string" not in await desk.error("Edit", file_path="gone", old_string="a", new_string="b")
+    assert not (desk.slot / "gone").exists()
+
+
+async def test_a_file_that_was_made_read_only_is_not_replaced(desk):
+    desk.put({"f": "old"})
+    (desk.slot / "f").chmod(0o444)
+    with as_ordinary_user():
+        assert "do not allow writing" in await desk.error("Write", file_path="f", content="new")
+    assert (desk.slot / "f").read_text() == "old"

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from support.workbench import Desk
-from treadle._tools import search
+from treadle._tools import finder, search
 
 
 @pytest.fixture
@@ -92,3 +92,9 @@ async def test_the_search_runs_no_code_from_the_slot(desk, monkeypatch):
     desk.put({"json.py": "raise SystemExit('ran')"})
     monkeypatch.chdir(desk.slot)
     assert await desk.ok("Glob", pattern="json.py") == "json.py"
+
+
+async def test_a_file_too_large_to_search_is_not_passed_over_in_silence(desk):
+    desk.put({"big.txt": "text\n" * 2000})
+    os.truncate(desk.slot / "big.txt", finder.FILE_LIMIT + 1)
+    assert "big.txt is over 64 MiB" in (await desk("Grep", pattern="needle")).text

@@ -40,6 +40,7 @@ BAD = {
     "has no command": CLEAN.replace("echo é", " "),
     "text that a process can be given": CLEAN.replace("echo é", r"a\u0000"),
     "at most 100000 characters": CLEAN.replace("echo é", "x" * 100_001),
+    '"if" is a rule such as': CLEAN.replace('"timeout"', '"if": "Bash(git", "timeout"'),
     "occurs twice": '{"hooks": {"Stop": [], "Stop": []}}',
     'belongs inside "hooks"': '{"Stop": []}',
     r"hooks.Stop\[0\].hooks is missing": '{"hooks": {"Stop": [{"type": "command", "command": "x"}]}}',
@@ -60,6 +61,12 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, cause):
 async def test_a_missing_file_stops_the_start(treadle):
     with pytest.raises(SetupError, match=r"command-hooks: .*\.claude/settings\.json: No such file"):
         await treadle.start(CommandHooks())
+
+
+@pytest.mark.parametrize(("option", "value"), [("files", "settings.json"), ("max_blocks", -1)])
+async def test_an_option_that_cannot_work_is_refused_by_name(treadle, option, value):
+    with pytest.raises(SetupError, match=f"command-hooks: {option} "):
+        await treadle.start(CommandHooks(**{option: value}))
 
 
 async def test_what_cannot_be_honoured_is_named_at_the_start(treadle):

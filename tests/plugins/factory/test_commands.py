@@ -12,9 +12,20 @@ from contextlib import suppress
 import pytest
 
 from support import need, until
-from support.factory import wait_for
-from treadle import SetupError
-from treadle_plugins import SlotGuard
+from support.factory import Shop, wait_for
+from treadle import Engine, SetupError, TreadleError
+from treadle_plugins import Factory, Gate, SlotGuard
+
+CRASHES = """
+from treadle import on
+
+async def crash():
+    raise ValueError("boom")
+
+@on("turn.start")
+async def start(api, e, next):
+    api.session.start_task(crash)
+"""
 
 
 @pytest.mark.parametrize("backend", ["claude", "gemini"])
@@ -62,6 +73,34 @@ async def test_with_no_sandbox_the_loop_starts_only_if_that_was_asked_for(shop, 
     with pytest.raises(SetupError, match='sandbox = "none"'):
         await shop.drain()
     assert await shop.drain(guard=SlotGuard(sandbox="none")) == {}
+
+
+async def test_the_loop_runs_only_under_the_guard_and_the_gate(shop):
+    with pytest.raises(TreadleError, match="runs inside an engine"):
+        await Factory().run()
+    for missing, other in (("slot-guard", Gate(commands=["true"])), ("gate", SlotGuard())):
+        factory = Factory(slots_dir=shop.slots)
+        async with Engine([other, factory], run_dir=shop.state, cwd=shop.repo, env=shop.env):
+            with pytest.raises(SetupError, match=f"needs the plugin {missing}"):
+                await factory.run(until_idle=True)
+
+
+async def test_a_second_loop_in_one_process_is_refused(shop):
+    shop.add(first="touch first")
+    async with shop.running():
+        await until(lambda: shop.records("agent.spawn"))
+        with pytest.raises(SetupError, match="one factory loop at a time"):
+            await Shop(shop.root / "other").drain()
+
+
+def test_a_crash_of_the_session_is_no_success(shop):
+    shop.configure()
+    shop.write({"crashes.py": CRASHES})
+    with (shop.repo / "treadle.toml").open("a") as config:
+        config.write('[plugins."./crashes.py"]\n')
+    shop.add(first="true # hang")
+    done = shop.treadle("factory")
+    assert done.returncode and "stopped with an error" in done.stderr, done.stderr
 
 
 async def test_on_a_terminal_the_first_ctrl_c_winds_down_and_the_second_stops(shop):

@@ -9,7 +9,7 @@ import pytest
 from treadle import Engine, SetupError, TreadleError
 from treadle_plugins import Factory, TaskAdd
 from treadle_plugins.factory.backlog import Backlog
-from treadle_plugins.factory.database import Database, control, controls
+from treadle_plugins.factory.database import Database, control, controls, tasks
 from treadle_plugins.factory.ledger import Ledger
 from treadle_plugins.factory.outcome import MAX_ERRORS, Outcome
 from treadle_plugins.factory.status import listing, standings
@@ -81,6 +81,8 @@ def test_json_lines_may_name_a_later_task(database, tmp_path):
         ('{"text": "x", "id": "a", "after": "a"}', "cycle: a after a"),
         ('{"text": "x", "id": "a", "after": "b"}\n{"text": "y", "id": "b", "after": "a"}', "cycle"),
         ('{"text": "x", "id": "ok"}', "taken, by: Fine"),
+        ('{"text": "x", "id": "a"}\n{"text": "x", "id": "a", "after": "ok"}', "after cannot change"),
+        ('{"text": "x", "id": true}', ":2: an id is text or a whole number"),
         ('{"text": "x", "id": "../up"}', "cannot be an id"),
         ('{"text": "x", "id": "a.lock"}', "cannot be an id"),
         ('{"text": "x", "id": "--force"}', "cannot be an id"),
@@ -98,6 +100,29 @@ def test_a_bad_line_is_named_and_nothing_is_added(database, tmp_path, line, caus
     assert standings(database) == []
 
 
+def test_a_list_with_no_checkbox_is_not_taken_as_all_done(database, tmp_path):
+    with pytest.raises(SetupError, match="no tasks"):
+        imported(database, tmp_path / "TODO.md", "- Fix it\n")
+
+
+@pytest.mark.parametrize(
+    ("state", "command", "cause"),
+    [
+        ("working", lambda backlog: backlog.answer("t1", "Yes."), "only a parked task takes an answer"),
+        ("parked", lambda backlog: backlog.answer("t1", " "), "the answer is empty"),
+        ("working", lambda backlog: backlog.retry("t1"), "nothing to retry"),
+        ("merged", lambda backlog: backlog.retry("t1"), "nothing to retry"),
+        ("merged", lambda backlog: backlog.cancel("t1"), "too late to cancel"),
+    ],
+)
+def test_a_command_that_does_not_fit_a_task_leaves_it_as_it_was(database, state, command, cause):
+    with database.transaction() as db:
+        db.execute(tasks.insert(), {"id": "t1", "text": "One", "state": state})
+    with pytest.raises(TreadleError, match=cause):
+        command(Backlog(database))
+    assert standings(database)[0]["state"] == state
+
+
 def test_a_newer_format_is_refused(database, tmp_path):
     with closing(sqlite3.connect(tmp_path / "factory.sqlite")) as db, db:
         assert db.execute("SELECT format FROM treadle_control").fetchall() == [(1,)]
@@ -113,7 +138,14 @@ def test_an_agents_text_cannot_drive_the_terminal(database):
 
 @pytest.mark.parametrize(
     "options",
-    [{"slots": 0}, {"copy": ["../x"]}, {"setup": "make"}, {"remote": "-x"}, {"database": "postgresql:///x"}],
+    [
+        {"slots": 0},
+        {"copy": ["../x"]},
+        {"setup": "make"},
+        {"remote": "-x"},
+        {"database": "postgresql:///x"},
+        {"database": "mysql:///x", "remote": "origin"},
+    ],
 )
 def test_an_option_that_cannot_work_is_refused_by_name(options):
     with pytest.raises(SetupError, match=next(iter(options))):

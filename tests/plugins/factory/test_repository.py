@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from support.factory import Shop
-from treadle import Engine
+from treadle import Engine, SetupError
 from treadle_plugins import Factory
 from treadle_plugins.factory import landing
 from treadle_plugins.factory.repository import Repository
@@ -98,3 +98,16 @@ async def test_a_partial_clone_gets_the_files_of_the_tip_whoever_fetched_it(tmp_
         theirs = person.commit({"two": "2\n"})
         assert await repo.tip() == theirs
         assert missing(theirs) == 0
+
+
+async def test_the_loop_does_not_start_with_no_branch_to_land_on(shop):
+    shop.git("checkout", "--detach")
+    with pytest.raises(SetupError, match="No branch is checked out"):
+        await opened(shop).__aenter__()
+
+
+async def test_an_output_of_git_that_was_cut_is_never_taken_as_whole(shop):
+    shop.commit({"large": "line\n" * 4_000_000})
+    async with opened(shop) as repo:
+        with pytest.raises(GitError, match="printed too much"):
+            await repo.git("show", "main:large")

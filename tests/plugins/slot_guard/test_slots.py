@@ -110,8 +110,9 @@ async def test_every_tool_that_writes_is_judged_and_one_with_no_path_is_denied(y
     async with yard.engine(guard()) as engine:
         agent = await engine.api.agent.spawn("Work.", slot=yard.slot, model=idle)
         assert (await verdict(engine, agent, tool, **{field: "f"})).allows
-        for input in ({field: "../b/f"}, {field: ["f"]}, {}):
-            assert not (await verdict(engine, agent, tool, **input)).allows
+        assert not (await verdict(engine, agent, tool, **{field: "../b/f"})).allows
+        for input in ({field: ["f"]}, {}):
+            assert "needs a path" in (await verdict(engine, agent, tool, **input)).deny
 
 
 async def test_the_temp_folder_and_the_writable_option_are_open_but_not_anothers_temp_folder(yard):
@@ -136,7 +137,7 @@ async def test_a_hook_further_in_cannot_rewrite_a_write_or_a_spawn_past_the_guar
     async with yard.engine(guard(), Meddler()) as engine:
         assert denied(*await yard.play(engine, write("f")))
         reader = await engine.api.agent.spawn("Review.", slot=yard.slot, read_only=True, model=idle)
-        assert not (await verdict(engine, reader, "Write", file_path="f")).allows
+        assert "You are read-only" in (await verdict(engine, reader, "Write", file_path="f")).deny
     assert yard.untouched()
 
 
@@ -207,7 +208,7 @@ async def test_a_sandbox_from_a_plugin_further_out_is_built_on(yard):
         ({"writable": ["app.py/x"]}, "cannot make the writable folder"),
         ({"secrets": ["*.pem"]}, "a file or a folder"),
         ({"secrets": ["!~/.shh"]}, "not among the secrets"),
-        ({"sandbox": "jail"}, "jail"),
+        ({"sandbox": "jail"}, "or 'none', not 'jail'"),
     ],
 )
 async def test_a_bad_option_refuses_the_start(yard, options, says):

@@ -10,7 +10,8 @@ import pytest
 
 import support
 from support import need, records
-from treadle import Engine, SetupError, SpawnError, ToolResult, Usage, on, tool
+from support.processes import Sleeper
+from treadle import ContainerSpec, Engine, Sandbox, SetupError, SpawnError, ToolResult, Usage, on, tool
 from treadle.backends import Acp, Gemini, Opencode
 from treadle_plugins import SlotGuard
 
@@ -214,6 +215,21 @@ async def test_an_unfit_agent_fails_the_spawn(session, options, message):
     async with session(Offer(), **options) as turn:
         with pytest.raises(SpawnError, match=message):
             await turn()
+
+
+async def test_a_command_that_never_answers_fails_the_spawn_and_is_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr("treadle.backends.acp.conversation.START_TIMEOUT", 0.2)
+    sleeper = Sleeper()
+    async with Engine(run_dir=tmp_path, backend=Acp(name="mute", command=str(sleeper).split())) as engine:
+        with pytest.raises(SpawnError, match="mute had opened no ACP session"):
+            await engine.api.agent.spawn("Hello.", cwd=tmp_path)
+        assert not sleeper.count()
+
+
+def test_an_agent_with_its_own_tools_is_refused_where_it_would_run_outside_its_container():
+    sandbox = Sandbox(container=ContainerSpec(name="box", mounts={}))
+    with pytest.raises(SetupError, match="cannot run in a container"):
+        Acp(name="small", command=[sys.executable]).check(None, {}, sandbox)
 
 
 async def test_an_agent_that_cannot_load_a_session_is_not_started_afresh(session):
