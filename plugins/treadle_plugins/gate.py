@@ -38,6 +38,13 @@ class GateResult:
     exit_code: int | None = None
     output: str = ""
 
+    @property
+    def report(self) -> str:
+        """The command, its exit code and its output, for an agent or a person to read."""
+        if self.exit_code is None:
+            return self.output
+        return f"`{self.command}` ended with exit code {self.exit_code}:\n{self.output}"
+
 
 @event("gate.run", result=GateResult)
 class GateRun(Event[GateResult]):
@@ -90,11 +97,11 @@ class Gate:
         if gate.result == "pass":
             return stop
         if gate.result != "fail":
-            return Stop(outcome="gate_unknown", reason=f"The gate could not run. {_report(gate)}")
+            return Stop(outcome="gate_unknown", reason=f"The gate could not run. {gate.report}")
         if self._blocks[agent.id] >= self.max_blocks:
-            return Stop(outcome="gate_failed", reason=f"The gate failed. {_report(gate)}")
+            return Stop(outcome="gate_failed", reason=f"The gate failed. {gate.report}")
         self._blocks[agent.id] += 1
-        return Stop(block=f"The gate failed, so you are not done. Mend the cause. {_report(gate)}")
+        return Stop(block=f"The gate failed, so you are not done. Mend the cause. {gate.report}")
 
     @on("turn.complete")
     async def forget(self, api: Api, e: TurnComplete, next: Next[TurnComplete, None]) -> None:
@@ -160,9 +167,3 @@ def _shares_parents_slot(api: Api, agent: Agent) -> bool:
         return agent.parent_id is not None and api.agent.get(agent.parent_id).slot == agent.slot
     except UnknownAgent:
         return False  # the parent has gone, so nobody else will be gated for this work
-
-
-def _report(gate: GateResult) -> str:
-    if gate.exit_code is None:
-        return gate.output
-    return f"`{gate.command}` ended with exit code {gate.exit_code}:\n{gate.output}"

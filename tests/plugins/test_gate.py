@@ -101,6 +101,7 @@ async def test_whatever_stops_the_gate_from_running_is_never_a_pass(yard, troubl
 
     done, blocks = await finish(yard, Trouble(), Gate(commands=["true"]))
     assert (done.outcome, blocks) == ("gate_unknown", [])
+    assert "exit code None" not in done.reason
 
 
 @pytest.mark.parametrize(

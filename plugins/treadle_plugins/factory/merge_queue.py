@@ -13,7 +13,7 @@ from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.outcome import Outcome
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks import Task
-from treadle_plugins.factory.verdicts import Verdicts, report
+from treadle_plugins.factory.verdicts import Verdicts
 from treadle_plugins.factory.workflows import Workflows
 from treadle_plugins.gate import GateResult
 from treadle_plugins.git import GitError
@@ -110,7 +110,7 @@ class MergeQueue:
             if not self.options.allow_red and (red := await self.verdicts.red(tip, again=again)):
                 return await self._find_mender(tip, tasks, red)
             if len(stack) == 1:
-                detail = f"It passed alone, but fails the gate when merged onto the target. {report(gate)}"
+                detail = f"It passed alone, but fails the gate when merged onto the target. {gate.report}"
                 await self.ledger.turn_back(stack[0].task_id, stack[0].work, Outcome("failed", detail))
             stack = stack[: len(stack) // 2]
         return stack

@@ -45,7 +45,7 @@ class Verdicts:
         gate = await self.of(tip, "target", again=again)
         if gate.result == "pass":
             return ""
-        return f"The target {self._repo.target} fails its own gate at {tip[:10]}. {report(gate)}"
+        return f"The target {self._repo.target} fails its own gate at {tip[:10]}. {gate.report}"
 
     async def remember(self, tree: str, gate: GateResult) -> None:
         self._failed.pop(tree, None)
@@ -58,9 +58,3 @@ class Verdicts:
             return GateResult(result="pass")
         self._failed = {key: old for key, old in self._failed.items() if time.monotonic() - old[0] < FORGIVEN}
         return self._failed[tree][1] if tree in self._failed else None
-
-
-def report(gate: GateResult) -> str:
-    if gate.exit_code is None:
-        return gate.output
-    return f"`{gate.command}` ended with exit code {gate.exit_code}:\n{gate.output}"
