@@ -71,6 +71,7 @@ def test_a_plugin_named_again_keeps_its_place_and_options(tmp_path):
         ("[plugins.'./gone.py']", r"there is no file .*gone.py"),
         ("[plugins.no_push]", r"write ./no_push.py"),
         ("[plugin.gate]", r"unknown key 'plugin'. Did you mean 'plugins'"),
+        ("model = 4.5", r"model must be text in quotes, not 4.5"),
         ("plugins = ['gate']", r"plugins must be tables"),
         ("backend = 'cluade'", r"unknown backend 'cluade'. Did you mean 'claude'"),
         ("[backends.claude]\ntool = 'engine'", r"unknown option 'tool'. Did you mean 'tools'"),
@@ -124,6 +125,9 @@ def fine():
     return guard
 
 
+async def two(e, next): ...
+
+
 @pytest.mark.parametrize(
     ("plugin", "message"),
     [
@@ -135,6 +139,8 @@ def fine():
         (hook("tool.call", tol="Bash")(fine()), r"unknown matcher field 'tol'. Did you mean 'tool'"),
         (hook("tool.call", "p")(lambda api, e, next: None), r"Make it async"),
         (hook("tool.call", catch=print)(fine()), r"catch handler is not async"),
+        (hook("tool.call", "p")(two), r"must take \(api, e, next\), not \(e, next\)"),
+        (hook("turn.*", text="a", outcome="done")(fine()), r"has all of the fields text, outcome"),
         (hook("tool.call", budget=0)(fine()), r"budget must be a positive"),
         (hook(int)(fine()), r"not an event"),
         (hook("tool.call", "engine")(fine()), r"two plugins are named"),

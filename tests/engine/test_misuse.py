@@ -88,3 +88,13 @@ async def test_the_fixture_says_how_it_is_used(treadle):
         await treadle.run(print, model="large")
     with pytest.raises(ValueError, match="not a failure"):
         treadle.expect_error("hook.eror")
+
+
+async def test_a_script_that_yields_no_move_ends_the_turn_and_names_the_moves(tmp_path):
+    def script(prompt):
+        yield "Done."
+
+    async with engine_in(tmp_path) as engine:
+        agent = await engine.api.agent.spawn("Work.", model=script)
+        done = await engine.api.agent.wait(agent.id)
+    assert (done.outcome, "yielded 'Done.': yield Call, Say" in done.reason) == ("error", True)

@@ -93,15 +93,26 @@ async def test_a_denial_is_final(tmp_path):
     assert [r["deny"] for r in await spawns(tmp_path, refuses)] == ["no"]
 
 
-def test_a_users_probe_is_found_by_entry_point(tmp_path):
+def install_probe(tmp_path, prepare="return []"):
     info = tmp_path / "mine-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[treadle.probes]\nempty = mine:Empty\n")
     (tmp_path / "mine.py").write_text(
+        "import treadle\n"
         "class Empty:\n"
-        "    def prepare(self, trial): return []\n"
+        f"    def prepare(self, trial): {prepare}\n"
         "    def script(self, prompt): yield\n"
         "    def verdict(self, records): return []\n"
     )
+
+
+def test_a_users_probe_is_found_by_entry_point(tmp_path):
+    install_probe(tmp_path)
     assert verdicts(treadle(tmp_path, "probe", "empty", "--json")) == {"empty": "fail"}
+
+
+def test_a_probe_that_cannot_be_set_up_stops_the_run_with_its_message(tmp_path):
+    install_probe(tmp_path, prepare="raise treadle.SetupError('no printer')")
+    done = treadle(tmp_path, "probe", "empty")
+    assert (done.returncode, "no printer" in done.stderr, "Traceback" in done.stderr) == (2, True, False)

@@ -98,3 +98,9 @@ async def test_a_file_too_large_to_search_is_not_passed_over_in_silence(desk):
     desk.put({"big.txt": "text\n" * 2000})
     os.truncate(desk.slot / "big.txt", finder.FILE_LIMIT + 1)
     assert "big.txt is over 64 MiB" in (await desk("Grep", pattern="needle")).text
+
+
+async def test_a_binary_file_is_passed_over_in_a_folder_and_refused_by_name(desk):
+    desk.put({"blob.bin": "needle\0"})
+    assert await desk.ok("Grep", pattern="needle", glob="*.bin") == "No matches found."
+    assert "is binary" in await desk.error("Grep", pattern="needle", path="blob.bin")
