@@ -7,7 +7,7 @@ from math import inf, nan
 
 import pytest
 
-from support.engines import engine_in
+from support.engines import engine_in, one_turn
 from treadle import Answer, Sent, SetupError, Stop, ToolResult, TreadleError, Verdict, event, on
 from treadle.testing import FakeClock
 
@@ -94,7 +94,5 @@ async def test_a_script_that_yields_no_move_ends_the_turn_and_names_the_moves(tm
     def script(prompt):
         yield "Done."
 
-    async with engine_in(tmp_path) as engine:
-        agent = await engine.api.agent.spawn("Work.", model=script)
-        done = await engine.api.agent.wait(agent.id)
+    done = await one_turn(tmp_path, model=script)
     assert (done.outcome, "yielded 'Done.': yield Call, Say" in done.reason) == ("error", True)
