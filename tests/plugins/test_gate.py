@@ -144,27 +144,28 @@ async def test_only_an_agent_that_owns_its_slot_and_wants_to_finish_is_gated(yar
 
 @pytest.mark.parametrize("concurrency", [1, 2])
 async def test_gates_take_turns_in_order_and_each_has_its_own_timeout(yard, concurrency):
-    timeouts = []
+    timeouts = {}
 
     class Watch:
         @on("process.run")
         async def note(self, api, e, next):
-            timeouts.append(e.timeout)
+            timeouts[e.slot.name] = e.timeout
             return await next(e)
 
-    gate = Gate(commands=["until [ -e go ]; do sleep 0.01; done"], concurrency=concurrency, timeout=1000)
+    gate = Gate(commands=["until [ -e ../go ]; do sleep 0.01; done"], concurrency=concurrency, timeout=1000)
     async with yard.engine(Watch(), gate) as engine, anyio.create_task_group() as group:
         for name in "abcd":
-            group.start_soon(engine.api.emit, GateRun(slot=yard.slot, agent_id=name))
+            (yard.slot / name).mkdir()
+            group.start_soon(engine.api.emit, GateRun(slot=yard.slot / name, agent_id=name))
         await until(lambda: len(timeouts) >= concurrency)
         await anyio.sleep(0.1)
         assert len(yard.records("gate-start")) == concurrency
         (yard.slot / "go").touch()
     assert [record["agentId"] for record in yard.records("gate-start")] == list("abcd")
     assert results(yard) == ["pass"] * 4
-    last = yard.records("gate-end")[-1]
+    (last,) = (r for r in yard.records("gate-end") if r["agentId"] == "d")  # gates may end in any order
     assert last["waitSecs"] >= 0.1
-    assert timeouts[-1] >= 1000 - last["secs"] - 0.001  # none of the wait was taken from it
+    assert timeouts["d"] >= 1000 - last["secs"] - 0.001  # none of the wait was taken from it
 
 
 async def test_a_gate_outlasts_the_budget_of_its_hooks_and_the_agent_is_not_silent_meanwhile(yard):

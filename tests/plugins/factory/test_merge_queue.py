@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from support import until
+from support.engines import hook
 from support.factory import GATE, Shop
 from support.factory_agent import work
 from treadle import Engine, SetupError, on
@@ -34,6 +34,15 @@ def merge_gates(shop):
     return shop.records("batch")
 
 
+async def line_up(shop, *args, **options):
+    """Leaves every task in the merge queue, so that the next run takes them as one batch."""
+    merging = shop.repo / ".git/MERGE_HEAD"
+    merging.write_text(shop.git("rev-parse", "HEAD"))
+    tasks = await shop.drain(*args, **options)
+    assert all("A merge is under way" in task["reason"] for task in tasks.values())
+    merging.unlink()
+
+
 async def test_of_two_tasks_that_pass_alone_and_break_together_one_lands_and_one_is_sent_back(tmp_path):
     shop = Shop(tmp_path, {"lib.sh": "f() { :; }\n", "use_a.sh": "f\n"})
     shop.add(rename="sed -i s/f/g/ lib.sh use_a.sh", call="echo f > use_b.sh")
@@ -55,20 +64,14 @@ async def test_of_two_tasks_that_pass_alone_and_break_together_one_lands_and_one
 
 async def test_a_failing_batch_is_split_and_only_the_culprit_goes_back(shop):
     shop.add(**{name: f"touch {name}" for name in "abcde"})
-    gate = Gate(commands=["! test -e c -a -e rule"], concurrency=5, max_blocks=0)
-    merging = shop.repo / ".git/MERGE_HEAD"
+    await line_up(shop, slots=5)
+    shop.commit({"rule": ""})
 
-    def change_the_rules():
-        merging.write_text(shop.commit({"rule": ""}))  # which holds the queue until all five are in it
-
-    async with shop.running(work, Together(5, change_the_rules), gate=gate, slots=5, attempts=1):
-        await until(lambda: all("A merge is under way" in task["reason"] for task in shop.tasks().values()))
-        merging.unlink()
-        await until(lambda: "merging" not in shop.states().values())
+    await shop.drain(gate=Gate(commands=["! test -e c -a -e rule"]), attempts=1)
 
     assert sorted(shop.landed()) == [*"abde"]
     assert shop.states()["c"] == "parked"
-    assert any(len(r["taskIds"]) > 1 and r["result"] == "fail" for r in merge_gates(shop))
+    assert (sorted(merge_gates(shop)[0]["taskIds"]), merge_gates(shop)[0]["result"]) == ([*"abcde"], "fail")
     trees = [shop.git("rev-parse", f"{r['commit']}^{{tree}}") for r in merge_gates(shop)]
     assert len(trees) == len(set(trees))
 
@@ -126,19 +129,20 @@ async def test_uncommitted_edits_are_untouched_and_an_overlap_waits_by_name(tmp_
 
 async def test_a_task_that_git_will_not_land_holds_up_no_other(shop):
     shop.add(stuck="echo theirs | tee base.txt z.big", free="touch free # \x1b]0;title\x07")
-    shop.write({".git/MERGE_HEAD": shop.commit({".gitattributes": "*.big filter=big\n"})})
+    shop.commit({".gitattributes": "*.big filter=big\n"})
+    await line_up(shop)
 
-    async with shop.running():
-        await until(lambda: all("A merge is under way" in task["reason"] for task in shop.tasks().values()))
+    @hook(GateRun)
+    async def break_the_filter(api, e, next):  # any sooner, and the loop would refuse to start
         shop.git("config", "filter.big.smudge", "false")
         shop.git("config", "filter.big.required", "true")
-        (shop.repo / ".git/MERGE_HEAD").unlink()
-        await until(lambda: shop.states() == {"stuck": "merging", "free": "merged"})
-        shop.write({".git/MERGE_HEAD": ""})  # so that the loop is not stopped in mid-landing
-        await until(lambda: "A merge is under way" in shop.tasks()["stuck"]["reason"])
+        return await next(e)
 
-    reasons = [r["reason"] for r in shop.records("task-state") if r["taskId"] == "stuck"]
-    assert any("z.big: smudge filter big failed" in reason for reason in reasons)
+    tasks = await shop.drain(work, break_the_filter)
+
+    assert sorted(merge_gates(shop)[0]["taskIds"]) == ["free", "stuck"]
+    assert shop.states() == {"stuck": "merging", "free": "merged"}
+    assert "z.big: smudge filter big failed" in tasks["stuck"]["reason"]
     assert (shop.repo / "base.txt").read_text() == "base\n"
     assert shop.git("log", "-1", "--format=%s") == r"touch free # \x1b]0;title\x07"
 
