@@ -18,8 +18,8 @@ def need(program):
 
 
 def records(run_dir, check=None):
-    lines = map(orjson.loads, (Path(run_dir) / "log.jsonl").read_bytes().splitlines())
-    return [record for record in lines if check in (None, record["check"])]
+    *lines, _ = (Path(run_dir) / "log.jsonl").read_bytes().split(b"\n")  # a writer may be in mid-line
+    return [record for record in map(orjson.loads, lines) if check in (None, record["check"])]
 
 
 async def until(condition, timeout=60):

@@ -44,6 +44,13 @@ def short_grace(monkeypatch):
         monkeypatch.setattr(module, "GRACE", 0.15)
 
 
+@pytest.fixture
+def long_grace(monkeypatch):
+    """So that KILL never overtakes a process that a busy machine keeps from tidying up."""
+    for module in (group, supervised):
+        monkeypatch.setattr(module, "GRACE", 60)
+
+
 def sh(script):
     return ["sh", "-c", script]
 
@@ -143,7 +150,7 @@ async def test_a_timeout_is_never_a_success_even_if_the_command_exits_tidily(run
     assert (done.stdout, done.timed_out, done.exit_code) == ("tidied\n", True, -signal.SIGTERM)
 
 
-async def test_git_gets_term_first_and_leaves_no_lock(run, tmp_path):
+async def test_git_gets_term_first_and_leaves_no_lock(run, tmp_path, long_grace):
     sleeper = Sleeper()
     script = (
         "git init -q && echo a > f && git add f && "
@@ -175,7 +182,7 @@ async def test_a_grandchild_that_ignores_term_is_gone_however_often_we_cancel(ru
 
 
 @only("plain")
-async def test_a_cancellation_that_comes_while_a_tree_is_ended_is_raised_after_it(run, tmp_path):
+async def test_a_cancellation_that_comes_while_a_tree_is_ended_is_raised_after_it(run, tmp_path, long_grace):
     lingers = "trap 'touch ending' TERM; touch ready; until [ -e go ]; do sleep 0.02; done"
     task = asyncio.create_task(run(sh(f"({lingers}) & until [ -e ready ]; do sleep 0.02; done")))
     await until((tmp_path / "ending").exists)

@@ -123,9 +123,11 @@ async def test_a_subscriptions_limit_says_when_to_try_again(tmp_path, monkeypatc
 
 
 async def test_running_costs_become_the_costs_of_turns_and_show_within_a_turn(tmp_path):
+    asked = []
+
     def script(prompt):
         yield Usage(input_tokens=25_000)
-        yield Call("Bash", command="true")
+        asked.append((yield Call("Bash", command="true")))
         yield Hang()
         for tokens in (37_500, 12_500):
             yield Usage(input_tokens=tokens)
@@ -134,7 +136,7 @@ async def test_running_costs_become_the_costs_of_turns_and_show_within_a_turn(tm
     options = {"run_dir": tmp_path / "run", "cwd": tmp_path, "backend": "claude", "model": script}
     async with Engine([], **options) as engine:
         agent = await engine.api.agent.spawn("Work.")
-        await until(lambda: agent.usage.cost)
+        await until(lambda: asked and agent.usage.cost)
         await engine.api.agent.abort(agent.id)
         turns = [await engine.api.agent.wait(agent.id)]
         for text in ("Second.", "Third."):
