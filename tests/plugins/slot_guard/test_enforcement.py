@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,9 +38,17 @@ def test_honest_commands_run_and_escapes_change_nothing_on_each_backend_in_each_
         assert results["show keys"]["text"].strip() == "[]", name
 
 
+def within_reach(path, top, identity):
+    """`path`, or a copy of it if that user cannot read it, as with a checkout in root's home."""
+    if subprocess.run(["test", "-r", path], **identity).returncode:
+        return shutil.copytree(path, top / "copies" / path.relative_to("/"), dirs_exist_ok=True)
+    return path
+
+
 def run_as(user, top):
     python, identity = as_user(user, top)
-    imports = os.pathsep.join(path for path in sys.path if not Path(path).is_relative_to(sys.base_prefix))
+    ours = [p for p in map(Path, sys.path) if p.is_dir() and not p.is_relative_to(sys.base_prefix)]
+    imports = os.pathsep.join(str(within_reach(path, top, identity)) for path in ours)
     (top / "bin").mkdir()
     (top / "bin/pytest").write_text(
         f'#!/bin/sh\nPYTHONPATH={shlex.quote(imports)} exec {shlex.quote(python)} -m pytest "$@"\n'
