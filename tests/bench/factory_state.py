@@ -13,9 +13,9 @@ import anyio
 from treadle import Engine
 from treadle_plugins import Factory, TaskAdd
 from treadle_plugins.factory.backlog import Backlog
-from treadle_plugins.factory.database import Database, needs, tasks
-from treadle_plugins.factory.ledger import Ledger
-from treadle_plugins.factory.status import listing, standings
+from treadle_plugins.factory.cli.status import listing, standings
+from treadle_plugins.factory.store.database import Database, needs, tasks
+from treadle_plugins.factory.store.ledger import Ledger
 
 PICKS = 200
 

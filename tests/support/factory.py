@@ -15,8 +15,8 @@ from support.command import TREADLE, environment
 from treadle import Engine
 from treadle_plugins import Channel, Factory, Gate, SlotGuard, TaskAdd
 from treadle_plugins.factory.backlog import Backlog
-from treadle_plugins.factory.database import Database
-from treadle_plugins.factory.status import standings
+from treadle_plugins.factory.cli.status import standings
+from treadle_plugins.factory.store.database import Database
 
 GATE = "! grep -rs --exclude-dir='.?*' --exclude=treadle.toml BROKEN ."
 

@@ -7,9 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 import sqlalchemy as sa
 
 from treadle import TreadleError
-from treadle_plugins.factory.database import Database, control, controls, needs, storable, tasks
 from treadle_plugins.factory.events import TaskAdd
-from treadle_plugins.factory.tasks import LANDED, Task, change, find
+from treadle_plugins.factory.store.database import Database, control, controls, needs, storable, tasks
+from treadle_plugins.factory.tasks.model import LANDED, Task, change, find
 
 MAX_TEXT = 100_000
 PAUSED = "Paused by `treadle pause`. Go on with `treadle resume`."

@@ -26,9 +26,18 @@ class TaskAdd(Event[Added]):
     text: str
     task_id: str | None = None
     after: Sequence[str] = ()
+    priority: int = 0
+    """Higher starts first."""
+    model: str | None = None
+    backend: str | None = None
+    labels: Sequence[str] = ()
+    review: bool = False
+    """Whether its work waits for a person's approval before it lands."""
 
     def __post_init__(self) -> None:
-        vars(self)["after"] = (self.after,) if isinstance(self.after, str) else tuple(self.after or ())
+        for name in ("after", "labels"):
+            given = getattr(self, name)
+            vars(self)[name] = (given,) if isinstance(given, str) else tuple(given or ())
 
 
 @event("task.start")

@@ -32,8 +32,8 @@ from treadle_plugins.factory.options import Options
 from treadle_plugins.gate import GateResult, GateRun
 
 if TYPE_CHECKING:
-    from treadle_plugins.factory.attempts import Attempt
-    from treadle_plugins.factory.loop import Loop
+    from treadle_plugins.factory.worker.attempt import Attempt
+    from treadle_plugins.factory.worker.tick import Loop
 
 MAX_FILED = 10
 MAX_GENERATIONS = 3
@@ -62,9 +62,9 @@ class Factory(Options):
         errors: list[Exception] = []
 
         async def serve() -> None:
-            from treadle_plugins.factory.loop import Loop
             from treadle_plugins.factory.repository import Repository
-            from treadle_plugins.factory.slots import refuse_local_filters
+            from treadle_plugins.factory.slots.pool import refuse_local_filters
+            from treadle_plugins.factory.worker.tick import Loop
 
             try:
                 with scope:
@@ -99,8 +99,8 @@ class Factory(Options):
     @on("session.start", budget=_PATIENT)
     async def open(self, api: Api, e: SessionStart, next: Next[SessionStart, None]) -> None:
         require_extra("factory", "dbos")
-        from treadle_plugins.factory.database import Database
-        from treadle_plugins.factory.ledger import Ledger
+        from treadle_plugins.factory.store.database import Database
+        from treadle_plugins.factory.store.ledger import Ledger
 
         database = await anyio.to_thread.run_sync(Database, self.database, api.session.state_dir)
         if database.url.password:
@@ -118,7 +118,7 @@ class Factory(Options):
     @on(TaskAdd, budget=_PATIENT)
     async def add(self, api: Api, e: TaskAdd, next: Next[TaskAdd, Added]) -> Added:
         from treadle_plugins.factory.backlog import Backlog
-        from treadle_plugins.factory.database import Database
+        from treadle_plugins.factory.store.database import Database
 
         def add() -> tuple[str, bool]:
             # Not the loop's connection: a plugin further out may file a task before that is open.

@@ -10,7 +10,7 @@ import anyio
 
 from treadle import Api, SetupError, printable
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.tasks import Task
+from treadle_plugins.factory.tasks.model import Task
 from treadle_plugins.git import Git, GitError, git_problem
 
 UNFINISHED = "Work in progress, committed by Treadle"

@@ -122,7 +122,7 @@ async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Fi
     try:
         require_extra("factory", "dbos")
         from treadle_plugins.factory.repository import Repository
-        from treadle_plugins.factory.slots import slots_root
+        from treadle_plugins.factory.slots.pool import slots_root
 
         slots_root(api, options)
         if git.status == "ok":

@@ -9,7 +9,7 @@ from support.factory_agent import work
 from treadle import Engine, SetupError, on
 from treadle.testing import Call
 from treadle_plugins import Factory, Gate, GateRun, TaskMerge
-from treadle_plugins.factory import landing
+from treadle_plugins.factory.landing import checkout
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.git import GitError
 
@@ -149,14 +149,14 @@ async def test_a_task_that_git_will_not_land_holds_up_no_other(shop):
 
 async def test_a_commit_made_at_the_last_moment_is_kept_and_the_task_is_gated_on_top_of_it(shop, monkeypatch):
     shop.add(task="touch task")
-    land, theirs = landing.land, []
+    land, theirs = checkout.land, []
 
     async def race(*args):
         if not theirs:
             theirs.append(shop.commit({"person": ""}))
         await land(*args)
 
-    monkeypatch.setattr(landing, "land", race)
+    monkeypatch.setattr(checkout, "land", race)
     await shop.drain()
 
     assert shop.git("rev-parse", "main^") == theirs[0]
@@ -170,7 +170,7 @@ async def test_a_landing_whose_answer_is_lost_is_not_repeated_and_revives_no_dro
 ):
     shop.commit({"dropped": ""})
     shop.add(task="touch task")
-    land = landing.land
+    land = checkout.land
 
     async def lose_the_answer(*args):
         monkeypatch.undo()
@@ -178,7 +178,7 @@ async def test_a_landing_whose_answer_is_lost_is_not_repeated_and_revives_no_dro
         shop.git("revert", "--no-edit", "HEAD")
         raise GitError("the connection was reset")
 
-    monkeypatch.setattr(landing, "land", lose_the_answer)
+    monkeypatch.setattr(checkout, "land", lose_the_answer)
     tasks = await shop.drain(work, Together(1, lambda: shop.git("reset", "--hard", "HEAD^")))
 
     assert (tasks["task"]["state"], tasks["task"]["commit"]) == ("merged", shop.git("rev-parse", "main^"))
@@ -245,21 +245,21 @@ async def test_the_target_moves_safely_wherever_and_however_a_person_has_it(tmp_
 
     async with Engine(run_dir=shop.state, cwd=shop.repo, env=shop.env) as engine:
         repo = await Repository.open(engine.api, Factory(target="main"))
-        await landing.land(repo, old, new)  # checked out nowhere
+        await checkout.land(repo, old, new)  # checked out nowhere
         assert shop.git("rev-parse", "main") == new
 
         shop.git("worktree", "add", "-q", other, "main")
         with pytest.raises(GitError, match="but expected"):
-            await landing.land(repo, old, old)
-        await landing.land(repo, new, old)
+            await checkout.land(repo, old, old)
+        await checkout.land(repo, new, old)
         assert (other / "was-folder/f").read_text() == "1\n"
         assert shop.git("status", "--porcelain", cwd=other) == ""
 
         (other / "was-folder/mine").touch()
         with pytest.raises(GitError, match="was-folder/mine"):
-            await landing.land(repo, old, new)
+            await checkout.land(repo, old, new)
 
         shop.git("-c", "sequence.editor=echo break >", "rebase", "-qi", "HEAD", cwd=other)
         with pytest.raises(GitError, match="rebase"):
-            await landing.land(repo, old, new)
+            await checkout.land(repo, old, new)
     assert shop.git("rev-parse", "main") == old

@@ -9,11 +9,11 @@ import pytest
 from treadle import Engine, SetupError, TreadleError
 from treadle_plugins import Factory, TaskAdd
 from treadle_plugins.factory.backlog import Backlog
-from treadle_plugins.factory.database import Database, control, controls, tasks
-from treadle_plugins.factory.ledger import Ledger
-from treadle_plugins.factory.outcome import MAX_ERRORS, Outcome
-from treadle_plugins.factory.status import listing, standings
-from treadle_plugins.factory.task_list import read_tasks
+from treadle_plugins.factory.cli.status import listing, standings
+from treadle_plugins.factory.store.database import Database, control, controls, tasks
+from treadle_plugins.factory.store.ledger import Ledger
+from treadle_plugins.factory.tasks.lists import read_tasks
+from treadle_plugins.factory.tasks.outcome import MAX_ERRORS, Outcome
 
 CHECKLIST = """\
 # Plan

@@ -7,7 +7,7 @@ import pytest
 from support.factory import Shop
 from treadle import Engine, SetupError
 from treadle_plugins import Factory
-from treadle_plugins.factory import landing
+from treadle_plugins.factory.landing import checkout
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.git import GitError
 
@@ -59,7 +59,7 @@ async def test_a_landing_that_fails_halfway_is_undone_but_for_a_persons_edit_and
 
     async with opened(shop) as repo:
         with pytest.raises(GitError, match="smudge filter big failed"):
-            await landing.land(repo, old, new)
+            await checkout.land(repo, old, new)
 
     assert shop.git("rev-parse", "main") == old
     assert shop.git("status", "--porcelain") == " M edited"
@@ -78,7 +78,7 @@ async def test_an_edit_that_status_hides_is_an_overlap_all_the_same(tmp_path):
 
     async with opened(shop) as repo:
         with pytest.raises(GitError, match="changes to assumed, skipped overlap"):
-            await landing.land(repo, old, new)
+            await checkout.land(repo, old, new)
 
 
 async def test_a_partial_clone_gets_the_files_of_the_tip_whoever_fetched_it(tmp_path):

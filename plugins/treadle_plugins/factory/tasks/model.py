@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from treadle_plugins.factory.database import endings, tasks
+from treadle_plugins.factory.store.database import endings, tasks
 
 LANDED = ("merged", "no-change")
 ENDED = (*LANDED, "parked", "cancelled")

@@ -12,15 +12,15 @@ import anyio
 
 from treadle import Api, SpawnDenied, SpawnError, TreadleError, TurnComplete, UnknownAgent
 from treadle_plugins.factory.events import TaskMerge, TaskStart
-from treadle_plugins.factory.ledger import Ledger
+from treadle_plugins.factory.landing.gates import Verdicts
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.outcome import Outcome
-from treadle_plugins.factory.own_code import OwnCode
-from treadle_plugins.factory.prompts import INSTRUCTIONS, prompt
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots import Owner, Saved, Slot, Slots
-from treadle_plugins.factory.tasks import Task
-from treadle_plugins.factory.verdicts import Verdicts
+from treadle_plugins.factory.slots.import_isolation import ImportIsolation
+from treadle_plugins.factory.slots.pool import Owner, Saved, Slot, Slots
+from treadle_plugins.factory.store.ledger import Ledger
+from treadle_plugins.factory.tasks.model import Task
+from treadle_plugins.factory.tasks.outcome import Outcome
+from treadle_plugins.factory.worker.prompts import INSTRUCTIONS, prompt
 from treadle_plugins.gate import GateResult
 from treadle_plugins.git import Git
 
@@ -58,7 +58,7 @@ class Attempts:
     repo: Repository
     slots: Slots
     verdicts: Verdicts
-    own_code: OwnCode
+    own_code: ImportIsolation
     running: dict[str, Attempt] = field(default_factory=dict)
     """By job."""
     _gates: int = 0

@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from treadle import Api, TreadleError
-from treadle_plugins.factory import landing
-from treadle_plugins.factory.database import StateError
-from treadle_plugins.factory.ledger import Ledger
+from treadle_plugins.factory.landing import checkout
+from treadle_plugins.factory.landing.gates import Verdicts
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.outcome import Outcome
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.tasks import Task
-from treadle_plugins.factory.verdicts import Verdicts
-from treadle_plugins.factory.workflows import Workflows
+from treadle_plugins.factory.store.database import StateError
+from treadle_plugins.factory.store.ledger import Ledger
+from treadle_plugins.factory.tasks.model import Task
+from treadle_plugins.factory.tasks.outcome import Outcome
+from treadle_plugins.factory.worker.jobs import Workflows
 from treadle_plugins.gate import GateResult
 from treadle_plugins.git import GitError
 
@@ -75,7 +75,7 @@ class MergeQueue:
             ours = plan["worker"] == self.ledger.worker
             if not (ours and tip == old and await self.ledger.still_merging([layer.work for layer in stack])):
                 return None
-            await landing.land(self.repo, old, new)
+            await checkout.land(self.repo, old, new)
         except (GitError, OSError) as error:
             works = {layer.task_id: layer.work for layer in stack}
             await self._hold(works, old, f"It cannot land for now: {error}")
@@ -154,7 +154,7 @@ class MergeQueue:
                 await self.ledger.turn_back(task.id, work, outcome)
             return None
         commit = await self.repo.commit(merged.tree, top, message=await self.repo.message(task))
-        if self.repo.remote is None and (obstacle := await landing.obstacle(self.repo, tip, commit)):
+        if self.repo.remote is None and (obstacle := await checkout.obstacle(self.repo, tip, commit)):
             await self.ledger.delay(task.id, work, obstacle)
             return None
         return Layer(task.id, work, commit)

@@ -31,7 +31,7 @@ print(json.dumps([os.path.realpath(path) for path in sys.path[1:] + mapped]))
 _BIN = re.compile(r"/[^\s'\"=:;]*/bin(?=/)")
 
 
-class OwnCode:
+class ImportIsolation:
     def __init__(self, api: Api, repo: Repository) -> None:
         self._api, self._git = api, repo.git
         self._roots: dict[str, list[Path]] = {}

@@ -13,16 +13,16 @@ import anyio
 from anyio.abc import TaskGroup
 
 from treadle import Api, Completed, ProcessRun, SetupError, TreadleError
-from treadle_plugins.factory.attempts import INTERRUPTED, Attempt, Attempts
 from treadle_plugins.factory.events import TaskEnd
-from treadle_plugins.factory.ledger import Ledger, Survey
-from treadle_plugins.factory.merge_queue import MergeQueue
+from treadle_plugins.factory.landing.gates import Verdicts
+from treadle_plugins.factory.landing.merge_queue import MergeQueue
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.own_code import HINT, OwnCode
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots import Slots, slots_root
-from treadle_plugins.factory.verdicts import Verdicts
-from treadle_plugins.factory.workflows import Workflows
+from treadle_plugins.factory.slots.import_isolation import HINT, ImportIsolation
+from treadle_plugins.factory.slots.pool import Slots, slots_root
+from treadle_plugins.factory.store.ledger import Ledger, Survey
+from treadle_plugins.factory.worker.attempt import INTERRUPTED, Attempt, Attempts
+from treadle_plugins.factory.worker.jobs import Workflows
 
 TICK = 0.15
 MAX_DELAY = 10
@@ -60,8 +60,14 @@ class Loop:
     def __init__(self, api: Api, options: Options, ledger: Ledger, repo: Repository) -> None:
         self._api, self._options, self._ledger, self._repo = api, options, ledger, repo
         self.root = slots_root(api, options)
-        self.slots = Slots(api, options, repo, ledger, self.root)
-        self.own_code = OwnCode(api, repo)
+        self.slots = Slots(
+            api,
+            options,
+            repo,
+            self.root,
+            lambda owner, commit: ledger.record_work(owner.task_id, owner.job, owner.ref, owner.base, commit),
+        )
+        self.own_code = ImportIsolation(api, repo)
         self.winding_down = False
         self._verdicts = Verdicts(api, repo, self.slots, ledger)
         self._workflows = Workflows(ledger.database, ledger.worker)

@@ -6,9 +6,9 @@ import time
 import anyio
 
 from treadle import Api
-from treadle_plugins.factory.ledger import Ledger
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots import Slots
+from treadle_plugins.factory.slots.pool import Slots
+from treadle_plugins.factory.store.ledger import Ledger
 from treadle_plugins.gate import GateResult, GateRun
 
 FORGIVEN = 600

@@ -14,7 +14,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from treadle import Api, SetupError
-from treadle_plugins.factory.database import (
+from treadle_plugins.factory.options import Options
+from treadle_plugins.factory.store.database import (
     Database,
     control,
     controls,
@@ -24,9 +25,8 @@ from treadle_plugins.factory.database import (
     tasks,
     workers,
 )
-from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.outcome import Outcome, consequences
-from treadle_plugins.factory.tasks import LANDED, Task, change, find
+from treadle_plugins.factory.tasks.model import LANDED, Task, change, find
+from treadle_plugins.factory.tasks.outcome import Outcome, consequences
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -14,9 +14,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from treadle import printable
-from treadle_plugins.factory.database import Database
-from treadle_plugins.factory.status import standings, totals
-from treadle_plugins.factory.tasks import title
+from treadle_plugins.factory.cli.status import standings, totals
+from treadle_plugins.factory.store.database import Database
+from treadle_plugins.factory.tasks.model import title
 
 _COLOURS = {"merged": "green", "parked": "yellow", "cancelled": "dim", "hold": "yellow"}
 _SHOWN = ("merging", "parked", "queued")

@@ -9,7 +9,7 @@ import typer
 
 if TYPE_CHECKING:
     from treadle_plugins.factory.backlog import Backlog
-    from treadle_plugins.factory.database import Database
+    from treadle_plugins.factory.store.database import Database
 
 task = typer.Typer(
     help="Add to the factory's queue, and answer, retry or cancel its tasks.", no_args_is_help=True
@@ -36,7 +36,7 @@ def add(
 @task.command("import")
 def import_(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Queue the tasks of a Markdown checklist or a JSON Lines file, and print the ids of the new ones."""
-    from treadle_plugins.factory.task_list import read_tasks
+    from treadle_plugins.factory.tasks.lists import read_tasks
 
     with _backlog() as backlog:
         added = backlog.add(read_tasks(file))
@@ -77,7 +77,7 @@ def factory(
     import anyio
 
     with _database() as database:
-        from treadle_plugins.factory.foreground import operate
+        from treadle_plugins.factory.cli.foreground import operate
 
         raise typer.Exit(anyio.run(operate, database, slots, until_idle))
 
@@ -101,7 +101,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print a list of
     import json
 
     with _database() as database:
-        from treadle_plugins.factory.status import listing, standings
+        from treadle_plugins.factory.cli.status import listing, standings
 
         tasks = standings(database)
     print(json.dumps(tasks) if as_json else listing(tasks))
@@ -113,7 +113,7 @@ def _database() -> Iterator["Database"]:
     from treadle_plugins.factory.options import Options
 
     require_extra("factory", "dbos")
-    from treadle_plugins.factory.database import Database
+    from treadle_plugins.factory.store.database import Database
 
     config = Config.read()
     if not (config.cwd / ".git").exists():  # or the task would go to a queue that no loop reads

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from treadle_plugins.factory.tasks import Task
+from treadle_plugins.factory.tasks.model import Task
 
 INSTRUCTIONS = """\
 You work unattended on one task, in a clone that is yours alone. When you finish, all that you left in the \

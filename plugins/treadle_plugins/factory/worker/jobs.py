@@ -15,7 +15,7 @@ from anyio.from_thread import BlockingPortal
 from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
 
 from treadle import SetupError
-from treadle_plugins.factory.database import FORMAT, Database
+from treadle_plugins.factory.store.database import FORMAT, Database
 
 Step = Callable[[str, Any], Awaitable[Any]]
 _ONE_A_PROCESS = threading.Lock()

@@ -7,10 +7,10 @@ import anyio
 
 from treadle import Config, Engine, TreadleError
 from treadle_plugins.factory.backlog import PAUSED
-from treadle_plugins.factory.board import Board
-from treadle_plugins.factory.database import Database
+from treadle_plugins.factory.cli.live import Board
+from treadle_plugins.factory.cli.status import listing, standings, totals
 from treadle_plugins.factory.plugin import Factory
-from treadle_plugins.factory.status import listing, standings, totals
+from treadle_plugins.factory.store.database import Database
 
 
 async def operate(database: Database, slots: int | None, until_idle: bool) -> int:

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from treadle_plugins.factory.landing.rollback import holds, rollback
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.rollback import holds, rollback
 from treadle_plugins.git import Git, GitError
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the

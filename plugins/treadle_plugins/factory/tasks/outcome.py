@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from treadle_plugins.factory.database import storable
-from treadle_plugins.factory.tasks import Task
+from treadle_plugins.factory.store.database import storable
+from treadle_plugins.factory.tasks.model import Task
 
 FREE_CONFLICTS = 5
 """A conflict is nobody's fault, but a task that always loses the race must not be paid for without end."""

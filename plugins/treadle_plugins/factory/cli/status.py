@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from treadle import printable
-from treadle_plugins.factory.database import Database, controls, needs, tasks, workers
-from treadle_plugins.factory.tasks import LANDED, title
+from treadle_plugins.factory.store.database import Database, controls, needs, tasks, workers
+from treadle_plugins.factory.tasks.model import LANDED, title
 
 _FIELDS = ("id", "state", "reason", "attempts", "ref", "commit", "cost", "text")
 _NO_LOOP = "No loop is running. Start one with `treadle factory`."

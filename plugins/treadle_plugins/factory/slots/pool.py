@@ -9,6 +9,7 @@ ROOT/NAME.json       whose work it holds. Without this file there is nothing to 
 import json
 import os
 import shutil
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from importlib.resources import files
@@ -17,7 +18,6 @@ from pathlib import Path
 import anyio
 
 from treadle import Api, SetupError, TreadleError
-from treadle_plugins.factory.ledger import Ledger
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import UNFINISHED, Repository
 from treadle_plugins.git import Git, GitError
@@ -90,8 +90,18 @@ async def refuse_local_filters(git: Git) -> None:
 
 
 class Slots:
-    def __init__(self, api: Api, options: Options, repo: Repository, ledger: Ledger, root: Path) -> None:
-        self._api, self._options, self._repo, self._ledger, self._root = api, options, repo, ledger, root
+    """Owns the folders under one root. `on_saved` is told the owner and the commit of each save."""
+
+    def __init__(
+        self,
+        api: Api,
+        options: Options,
+        repo: Repository,
+        root: Path,
+        on_saved: Callable[[Owner, str], Awaitable[object]],
+    ) -> None:
+        self._api, self._options, self._repo, self._root = api, options, repo, root
+        self._on_saved = on_saved
 
     async def open(self, name: str, start: str) -> Slot:
         """A fresh slot at the commit `start`, with `copy` and `setup` done."""
@@ -131,7 +141,7 @@ class Slots:
                 await self._repo.share(owner.ref)
             except GitError as error:
                 self._api.session.tell(f"Only this machine has the work of {owner.task_id}: {error}")
-            await self._ledger.record_work(owner.task_id, owner.job, owner.ref, owner.base, commit)
+            await self._on_saved(owner, commit)
             self._api.observe("task-save", taskId=owner.task_id, ref=owner.ref, commit=commit)
             slot.saved = commit
         return Saved(commit, whole=not lacking)

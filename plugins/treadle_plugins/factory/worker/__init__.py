@@ -1,0 +1,1 @@
+"""The loop, and the jobs that it runs."""
