@@ -27,6 +27,8 @@ TAIL_LINES = 150
 TAIL_CHARACTERS = 20_000
 # What sh exits with for a command that it cannot execute or find, and the code of one that never ran.
 _DID_NOT_RUN = (126, 127, -1)
+MAX_TIMEOUTS = 2
+"""In one turn. A gate that hangs keeps all others waiting, so its agent gets one chance to mend that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,7 @@ class GateResult:
     """The last one that was tried."""
     exit_code: int | None = None
     output: str = ""
+    timed_out: bool = False
 
     @property
     def report(self) -> str:
@@ -64,6 +67,7 @@ class Gate:
 
     events: ClassVar = (GateRun,)
     _blocks: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+    _timeouts: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
 
     @on("session.start")
     async def check_options(self, api: Api, e: SessionStart, next: Next[SessionStart, None]) -> None:
@@ -98,7 +102,8 @@ class Gate:
             return stop
         if gate.result != "fail":
             return Stop(outcome="gate_unknown", reason=f"The gate could not run. {gate.report}")
-        if self._blocks[agent.id] >= self.max_blocks:
+        self._timeouts[agent.id] += gate.timed_out
+        if self._blocks[agent.id] >= self.max_blocks or self._timeouts[agent.id] >= MAX_TIMEOUTS:
             return Stop(outcome="gate_failed", reason=f"The gate failed. {gate.report}")
         self._blocks[agent.id] += 1
         return Stop(block=f"The gate failed, so you are not done. Mend the cause. {gate.report}")
@@ -106,6 +111,7 @@ class Gate:
     @on("turn.complete")
     async def forget(self, api: Api, e: TurnComplete, next: Next[TurnComplete, None]) -> None:
         self._blocks.pop(e.agent_id, None)
+        self._timeouts.pop(e.agent_id, None)
         await next(e)
 
     @on(GateRun)
@@ -159,7 +165,9 @@ class Gate:
             parsed = await api.process.run(["sh", "-n", "-c", script], cwd=slot, slot=slot)
             result = "unknown" if parsed.exit_code else "fail"
         tail = "\n".join(output.strip("\n").split("\n")[-TAIL_LINES:])[-TAIL_CHARACTERS:]
-        return GateResult(result=result, command=command, exit_code=code, output=tail)
+        return GateResult(
+            result=result, command=command, exit_code=code, output=tail, timed_out=done.timed_out
+        )
 
 
 def _shares_parents_slot(api: Api, agent: Agent) -> bool:

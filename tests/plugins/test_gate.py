@@ -226,3 +226,8 @@ async def test_a_gate_that_could_hold_nothing_refuses_the_start(yard, options):
     with pytest.raises(SetupError, match=next(iter(options))):
         async with yard.engine(Gate(**{"commands": ["true"], **options})):
             pass
+
+
+async def test_a_gate_that_hangs_twice_ends_the_turn(yard):
+    done, blocks = await finish(yard, Gate(commands=["sleep 600"], timeout=0.2))
+    assert (done.outcome, len(blocks)) == ("gate_failed", 1)
