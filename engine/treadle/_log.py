@@ -24,7 +24,11 @@ Record = dict[str, Any]
 
 class Log:
     def __init__(
-        self, path: Path, time: Callable[[], float], listener: Callable[[Record], None] | None
+        self,
+        path: Path,
+        time: Callable[[], float],
+        listener: Callable[[Record], None] | None,
+        make_folders: Callable[[], None] = lambda: None,
     ) -> None:
         self.labels: dict[str, Mapping[str, Any]] = {}
         """By agent id: copied into each record that names the agent."""
@@ -36,9 +40,9 @@ class Log:
         self._patterns: list[re.Pattern[str]] = []
         self._second = -1, ""
         self._warned: set[str] = set()
-        self._fd: int | None = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        size = os.fstat(self._fd).st_size
-        self._torn = size > 0 and os.pread(self._fd, 1, size - 1) != b"\n"
+        self._make_folders = make_folders
+        self._fd: int | None = None
+        self._open()
 
     def close(self) -> None:
         if self._fd is not None:
@@ -64,6 +68,7 @@ class Log:
         second, millis = divmod(int(self._time() * 1000), 1000)
         if second != self._second[0]:
             self._second = second, f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%S}."
+            self._reopen_if_deleted()
         if not _RESERVED.isdisjoint(fields):
             fields = {name + "_" * (name in _RESERVED): value for name, value in fields.items()}
         record = {"at": f"{self._second[1]}{millis:03}Z", "plugin": plugin, "check": check, **fields}
@@ -87,6 +92,21 @@ class Log:
                 self._listener(json.loads(line))  # orjson would round big integers
             except Exception as error:
                 self._warn("a listener to the log failed", error)
+
+    def _open(self) -> None:
+        self._make_folders()
+        fd = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        self.close()
+        self._fd, size = fd, os.fstat(fd).st_size
+        self._torn = size > 0 and os.pread(fd, 1, size - 1) != b"\n"
+
+    def _reopen_if_deleted(self) -> None:
+        """`git clean` may take the file away under a run, whose records would then go nowhere."""
+        try:
+            if self._fd is not None and os.fstat(self._fd).st_nlink == 0:
+                self._open()
+        except OSError as error:
+            self._warn(f"records are being lost, because {self._path} was deleted", error)
 
     def _append(self, line: bytes) -> None:
         # One write to an O_APPEND file, so that the lines of several processes never mix.

@@ -1,7 +1,8 @@
 """Every name that `treadle` exports."""
 
+from treadle._agents.archive import StoredAgent
 from treadle._clock import Clock
-from treadle._engine.api import Api
+from treadle._engine.api import Api, Delivery
 from treadle._engine.config import Config
 from treadle._engine.engine import Engine
 from treadle._engine.loading import load_backend, load_plugin
@@ -38,7 +39,7 @@ from treadle._events.events import (
 from treadle._events.results import Answer, Completed, Sent, Stop, ToolResult, Verdict
 from treadle._events.sandbox import ContainerSpec, Sandbox
 from treadle._events.usage import Usage
-from treadle._hooks.chain import Next, skip
+from treadle._hooks.chain import HookFailure, Next, skip
 from treadle._hooks.on import on
 from treadle._hooks.plugin import plugin_name
 from treadle._process.availability import sandbox_problem
@@ -61,10 +62,12 @@ __all__ = [
     "Completed",
     "Config",
     "ContainerSpec",
+    "Delivery",
     "Engine",
     "Event",
     "Gemini",
     "HookError",
+    "HookFailure",
     "Model",
     "Next",
     "Opencode",
@@ -80,6 +83,7 @@ __all__ = [
     "SpawnDenied",
     "SpawnError",
     "Stop",
+    "StoredAgent",
     "Timer",
     "Tool",
     "ToolCall",

@@ -77,7 +77,9 @@ class Approve:
         self._pending += 1
         try:
             with waiting:
-                ask = UserAsk(agent_id=e.agent_id, question=question, choices=("yes", "no"))
+                ask = UserAsk(
+                    agent_id=e.agent_id, question=question, choices=("yes", "no"), kind="approval", call=e
+                )
                 answer = (await api.emit(ask)).text
         finally:
             self._pending -= 1

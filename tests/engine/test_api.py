@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import sqlite3
 import threading
 from contextlib import closing
@@ -9,7 +10,8 @@ import pytest
 
 from support import records, until
 from support.engines import engine_in, hook, one_turn
-from treadle import ProcessError, SetupError
+from treadle import ProcessError, SetupError, TreadleError
+from treadle.testing import FakeClock
 
 
 async def test_the_environment_is_a_layer_of_one_session(tmp_path, monkeypatch):
@@ -159,3 +161,30 @@ async def test_a_timer_that_awaits_something_cancelled_has_crashed(tmp_path):
         engine.api.clock.after(0, stray)
         await engine.idle()
     assert records(tmp_path, "timer.error")[0]["error"] == "CancelledError"
+
+
+async def test_a_stored_conversation_is_listed_until_it_is_forgotten(tmp_path):
+    done = await one_turn(tmp_path, slot=tmp_path)
+    async with engine_in(tmp_path) as engine:
+        assert [(agent.id, agent.slot) for agent in engine.api.agent.stored()] == [(done.agent_id, tmp_path)]
+        engine.api.agent.forget(done.agent_id)
+        assert not engine.api.agent.stored()
+
+
+async def test_only_the_conversation_of_a_closed_agent_can_be_forgotten(tmp_path):
+    async with engine_in(tmp_path) as engine:
+        agent = await engine.api.agent.spawn("Work.")
+        for name in (agent.id, "..", ""):
+            with pytest.raises(TreadleError):
+                engine.api.agent.forget(name)
+        assert len(engine.api.agent.stored()) == 1
+
+
+async def test_a_log_that_is_deleted_under_a_run_starts_anew(tmp_path):
+    clock, folder = FakeClock(), tmp_path / ".treadle"
+    async with engine_in(tmp_path, run_dir=folder, clock=clock, announce=False) as engine:
+        shutil.rmtree(folder)
+        await clock.advance(1)
+        engine.api.observe("later")
+    assert [record["check"] for record in records(folder)] == ["later"]
+    assert (folder / ".gitignore").read_text() == "*\n"

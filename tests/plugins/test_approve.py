@@ -121,3 +121,19 @@ async def test_a_failure_to_ask_is_a_denial(treadle):
 async def test_options_that_would_guard_nothing_stop_the_start(treadle, options, complaint):
     with pytest.raises(SetupError, match=complaint):
         await treadle.start(Approve(**options))
+
+
+async def test_the_question_carries_the_call_as_data(treadle):
+    asked = []
+
+    class Policy:
+        @on("user.ask", kind="approval")
+        async def reply(self, api, e, next):
+            asked.append(e)
+            return Answer(text="yes")
+
+    await treadle.start(Approve(), Policy())
+    await treadle.run(write, prompt="one")
+    await treadle.run(write, prompt="two")
+    assert [(e.call.tool, e.call.input["file_path"]) for e in asked] == [("Write", "one"), ("Write", "two")]
+    assert asked[0].id != asked[1].id

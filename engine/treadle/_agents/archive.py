@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,14 @@ from treadle._errors import SpawnError
 from treadle._events.agent import Agent
 
 FORMAT = 1
+
+
+@dataclass(frozen=True)
+class StoredAgent:
+    """An agent whose conversation is kept."""
+
+    id: str
+    slot: Path | None
 
 
 def home_of(state_dir: Path, agent_id: str) -> Path:
@@ -37,6 +47,15 @@ def save(state_dir: Path, agent: Agent) -> None:
 
 def discard(state_dir: Path, agent_id: str) -> None:
     shutil.rmtree(home_of(state_dir, agent_id).parent, ignore_errors=True)
+
+
+def stored(state_dir: Path) -> list[StoredAgent]:
+    found = []
+    for path in sorted(state_dir.glob("agents/*/agent.json")):
+        with suppress(SpawnError):  # One that this version cannot read is not its to offer.
+            slot = load(state_dir, path.parent.name).get("slot")
+            found.append(StoredAgent(path.parent.name, Path(slot) if slot else None))
+    return found
 
 
 def load(state_dir: Path, agent_id: str) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from treadle._agents import archive
 from treadle._engine.session import Session
-from treadle._errors import SetupError, unknown
+from treadle._errors import SetupError, TreadleError, unknown
 from treadle._events.agent import Agent
 from treadle._events.events import Model, TurnComplete
 from treadle._events.sandbox import Sandbox
@@ -76,6 +77,17 @@ class AgentApi:
         self._session.checked.add(name)
         model = services.model if name == services.backend or callable(services.model) else None
         return self.backend(name).check(model, services.env.all(), sandbox)
+
+    def stored(self) -> Sequence[archive.StoredAgent]:
+        """The agents of this and earlier runs that `resume_from` can name."""
+        return archive.stored(self._services.state_dir)
+
+    def forget(self, agent_id: str) -> None:
+        """Delete a stored conversation. Raises `TreadleError` if its agent is open, or there is none."""
+        if any(agent.id == agent_id for agent in self._roster.agents()):
+            raise TreadleError(f"the agent {agent_id} is open: close it first")
+        archive.load(self._services.state_dir, agent_id)
+        archive.discard(self._services.state_dir, agent_id)
 
     def list(self) -> list[Agent]:
         """The open agents, oldest first."""

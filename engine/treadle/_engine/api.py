@@ -1,11 +1,12 @@
 """The API that a plugin is handed. Each plugin has its own, which signs what it does with its name."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, TypeVar, TypeVarTuple, overload
+from typing import Any, Generic, TypeVar, TypeVarTuple, overload
 
 from treadle import __version__
 from treadle._engine.agent_api import AgentApi
@@ -17,12 +18,21 @@ from treadle._events.declare import Event
 from treadle._events.events import ProcessRun
 from treadle._events.results import Completed, Sent
 from treadle._events.usage import Usage
+from treadle._hooks.chain import HookFailure
 from treadle._process import runner
 from treadle._tools.offered import Tool, add_tool
 
 R = TypeVar("R")
 Args = TypeVarTuple("Args")
 Argv = Sequence[str | PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Delivery(Generic[R]):
+    """An event's result, and the hooks that failed on the way to it."""
+
+    result: R
+    failures: Sequence[HookFailure]
 
 
 class Api:
@@ -49,6 +59,21 @@ class Api:
     ) -> Coroutine[Any, Any, Any]:
         """Run the chain of `e` around `core(e)`. With no core, the bottom is the default result."""
         return self._hooks.emit(e, core, self._plugin)
+
+    async def deliver(
+        self,
+        e: Event[R],
+        core: Callable[[Any], Awaitable[R]] | None = None,
+        *,
+        only: Collection[str] | None = None,
+    ) -> Delivery[R]:
+        """As `emit`, but tells a hook's failure from its answer. `only` names the plugins that hear it."""
+        failures: list[HookFailure] = []
+        return Delivery(await self._hooks.emit(e, core, self._plugin, only, failures), failures)
+
+    def listeners(self, cls: type) -> list[str]:
+        """The plugins that have a hook on this class of event, outermost first."""
+        return self._hooks.listeners(cls)
 
     def queue(self, name: str, limit: int = 1) -> AbstractAsyncContextManager[None]:
         """Wait for one of `limit` places, first come, first served. The wait costs no budget."""

@@ -37,7 +37,8 @@ class Engine:
 
     `env` is laid over the process's environment, where None unsets. `backends` are more to choose from at a
     spawn. `on_record` sees each line of the log. An agent that is idle for `idle_timeout` seconds gives up
-    its CLI's process, and gets a new one when it is resumed.
+    its CLI's process, and gets a new one when it is resumed. Without `announce` the log does not mark the
+    session's start and end, which suits a short command that writes to the log of a longer run.
     """
 
     def __init__(
@@ -54,12 +55,14 @@ class Engine:
         clock: Clock | None = None,
         on_record: Callable[[Record], None] | None = None,
         idle_timeout: float = 10.0,
+        announce: bool = True,
     ) -> None:
         self._cwd = Path(cwd or "").resolve()
         self._run_dir = Path(run_dir).resolve()
         self._state_dir = Path(state_dir or run_dir).resolve()
         self._env, self._clock = Env(env or {}), clock or SystemClock()
         self._on_record, self._idle_timeout = on_record, idle_timeout
+        self._announce = announce
         self._model = resolve_model(model, self._cwd)
         self._session: Session | None = None
         self._resources = ExitStack()
@@ -146,12 +149,7 @@ class Engine:
     def _open(self) -> Session:
         if not self._cwd.is_dir():
             raise SetupError(f"the working folder {self._cwd} does not exist")
-        for folder in (self._run_dir, self._state_dir):
-            folder.mkdir(parents=True, exist_ok=True)
-        if self._state_dir.name == ".treadle":
-            with suppress(FileExistsError), (self._state_dir / ".gitignore").open("x") as ignore:
-                ignore.write("*\n")
-        log = Log(self._run_dir / "log.jsonl", self._clock.time, self._on_record)
+        log = Log(self._run_dir / "log.jsonl", self._clock.time, self._on_record, self._make_folders)
         self._resources.callback(log.close)
         database = Database(self._state_dir / "store.sqlite")
         self._resources.callback(database.close)
@@ -177,10 +175,19 @@ class Engine:
         )
         session = Session(services, self._run_dir, database, tuple(self._plugins))
         self._apis.update({name: Api(session, name) for name in ("engine", *self._plugins)})
-        log.engine(
-            "engine.start", version=__version__, format=FORMAT, plugins=[*self._plugins], sessionId=session.id
-        )
+        if self._announce:
+            plugins = [*self._plugins]
+            log.engine(
+                "engine.start", version=__version__, format=FORMAT, plugins=plugins, sessionId=session.id
+            )
         return session
+
+    def _make_folders(self) -> None:
+        for folder in (self._run_dir, self._state_dir):
+            folder.mkdir(parents=True, exist_ok=True)
+        if self._state_dir.name == ".treadle":
+            with suppress(FileExistsError), (self._state_dir / ".gitignore").open("x") as ignore:
+                ignore.write("*\n")
 
     async def _close(self, session: Session) -> None:
         with self._resources:
@@ -190,7 +197,8 @@ class Engine:
                     await session.services.hooks.emit(SessionEnd(reason=session.reason or ""))
             finally:
                 await session.end_processes()
-                session.services.log.engine("engine.end", reason=session.reason)
+                if self._announce:
+                    session.services.log.engine("engine.end", reason=session.reason)
 
     def _running(self) -> Session:
         if self._session is None:

@@ -1,5 +1,6 @@
 """The engine's own events."""
 
+import secrets
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -161,6 +162,10 @@ class UserAsk(Event[Answer]):
     agent_id: str
     question: str
     choices: Sequence[str] = ()
+    id: str = field(default_factory=lambda: f"q{secrets.token_hex(3)}", compare=False)
+    kind: Literal["question", "approval"] = "question"
+    call: ToolCall | ToolCheck | None = None
+    """The call that waits for an approval."""
 
 
 ENGINE_EVENTS = (

@@ -44,13 +44,23 @@ class Link:
     below: "Link | None"
 
 
+@dataclass(frozen=True, kw_only=True)
+class HookFailure:
+    """A hook raised, spent its budget or gave a bad result, and no `catch` handler made up for it."""
+
+    plugin: str
+    hook: str
+    error: str
+
+
 class Run:
     """What all the hooks of one emitted event share."""
 
-    __slots__ = ("core", "depth", "dispatcher", "loop", "origin", "spec")
+    __slots__ = ("core", "depth", "dispatcher", "failures", "loop", "origin", "spec")
     core: Callable[[Any], Awaitable[Any]] | None
     depth: int
     dispatcher: "Dispatcher"
+    failures: list[HookFailure] | None
     loop: asyncio.AbstractEventLoop
     origin: str
     spec: EventSpec
@@ -202,11 +212,12 @@ class Next(Generic[E, R]):
         link, spec, error = call._link, self._run.spec, failure[1]
         call._record(link.name, *failure)
         call = self._resume(call, error)
+        fault: tuple[str, BaseException] | None = failure
         if link.catch is not None:
             try:
                 result: R = await link.catch(link.api, call._event, call)
             except BaseException as second:
-                fault: tuple[str, BaseException] | None = call._blame(second)
+                fault = call._blame(second)
             else:
                 fault = call._fault(result)
             if fault is not None:
@@ -215,6 +226,8 @@ class Next(Generic[E, R]):
                 call._spent = inf
                 return result
             call = self._resume(call, error)
+        if fault is not None and self._run.failures is not None:
+            self._run.failures.append(HookFailure(plugin=link.plugin, hook=link.name, error=describe(error)))
         if spec.default is None or (spec.acts and not isinstance(call._result, _Raised)):
             return await call(call._event)
         reason = f"The hook {link.name} of the plugin {link.plugin} failed: {describe(error)}"

@@ -1,15 +1,15 @@
 """Emitting events, and finding the hook that an api call comes from."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
 from typing import Any
 
 from treadle._errors import HookError
-from treadle._hooks.chain import Link, Next, Run
-from treadle._hooks.registry import Chains, Registry, without
+from treadle._hooks.chain import HookFailure, Link, Next, Run
+from treadle._hooks.registry import Chains, Registry, among, without
 from treadle._hooks.watchdog import Watchdog
 
 MAX_DEPTH = 16
@@ -25,11 +25,21 @@ class Dispatcher:
         self.watchdog = Watchdog(self._loop, observe)
         self._open: ContextVar[Next[Any, Any] | None] = ContextVar("treadle_open_event", default=None)
 
-    async def emit(self, e: Any, core: Core | None = None, origin: str = "engine") -> Any:
-        """Run the chain of `e` around `core`."""
+    async def emit(
+        self,
+        e: Any,
+        core: Core | None = None,
+        origin: str = "engine",
+        only: Collection[str] | None = None,
+        failures: list[HookFailure] | None = None,
+    ) -> Any:
+        """Run the chain of `e` around `core`, with the hooks of `only` these plugins if any are named."""
         run = Run()
         run.core, run.origin, run.dispatcher, run.loop, run.depth = core, origin, self, self._loop, 1
+        run.failures = failures
         run.spec, top = self._chains[type(e)]
+        if only is not None:
+            top = among(top, only)
         caller = None
         if (outer := self._open.get()) is not None and outer._spent < inf:
             run.depth += outer._run.depth
@@ -49,6 +59,13 @@ class Dispatcher:
             self._open.reset(token)
             if caller is not None:
                 caller._away -= 1
+
+    def listeners(self, cls: type) -> list[str]:
+        link, plugins = self._chains[cls][1].below, []
+        while link is not None:
+            plugins.append(link.plugin)
+            link = link.below
+        return list(dict.fromkeys(plugins))
 
     @contextmanager
     def waiting(self, plugin: str) -> Iterator[None]:

@@ -126,6 +126,14 @@ def without(top: Link, skipped: Link) -> Link:
     return top if below is top.below else replace(top, below=below)
 
 
+def among(top: Link, plugins: Collection[str]) -> Link:
+    """The chain below `top`, with the hooks of these plugins alone."""
+    below = top.below
+    while below is not None and below.plugin not in plugins:
+        below = below.below
+    return replace(top, below=below and among(below, plugins))
+
+
 def _returning(hook: HookInfo) -> Callable[[], HookInfo]:
     return lambda: hook
 

@@ -191,7 +191,8 @@ async def _after(runner: Runner, e: ToolCall, result: ToolResult) -> Reply:
 
 async def _approved(api: Api, e: ToolCall, why: str) -> bool:
     question = f"{why}\nAllow {e.tool} with {dict(e.input)}?"
-    answer = await api.emit(UserAsk(agent_id=e.agent_id, question=question, choices=("yes", "no")))
+    ask = UserAsk(agent_id=e.agent_id, question=question, choices=("yes", "no"), kind="approval", call=e)
+    answer = await api.emit(ask)
     return (answer.text or "").strip().lower() in ("y", "yes")
 
 

@@ -102,6 +102,8 @@ class Policy:
 
     def sandbox_for(self, slot: Path, outer: Sandbox | None) -> Sandbox:
         base = _over(self.base, outer)
+        if self.cache in base.writable and not self.cache.exists():  # `git clean` has taken it.
+            self.cache.mkdir(parents=True, exist_ok=True)
         # A root that has become a link was swapped by an agent whose slot holds it.
         others = [root for root in base.writable if os.path.realpath(root) == str(root)]
         needed = (root for root in others if not inside(root, [slot]) or inside(root, base.protected))
