@@ -1,0 +1,20 @@
+INSERT INTO "application_versions" VALUES('ba17ddd4-86b8-4dd3-8543-11b6ec659085','format-1',1798367645000,1798367645000,'treadle');
+INSERT INTO "dbos_migrations" VALUES(142);
+INSERT INTO "operation_outputs" VALUES('460cc7cfb75b',1,'work','{"kind":"failed","detail":"It ended as gate_failed. The gate failed. `! grep -rs --exclude-dir=''.?*'' --exclude=treadle.toml BROKEN .` ended with exit code 1:\n./broken:BROKEN","base":null,"work":null,"retry_at":null}',NULL,NULL,1798367645242,1798367645658,'portable_json','treadle',1798367645000);
+INSERT INTO "operation_outputs" VALUES('460cc7cfb75b',2,'review','{"kind":"failed","detail":"It ended as gate_failed. The gate failed. `! grep -rs --exclude-dir=''.?*'' --exclude=treadle.toml BROKEN .` ended with exit code 1:\n./broken:BROKEN","base":null,"work":null,"retry_at":null}',NULL,NULL,1798367645662,1798367645755,'portable_json','treadle',1798367645000);
+INSERT INTO "operation_outputs" VALUES('460cc7cfb75b',3,'settle','null',NULL,NULL,1798367645757,1798367645766,'portable_json','treadle',1798367645000);
+INSERT INTO "treadle_control" VALUES(1,'','','','main',0,0,0,0.0,0.375,0);
+INSERT INTO "treadle_needs" VALUES('next','unsaved');
+INSERT INTO "treadle_passed" VALUES('4b36dfd79db36d8c59d1fb032de66b57f0457b65');
+INSERT INTO "treadle_tasks" VALUES(1,'unsaved','touch committed && git add committed && git commit -qm ''Add a file''; echo more | tee -a unsaved base.txt # stall','working','','','','',1,0,0,0,NULL,NULL,NULL,NULL,'614787c1fbb9','wa2c11edb',0.125);
+INSERT INTO "treadle_tasks" VALUES(2,'saved','if [ -e saved ]; then echo later >> saved; rm -f broken; else echo first > saved; echo BROKEN > broken; fi # stall when resumed','working','','','','It ended as gate_failed. The gate failed. `! grep -rs --exclude-dir=''.?*'' --exclude=treadle.toml BROKEN .` ended with exit code 1:
+./broken:BROKEN',2,1,0,0,'refs/treadle/tasks/saved/460cc7cfb75b','32982ad44f5d0af2ed36e5f80aee2baeb2061afb','3b766935fca5923a3cbe949021ca27c832321ea4',NULL,'9f980414e217','wa2c11edb',0.25);
+INSERT INTO "treadle_tasks" VALUES(3,'next','touch next','queued','','','','',0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "treadle_workers" VALUES('wa2c11edb','@HOST@:@ROOT@/repo/.treadle','',1.79836766520692777635e+09);
+INSERT INTO "workflow_input" VALUES('614787c1fbb9','{"namedArgs":{},"positionalArgs":["attempt","614787c1fbb9",null]}',1798367645000);
+INSERT INTO "workflow_input" VALUES('460cc7cfb75b','{"namedArgs":{},"positionalArgs":["attempt","460cc7cfb75b",null]}',1798367645000);
+INSERT INTO "workflow_input" VALUES('9f980414e217','{"namedArgs":{},"positionalArgs":["attempt","9f980414e217",null]}',1798367645000);
+INSERT INTO "workflow_output" VALUES('460cc7cfb75b','null',NULL,1798367645000);
+INSERT INTO "workflow_status" VALUES('614787c1fbb9','PENDING','job',NULL,NULL,NULL,NULL,NULL,NULL,'wa2c11edb',1798367645000,1798367645000,'format-1','',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,'bd6e5bd6-91b7-4c82-b2b3-f40870d5f703',NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'treadle','bd6e5bd6-91b7-4c82-b2b3-f40870d5f703',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "workflow_status" VALUES('460cc7cfb75b','SUCCESS','job',NULL,NULL,NULL,NULL,NULL,NULL,'wa2c11edb',1798367645000,1798367645000,'format-1','',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,'portable_json',NULL,0,0,1798367645000,'null',NULL,NULL,0,'treadle','4e4b923e-cd89-4c74-9d9f-0f068806ec7d',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "workflow_status" VALUES('9f980414e217','PENDING','job',NULL,NULL,NULL,NULL,NULL,NULL,'wa2c11edb',1798367645000,1798367645000,'format-1','',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,'277c465c-85f7-4d4a-af42-240bf1d3f115',NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'treadle','277c465c-85f7-4d4a-af42-240bf1d3f115',NULL,NULL,NULL,NULL,NULL);

@@ -1,0 +1,17 @@
+INSERT INTO "application_versions" VALUES('84db2888-aaff-4117-a154-27a3bd5bf74b','format-1',1798367674000,1798367674000,'treadle');
+INSERT INTO "dbos_migrations" VALUES(142);
+INSERT INTO "operation_outputs" VALUES('e25a4fecdc01',1,'work','{"kind":"ready","detail":"","base":"bdee990d986dfd9f6e9faf850ae7013382b0688b","work":"69742c78fef86d39e8106c00e0a9db003df910a1","retry_at":null}',NULL,NULL,1798367674752,1798367675221,'portable_json','treadle',1798367675000);
+INSERT INTO "operation_outputs" VALUES('e25a4fecdc01',2,'review','{"kind":"ready","detail":"","base":"bdee990d986dfd9f6e9faf850ae7013382b0688b","work":"69742c78fef86d39e8106c00e0a9db003df910a1","retry_at":null}',NULL,NULL,1798367675226,1798367675365,'portable_json','treadle',1798367675000);
+INSERT INTO "operation_outputs" VALUES('e25a4fecdc01',3,'settle','null',NULL,NULL,1798367675368,1798367675374,'portable_json','treadle',1798367675000);
+INSERT INTO "treadle_control" VALUES(1,'','','w873f3312','main',0,0,0,0.0,0.125,0);
+INSERT INTO "treadle_needs" VALUES('next','landing');
+INSERT INTO "treadle_passed" VALUES('4b36dfd79db36d8c59d1fb032de66b57f0457b65');
+INSERT INTO "treadle_passed" VALUES('a324cafec42f982e997a908eb09bb99e8a6d1e34');
+INSERT INTO "treadle_tasks" VALUES(1,'landing','echo once >> landing','merging','','','','',1,0,0,0,'refs/treadle/tasks/landing/e25a4fecdc01','bdee990d986dfd9f6e9faf850ae7013382b0688b','69742c78fef86d39e8106c00e0a9db003df910a1',NULL,NULL,NULL,0.125);
+INSERT INTO "treadle_tasks" VALUES(2,'next','touch next','queued','','','','',0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "treadle_workers" VALUES('w873f3312','@HOST@:@ROOT@/repo/.treadle','',1.79836769472501301764e+09);
+INSERT INTO "workflow_input" VALUES('e25a4fecdc01','{"namedArgs":{},"positionalArgs":["attempt","e25a4fecdc01",null]}',1798367674000);
+INSERT INTO "workflow_input" VALUES('land-26e81ee6871b','{"namedArgs":{},"positionalArgs":["landing","land-26e81ee6871b",{"worker":"w873f3312","old":"bdee990d986dfd9f6e9faf850ae7013382b0688b","stack":[{"task_id":"landing","work":"69742c78fef86d39e8106c00e0a9db003df910a1","commit":"d779d56657b5045a7f9df733fc0568a3480c6636"}]}]}',1798367675000);
+INSERT INTO "workflow_output" VALUES('e25a4fecdc01','null',NULL,1798367675000);
+INSERT INTO "workflow_status" VALUES('e25a4fecdc01','SUCCESS','job',NULL,NULL,NULL,NULL,NULL,NULL,'w873f3312',1798367674000,1798367675000,'format-1','',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,'portable_json',NULL,0,0,1798367675000,'null',NULL,NULL,0,'treadle','7a46d9a2-d3c3-4dac-92aa-e23750482ec3',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "workflow_status" VALUES('land-26e81ee6871b','PENDING','job',NULL,NULL,NULL,NULL,NULL,NULL,'w873f3312',1798367675000,1798367675000,'format-1','',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,'162f441f-9ae4-422f-bffe-cc6023a394da',NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'treadle','162f441f-9ae4-422f-bffe-cc6023a394da',NULL,NULL,NULL,NULL,NULL);

@@ -1,0 +1,12 @@
+INSERT INTO "application_versions" VALUES('4c044c9a-f325-48da-b5b6-88c6050c14c5','format-1',1798367661000,1798367661000,'treadle');
+INSERT INTO "dbos_migrations" VALUES(142);
+INSERT INTO "operation_outputs" VALUES('d21514b3f908',1,'work','{"kind":"ready","detail":"","base":"4cfe3d9171b1868f977f706810297b6680159d18","work":"b959bf0b2175082c9283bebe94a8cb4b68ebaf50","retry_at":null}',NULL,NULL,1798367661563,1798367661927,'portable_json','treadle',1798367661000);
+INSERT INTO "treadle_control" VALUES(1,'','','','main',0,0,0,0.0,0.125,0);
+INSERT INTO "treadle_needs" VALUES('next','reviewed');
+INSERT INTO "treadle_passed" VALUES('4b36dfd79db36d8c59d1fb032de66b57f0457b65');
+INSERT INTO "treadle_passed" VALUES('04f5b698ae6c2975346bd024547a32e2c24423b3');
+INSERT INTO "treadle_tasks" VALUES(1,'reviewed','echo once >> reviewed','working','','','','',1,0,0,0,'refs/treadle/tasks/reviewed/d21514b3f908','4cfe3d9171b1868f977f706810297b6680159d18','b959bf0b2175082c9283bebe94a8cb4b68ebaf50',NULL,'d21514b3f908','w5d913c8e',0.125);
+INSERT INTO "treadle_tasks" VALUES(2,'next','touch next','queued','','','','',0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "treadle_workers" VALUES('w5d913c8e','@HOST@:@ROOT@/repo/.treadle','',1.79836768154353547101e+09);
+INSERT INTO "workflow_input" VALUES('d21514b3f908','{"namedArgs":{},"positionalArgs":["attempt","d21514b3f908",null]}',1798367661000);
+INSERT INTO "workflow_status" VALUES('d21514b3f908','PENDING','job',NULL,NULL,NULL,NULL,NULL,NULL,'w5d913c8e',1798367661000,1798367661000,'format-1','',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,'7f2dbf78-abb7-49af-b6c3-6fdbf4db879a',NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'treadle','7f2dbf78-abb7-49af-b6c3-6fdbf4db879a',NULL,NULL,NULL,NULL,NULL);
