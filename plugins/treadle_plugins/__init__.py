@@ -7,20 +7,27 @@ _HOMES = {
     "Added": "factory.events",
     "Approve": "approve",
     "Brakes": "brakes",
+    "CannotTell": "factory.events",
     "Channel": "channel",
     "CommandHooks": "command_hooks",
     "Container": "container",
     "Factory": "factory.plugin",
+    "FactoryHold": "factory.events",
     "Gate": "gate",
     "GateResult": "gate",
     "GateRun": "gate",
     "McpServers": "mcp_servers",
+    "OperatorCommands": "factory.operator.commands",
+    "Refused": "factory.tasks.drafts",
     "SlotGuard": "slot_guard",
     "TaskAdd": "factory.events",
+    "TaskChange": "factory.events",
     "TaskEnd": "factory.events",
     "TaskMerge": "factory.events",
     "TaskStart": "factory.events",
+    "TaskWork": "factory.events",
     "Todo": "todo",
+    "Worked": "factory.events",
 }
 
 if TYPE_CHECKING:
@@ -30,11 +37,18 @@ if TYPE_CHECKING:
     from treadle_plugins.command_hooks import CommandHooks as CommandHooks
     from treadle_plugins.container import Container as Container
     from treadle_plugins.factory.events import Added as Added
+    from treadle_plugins.factory.events import CannotTell as CannotTell
+    from treadle_plugins.factory.events import FactoryHold as FactoryHold
     from treadle_plugins.factory.events import TaskAdd as TaskAdd
+    from treadle_plugins.factory.events import TaskChange as TaskChange
     from treadle_plugins.factory.events import TaskEnd as TaskEnd
     from treadle_plugins.factory.events import TaskMerge as TaskMerge
     from treadle_plugins.factory.events import TaskStart as TaskStart
+    from treadle_plugins.factory.events import TaskWork as TaskWork
+    from treadle_plugins.factory.events import Worked as Worked
+    from treadle_plugins.factory.operator.commands import OperatorCommands as OperatorCommands
     from treadle_plugins.factory.plugin import Factory as Factory
+    from treadle_plugins.factory.tasks.drafts import Refused as Refused
     from treadle_plugins.gate import Gate as Gate
     from treadle_plugins.gate import GateResult as GateResult
     from treadle_plugins.gate import GateRun as GateRun
@@ -42,7 +56,8 @@ if TYPE_CHECKING:
     from treadle_plugins.slot_guard import SlotGuard as SlotGuard
     from treadle_plugins.todo import Todo as Todo
 else:
-    __all__ = list(_HOMES)
+    # `import *` must work without the factory extra, which `OperatorCommands` needs.
+    __all__ = [name for name in _HOMES if name != "OperatorCommands"]
 
     # Loaded on first use, because `treadle --help` imports this package for its commands.
     def __getattr__(name: str) -> object:

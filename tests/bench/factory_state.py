@@ -10,12 +10,15 @@ from pathlib import Path
 
 import anyio
 
-from treadle import Engine
 from treadle_plugins import Factory, TaskAdd
-from treadle_plugins.factory.backlog import Backlog
-from treadle_plugins.factory.cli.status import listing, standings
-from treadle_plugins.factory.store.database import Database, needs, tasks
-from treadle_plugins.factory.store.ledger import Ledger
+from treadle_plugins.factory.cli.commands import MOST_FINISHED
+from treadle_plugins.factory.cli.listing import listing
+from treadle_plugins.factory.operator import reports
+from treadle_plugins.factory.store import filing, picking
+from treadle_plugins.factory.store.database import Database
+from treadle_plugins.factory.store.home import Home
+from treadle_plugins.factory.store.schema import needs, tasks
+from treadle_plugins.factory.store.tasks import TaskStore
 
 PICKS = 200
 
@@ -28,14 +31,14 @@ def measure() -> list[tuple[str, float, float]]:
 async def _measure():
     async with AsyncExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        api = (await stack.enter_async_context(Engine(run_dir=root))).api
         queues = []
         for count in (10_000, 1_000):
             repo = root / str(count)
             subprocess.run(["git", "init", "--quiet", repo], check=True)
-            database = stack.enter_context(closing(Database(None, repo / ".treadle")))
-            _fill(database, count)
-            queues.append((repo, Ledger(api, database, Factory())))
+            database = stack.enter_context(closing(Database(None, Home.of(repo, repo / ".treadle"))))
+            store = TaskStore(database, Factory(), time.time, lambda changes: None)
+            await _fill(store, count)
+            queues.append((repo, store))
         return [
             ("treadle status", *await _interleaved(_command, queues, 5)),
             ("treadle status, without starting Python", *await _interleaved(_status, queues, 15)),
@@ -43,7 +46,7 @@ async def _measure():
         ]
 
 
-def _fill(database, count):
+async def _fill(store, count):
     """Merged tasks, each after the one before, and then queued ones after the last."""
     done = {
         "state": "merged",
@@ -52,12 +55,12 @@ def _fill(database, count):
         "ref": "refs/treadle/tasks/x/1",
         "cost": 0.1,
     }
-    with database.transaction() as db:
+    with store.database.writing() as db:
         db.execute(
             tasks.insert(), [{"id": f"d{n}", "text": f"Finished task {n}", **done} for n in range(count)]
         )
         db.execute(needs.insert(), [{"task": f"d{n}", "needed": f"d{n - 1}"} for n in range(1, count)])
-    Backlog(database).add([TaskAdd(text="Work.", after=[f"d{count - 1}"])] * PICKS)
+    await store.transact(filing.add, [TaskAdd(text="Work.", after=[f"d{count - 1}"])] * PICKS, "")
 
 
 async def _interleaved(work, queues, rounds):
@@ -70,16 +73,17 @@ async def _interleaved(work, queues, rounds):
     return map(statistics.median, seconds)
 
 
-async def _command(repo, ledger):
+async def _command(repo, store):
     await anyio.run_process([sys.executable, "-m", "treadle", "status"], cwd=repo)
 
 
-async def _status(repo, ledger):
-    listing(standings(ledger.database))
+async def _status(repo, store):
+    with store.database.reading() as db:
+        listing(reports.status(db, time.time(), reports.Filter(), MOST_FINISHED))
 
 
-async def _pick(repo, ledger):
-    assert await ledger.claim()
+async def _pick(repo, store):
+    assert await store.transact(picking.claim_attempt, "worker", "builtin")
 
 
 if __name__ == "__main__":

@@ -8,10 +8,11 @@ import anyio
 from claude_calls import claude
 from commands import start, state
 from crowd import crowd, soak
+from idle_loop import idle
 from in_process import chain, observe, process, timers
 
 BENCHMARKS = {
-    one.__name__: one for one in (chain, observe, process, timers, claude, crowd, start, state, soak)
+    one.__name__: one for one in (chain, observe, process, timers, claude, crowd, start, state, idle, soak)
 }
 
 
@@ -33,8 +34,9 @@ async def main(names):
                 missed |= miss
                 target = "" if row.target is None else f"{row.target:g}{', missed' * miss}"
                 ours, theirs = shown(row.ours, row.unit), shown(row.theirs, row.unit)
+                ratio = f"{row.ratio:.2f}" if row.ratio >= 0.1 else f"{row.ratio:.3f}"
                 print(
-                    f"| {row.work} | {ours} | {row.peer} | {theirs} | {row.ratio:.2f} | {target} |",
+                    f"| {row.work} | {ours} | {row.peer} | {theirs} | {ratio} | {target} |",
                     flush=True,
                 )
     return missed

@@ -4,8 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 
 import anyio
@@ -13,15 +14,17 @@ import anyio
 from support import factory_agent, records
 from support.command import TREADLE, environment
 from treadle import Engine
-from treadle_plugins import Channel, Factory, Gate, SlotGuard, TaskAdd
-from treadle_plugins.factory.backlog import Backlog
-from treadle_plugins.factory.cli.status import standings
+from treadle_plugins import Channel, Factory, Gate, OperatorCommands, SlotGuard, TaskAdd
+from treadle_plugins.factory.operator import reports
 from treadle_plugins.factory.store.database import Database
+from treadle_plugins.factory.store.home import Home
 
 GATE = "! grep -rs --exclude-dir='.?*' --exclude=treadle.toml BROKEN ."
 
 
 class Shop:
+    expects_hook_errors = False
+
     def __init__(self, root, files=None, *, clone=None):
         self.root, self.repo, self.slots = root, root / "repo", root / "slots"
         self.state, self.url = self.repo / ".treadle", None
@@ -74,22 +77,27 @@ class Shop:
                     found.append(words)
         return found
 
-    @cached_property
-    def _database(self):
-        return Database(self.url, self.state)
+    @property
+    def person(self):
+        """The operator's commands, each in a short session of its own, as the command line gives them."""
+        return _Person(self)
+
+    def add(self, after=(), *, fields=(), **texts):
+        """`fields` are more of `TaskAdd`'s, for each of the tasks."""
+        drafts = [
+            TaskAdd(task_id=name, text=text, after=after, **dict(fields)) for name, text in texts.items()
+        ]
+        with ThreadPoolExecutor() as thread:  # The test itself may have an event loop, or none.
+            thread.submit(anyio.run, self.person.add_all, drafts).result()
 
     @contextmanager
-    def backlog(self):
-        with closing(self._database) as database:
-            yield Backlog(database)
-
-    def add(self, after=(), **texts):
-        with self.backlog() as backlog:
-            backlog.add([TaskAdd(task_id=name, text=text, after=after) for name, text in texts.items()])
+    def database(self):
+        with closing(Database(self.url, Home.of(self.repo, self.state))) as database:
+            yield database
 
     def tasks(self):
-        with closing(self._database) as database:
-            return {task["id"]: task for task in standings(database)}
+        with self.database() as database, database.reading() as db:
+            return {task["id"]: task for task in reports.status(db, time.time(), reports.Filter()).tasks}
 
     def states(self):
         return {name: task["state"] for name, task in self.tasks().items()}
@@ -101,14 +109,16 @@ class Shop:
         return [r["text"] for r in self.records("turn.start") if r["labels"]["task"] == task_id]
 
     @asynccontextmanager
-    async def factory(self, script=factory_agent.work, *plugins, gate=None, guard=None, env=(), **options):
+    async def factory(
+        self, script=factory_agent.work, *plugins, gate=None, guard=None, env=(), clock=None, **options
+    ):
         factory = Factory(slots_dir=self.slots, **options)
         gate = gate or Gate(commands=[GATE], max_blocks=0, concurrency=4)
         env = dict.fromkeys(os.environ) | self.env | dict(env)
         loaded = [*plugins, guard or SlotGuard(), gate, Channel(), factory]
-        async with Engine(loaded, run_dir=self.state, cwd=self.repo, model=script, env=env):
+        async with Engine(loaded, run_dir=self.state, cwd=self.repo, model=script, env=env, clock=clock):
             yield factory
-        assert not self.records("hook.error")
+        assert self.expects_hook_errors or not self.records("hook.error")
 
     async def drain(self, *args, **options):
         async with self.factory(*args, **options) as factory:
@@ -156,6 +166,22 @@ class Shop:
     @property
     def output(self):
         return (self.root / "output").read_text()
+
+
+class _Person:
+    def __init__(self, shop):
+        self._shop = shop
+
+    def __getattr__(self, name):
+        async def command(*args, **keywords):
+            shop = self._shop
+            shared = {"database": shop.url, "remote": "origin"} if shop.url else {}
+            plugins = [*([SlotGuard()] if name == "take" else []), Factory(slots_dir=shop.slots, **shared)]
+            env = dict.fromkeys(os.environ) | shop.env
+            async with Engine(plugins, run_dir=shop.state, cwd=shop.repo, env=env, announce=False) as engine:
+                return await getattr(OperatorCommands(engine.api, by="keeper"), name)(*args, **keywords)
+
+        return command
 
 
 def wait_for(flag):

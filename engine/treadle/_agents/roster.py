@@ -41,6 +41,12 @@ class Roster:
                 self._services.log.engine("spawn.error", agentId=agent_id, error=str(error))
                 raise
 
+    async def denial(self, prompt: str, options: dict[str, Any], origin: str) -> str | None:
+        parent = self.get(options["parent_id"]) if options.get("parent_id") else None
+        e = spawning.request(self._services, f"a{secrets.token_hex(5)}", prompt, options, parent)
+        verdict: Verdict = await self._services.hooks.emit(e, None, origin)
+        return verdict.deny
+
     async def _admit(
         self, agent_id: str, prompt: str, options: dict[str, Any], origin: str, parent: Agent | None
     ) -> AgentSpawn:

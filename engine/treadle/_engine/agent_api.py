@@ -46,6 +46,10 @@ class AgentApi:
         with self._services.hooks.waiting(self._plugin):
             return await self._roster.spawn(prompt, options, self._plugin)
 
+    async def denial(self, prompt: str, **keywords: Any) -> str | None:
+        """Why the `agent.spawn` hooks would deny this spawn, if they would. No agent starts."""
+        return await self._roster.denial(prompt, keywords, self._plugin)
+
     async def wait(self, agent_id: str) -> TurnComplete:
         """The last turn, once the agent is idle with no message pending."""
         with self._services.hooks.waiting(self._plugin):

@@ -1,10 +1,11 @@
 """The events of a task's life."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
-from treadle import Event, Verdict, event
+from treadle import Event, Model, TurnError, Verdict, event
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class TaskAdd(Event[Added]):
     labels: Sequence[str] = ()
     review: bool = False
     """Whether its work waits for a person's approval before it lands."""
+    parked: bool = False
+    """Whether it waits for a person's approval before it starts."""
 
     def __post_init__(self) -> None:
         for name in ("after", "labels"):
@@ -50,6 +53,42 @@ class TaskStart(Event[None]):
     slot: Path
 
 
+@dataclass(frozen=True, kw_only=True)
+class Worked:
+    """How one agent did, in a slot of its own."""
+
+    outcome: str = ""
+    """Its last turn's. `done` means that the gate has passed, and `denied` that it was not let start."""
+    answer: str = ""
+    reason: str = ""
+    error: TurnError | None = None
+    agent_id: str | None = None
+    slot: Path | None = None
+    base: str | None = None
+    commit: str | None = None
+    """With the outcome `done`, the work is the change from `base` to this commit."""
+
+
+@event("task.work", result=Worked, acts=True, fixed=("text", "attempt", "labels"))
+class TaskWork(Event[Worked]):
+    """The agent's part of an attempt. Each `next` runs one agent, and a hook returns the result to keep."""
+
+    task_id: str
+    text: str
+    attempt: int
+    prompt: str
+    labels: Sequence[str] = ()
+    backend: str | None = None
+    model: Model | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CannotTell(Verdict):
+    """A `task.merge` hook's answer that passes nothing and blames nobody. It is asked again later."""
+
+    deny: str | None = "It gave no reason."
+
+
 @event("task.merge", result=Verdict)
 class TaskMerge(Event[Verdict]):
     """The change from `base` to `commit` has passed its gate. A denial goes back to an agent."""
@@ -59,13 +98,48 @@ class TaskMerge(Event[Verdict]):
     slot: Path
     base: str
     commit: str
+    labels: Sequence[str] = ()
+    review: Sequence[str] = ()
+    """The reasons for which hooks have asked that a person review it."""
+
+    def for_review(self, reason: str) -> Self:
+        """Pass this to `next`. If no hook denies the work, it then waits for a person's approval."""
+        return replace(self, review=(*self.review, reason))
+
+
+@event("task.change")
+class TaskChange(Event[None]):
+    """The task has come into another state. A new task has no `previous` one."""
+
+    task_id: str
+    state: str
+    previous: str | None = None
+    reason: str = ""
+    cause: str = ""
+    """The kind of the reason, for a program to read."""
+    by: str = ""
+    """The person or the plugin whose command did it, if one did."""
+    commit: str | None = None
 
 
 @event("task.end")
 class TaskEnd(Event[None]):
-    """The task is merged, no-change, parked or cancelled."""
+    """The task is merged, no-change, done, parked or cancelled."""
 
     task_id: str
     state: str
     reason: str = ""
     commit: str | None = None
+
+
+@event("factory.hold")
+class FactoryHold(Event[None]):
+    """New attempts have stopped, or may go on."""
+
+    kind: str
+    """`pause`, `hold` or `resume`."""
+    reason: str = ""
+    cause: str = ""
+    backend: str | None = None
+    """The only one that is held, if not all are."""
+    by: str = ""

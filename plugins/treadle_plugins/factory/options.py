@@ -30,9 +30,15 @@ class Options:
     """Start although the target fails its gate, because the tasks are meant to mend it."""
     max_cost: float | None = None
     """US dollars, over all runs and workers, after which the loop pauses."""
+    review: bool = False
+    """Work that has passed its gate waits for a person's approval."""
+    resume: bool = False
+    """A task that is sent back goes on in the same conversation."""
+    park_filed: bool = False
+    """The tasks that agents file wait, as parked, until a person approves them."""
     slots_dir: Path | None = None
     backoff: float = 10
-    """Seconds that the breaker first waits after backend errors. It doubles each time."""
+    """Seconds before the first retry of a backend, a hook or a red target. It doubles each time."""
     takeover: float = 20
     """Seconds of silence after which a worker counts as dead."""
 

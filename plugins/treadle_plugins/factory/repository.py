@@ -44,25 +44,35 @@ class Repository:
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
 
     @classmethod
-    async def open(cls, api: Api, options: Options) -> Self:
+    async def open(cls, api: Api, options: Options, last_target: str = "") -> Self:
         """Raises `SetupError` unless the working folder is fit for the loop."""
-        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
-            api.env.unset(name)  # set when a git hook starts us, and they would follow git into each slot
-        if problem := await git_problem(api, options.target):
-            raise SetupError(problem)
-        git = Git(api, api.session.cwd)
-        target = options.target or await git("branch", "--show-current")
-        name = await git.ask("config", "user.name") or "Treadle"
-        email = await git.ask("config", "user.email") or "treadle@localhost"
-        git_dir = Path(await git("rev-parse", "--path-format=absolute", "--git-common-dir"))
-        self = cls(git, git_dir, target, (name, email), options)
+        self = await cls.find(api, options)
+        if last_target and not options.target and self.target.startswith("treadle/"):
+            # A person is at work on a task that they took over, and does not mean others to land there.
+            self = await cls.find(api, options, last_target)
         try:
-            await git("check-ref-format", self.branch)
+            await self.git("check-ref-format", self.branch)
             await self.tip()
         except GitError as error:
             where = "the remote" if self.remote else "this repository"
-            raise SetupError(f"cannot find a commit on the branch {target} of {where}: {error}") from None
+            raise SetupError(
+                f"cannot find a commit on the branch {self.target} of {where}: {error}"
+            ) from None
         return self
+
+    @classmethod
+    async def find(cls, api: Api, options: Options, target: str = "") -> Self:
+        """The working folder's repository, with no look at the target or the remote."""
+        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
+            api.env.unset(name)  # set when a git hook starts us, and they would follow git into each slot
+        if problem := await git_problem(api, options.target or target):
+            raise SetupError(problem)
+        git = Git(api, api.session.cwd)
+        target = options.target or target or await git("branch", "--show-current")
+        name = await git.ask("config", "user.name") or "Treadle"
+        email = await git.ask("config", "user.email") or "treadle@localhost"
+        git_dir = Path(await git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        return cls(git, git_dir, target, (name, email), options)
 
     async def tip(self) -> str:
         tip = await self._tip()
@@ -83,6 +93,15 @@ class Repository:
     async def tree(self, commit: str) -> str:
         return await self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
 
+    async def resolve(self, name: str) -> str | None:
+        """The commit that a ref or an id names, if it is here."""
+        return await self.git.ask(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
+        )
+
+    async def changed_paths(self, old: str, new: str) -> set[str]:
+        return set(await self.git.names("diff-tree", "-r", "-z", "--name-only", old, new))
+
     async def contains(self, tip: str, commit: str) -> bool:
         return await self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
 
@@ -102,20 +121,25 @@ class Repository:
             f"work's in {work}. Make each one right, and then delete this file.\n\n"
         )
         blob = await self.git("hash-object", "-w", "--stdin", stdin=text + "\n".join([*unmarked, ""]))
-        empty = await self.commit(await self._tree_of(""))
+        empty = await self._scratch_commit(await self._tree_of(""))
         noted = await self._merge(merged.tree, empty, await self._tree_of(f"100644 blob {blob}\t{_NOTE}\n"))
         return Merged(noted.tree, [*merged.conflicts, f"(see the file {_NOTE})"])
 
     async def _merge(self, onto: str, base: str, work: str) -> Merged:
         # Both sides are put straight on `base`. Then just that change is carried over, whatever the agent
         # did to its history or a person to the target's.
-        sides = [await self.commit(f"{side}^{{tree}}", base) for side in (onto, work)]
+        sides = [await self._scratch_commit(f"{side}^{{tree}}", "-p", base) for side in (onto, work)]
         flags = ("--write-tree", "-z", "--name-only", "--no-messages")
         done = await self.git.run("merge-tree", *flags, *sides, ok=(0, 1))
         tree, *conflicts = done.stdout.rstrip("\0").split("\0")
         if not tree:
             raise GitError(f"git merge-tree failed: {done.stderr.strip()}")
         return Merged(tree, conflicts or ["(a folder that was renamed)"] * done.exit_code)
+
+    async def _scratch_commit(self, *args: str) -> str:
+        """It has a fixed date, so that a merge that is tried again writes no new object."""
+        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z")
+        return await replace(self.git, env={**self.git.env, **dates})("commit-tree", *args, "-m", UNFINISHED)
 
     async def unresolved(self, base: str, work: str) -> list[str]:
         """The files in which `work` has left the markers of a `merge`, and its note if that is left."""
@@ -159,6 +183,13 @@ class Repository:
         """Let the other workers have some saved work, if there can be others."""
         if self._shared and self.remote:
             await self.push(ref, ref)
+
+    async def shared_refs(self, *patterns: str) -> dict[str, str]:
+        """Those that the workers have put on the remote, each with its commit."""
+        if not (self._shared and self.remote):
+            return {}
+        lines = (await self.git("ls-remote", "--refs", self.remote, *patterns)).splitlines()
+        return {ref: commit for commit, ref in map(str.split, lines)}
 
     async def push(self, commit: str, ref: str) -> None:
         assert self.remote

@@ -95,6 +95,8 @@ def _factory(recipe: Recipe, dotenvs: Sequence[str]) -> list[str]:
         "# Each task gets a slot: a clone of what is committed.",
         "[plugins.factory]",
         "slots = 2  # tasks at once",
+        "resume = true  # a task that is sent back goes on in the same conversation",
+        "# review = true  # work waits for `treadle task approve` before it lands",
         setup if recipe.setup else f"# {setup}",
         # Left to the person, because agents can read whatever is copied.
         *([f"# copy = {_array(dotenvs)}  # ignored files that agents may read"] if dotenvs else []),

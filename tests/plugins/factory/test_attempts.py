@@ -52,9 +52,8 @@ async def test_a_task_is_tried_again_with_what_went_wrong_then_parked_and_holds_
         assert "Waits for bad, which is parked" in tasks["later"]["reason"]
         assert not shop.leftovers()
 
-        with shop.backlog() as backlog:
-            backlog.answer("asking", "blue")
-            backlog.answer("bad", "empty it")
+        await shop.person.answer("asking", "blue")
+        await shop.person.answer("bad", "empty it")
         await until(lambda: len(witness.ends) == 5)
 
     assert (shop.repo / "draft").read_text() == "so far\nblue\n"
@@ -116,9 +115,8 @@ async def test_cancel_ends_a_running_agent_and_pause_lets_the_other_finish(shop)
 
     async with shop.running():
         await until(lambda: shop.records("tool.result") and len(shop.records("tool.call")) == 2)
-        with shop.backlog() as backlog:
-            backlog.pause()
-            backlog.cancel("doomed")
+        await shop.person.pause()
+        await shop.person.cancel("doomed")
         await until(lambda: shop.tasks()["doomed"]["ref"])
         flag.touch()
         await until(lambda: shop.states()["slow"] == "merged")
@@ -150,14 +148,14 @@ async def test_the_clock_stands_still_for_an_attempt_that_waits_behind_anothers_
 
         def stopped():
             attempts = factory._loop.attempts.running.values() if factory._loop else ()
-            return [a for a in attempts if a.queued and a.scope.deadline == inf]
+            return [a for a in attempts if a.runs and a.runs[0].awaits_gate and a.scope.deadline == inf]
 
         await until(stopped)
         (second,) = stopped()
         (first,) = (a for a in factory._loop.attempts.running.values() if a is not second)
         assert first.scope.deadline < inf
-        (first.slot.path / "go").touch()
-        await until(lambda: not second.queued)
+        (first.runs[0].slot.path / "go").touch()
+        await until(lambda: not second.runs[0].awaits_gate)
         assert second.scope.deadline < inf
 
 
@@ -183,8 +181,7 @@ async def test_backend_errors_hold_or_pause_the_loop_and_use_no_attempts(shop):
     assert "auth error" in tasks["task"]["reason"]
     assert "bad key" in tasks["task"]["reason"]
     assert not moves
-    with shop.backlog() as backlog:
-        backlog.resume()
+    await shop.person.resume()
     tasks = await shop.drain(script, attempts=1)
     assert (tasks["task"]["state"], tasks["task"]["attempts"]) == ("merged", 1)
 

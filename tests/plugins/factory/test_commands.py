@@ -60,7 +60,7 @@ def test_bad_input_is_one_line_and_exit_code_2(shop):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, treadle_plugins.factory.cli.commands; print(*sys.modules)"
+    code = "import sys; from treadle_plugins.factory.cli import commands, task; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"anyio", "dbos", "sqlalchemy", "rich"} & set(loaded)
 

@@ -1,46 +1,12 @@
 """Two workers, each in a clone of its own, on a real PostgreSQL and a bare remote."""
 
-import os
-import shutil
 import signal
-import socket
-import subprocess
-import tempfile
-from pathlib import Path
 
+import anyio
 import pytest
 
-from support import need, until
+from support import until
 from support.factory import Shop, wait_for
-
-
-class Server:
-    def __init__(self, folder):
-        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
-        self._program, self._folder = str(debian[-1]) if debian else need("pg_ctl"), folder
-        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-        if self._user:
-            shutil.chown(folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
-        self.url = f"postgresql://treadle@127.0.0.1:{self._port}/postgres"
-        self.control("init", options="-U treadle -A trust -E UTF8 --no-locale --no-sync")
-
-    def control(self, *args, options=None):
-        options = options or f"-p {self._port} -h 127.0.0.1 -k '' -F"
-        argv = [self._program, *args, "-s", "-D", "data", "-l", "log", "-o", options]
-        subprocess.run(argv, cwd=self._folder, user=self._user, env={"PATH": os.defpath}, check=True)
-
-
-@pytest.fixture
-def postgres():
-    with tempfile.TemporaryDirectory() as folder:
-        server = Server(folder)
-        server.control("start")
-        try:
-            yield server
-        finally:
-            server.control("stop", "-m", "immediate")
 
 
 @pytest.fixture
@@ -92,3 +58,40 @@ async def test_a_frozen_worker_that_wakes_beside_its_replacement_lands_nothing_t
     remote = shop.root / "remote.git"
     assert b.landed(remote) == ["task"]
     assert b.git("show", "main:task", "main:saved", cwd=remote) == "second\nBROKEN"
+
+
+async def test_a_message_reaches_an_agent_on_the_other_worker_and_an_approval_crosses_too(shop, shops):
+    (a, b), go = shops, shop.root / "go"
+    a.add(task=f"{wait_for(go)}; touch task", fields={"review": True})
+
+    with a.worker():
+        await until(lambda: a.records("tool.call"))
+        with b.worker():
+            await until(lambda: b.records("target"))
+            assert b.treadle("task", "send", "task", "Use tabs.").returncode == 0
+            await until(lambda: a.records("session.send"))
+            go.touch()
+            await until(lambda: b.states()["task"] == "review")
+        assert "b/task" in b.treadle("task", "diff", "task").stdout
+        assert b.treadle("task", "approve", "task").returncode == 0
+        await until(lambda: b.states()["task"] == "merged")
+
+    (agent,), (sent,) = a.records("agent.spawn"), a.records("session.send")
+    assert (sent["agentId"], sent["text"]) == (agent["agentId"], "The operator says: Use tabs.")
+    assert not b.records("agent.spawn")
+    await b.person.gc()
+    assert b.git("for-each-ref", "refs/treadle", cwd=shop.root / "remote.git") == ""
+
+
+async def test_a_database_that_goes_away_during_the_start_is_waited_for(shops, postgres, capfd):
+    a, _ = shops
+    a.add(task="touch task")
+    postgres.control("stop", "-m", "fast")
+    try:
+        async with a.running(database=postgres.url, remote="origin"):
+            assert "cannot use the factory's database, postgresql://" in capfd.readouterr().err
+            await anyio.sleep(1)
+            postgres.control("start")
+            await until(lambda: a.states()["task"] == "merged")
+    finally:
+        postgres.control("restart", "-m", "fast")

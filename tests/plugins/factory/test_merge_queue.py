@@ -73,7 +73,7 @@ async def test_a_failing_batch_is_split_and_only_the_culprit_goes_back(shop):
     assert shop.states()["c"] == "parked"
     assert (sorted(merge_gates(shop)[0]["taskIds"]), merge_gates(shop)[0]["result"]) == ([*"abcde"], "fail")
     trees = [shop.git("rev-parse", f"{r['commit']}^{{tree}}") for r in merge_gates(shop)]
-    assert len(trees) == len(set(trees))
+    assert len(trees) == len(set(trees)) + 1  # Only the culprit's is gated twice.
 
 
 async def test_a_conflict_goes_back_to_an_agent_and_markers_never_land(shop):
@@ -118,8 +118,7 @@ async def test_uncommitted_edits_are_untouched_and_an_overlap_waits_by_name(tmp_
     shop.git("checkout", "-q", "main")
 
     shop.git("checkout", "edited")
-    with shop.backlog() as backlog:
-        backlog.cancel("shadowed")
+    await shop.person.cancel("shadowed")
     await shop.drain()
     shop.git("commit", "-qm", "The person's next commit")
     assert shop.git("show", "--name-only", "--format=") == "staged"
@@ -196,9 +195,8 @@ async def test_a_target_that_turns_red_is_reported_as_that_and_no_task_is_blamed
     with pytest.raises(SetupError, match=r"(?s)fails its own gate.*base.txt:BROKEN.*allow_red"):
         await shop.drain()
 
-    with shop.backlog() as backlog:
-        backlog.cancel("early")
-        backlog.cancel("late")
+    await shop.person.cancel("early")
+    await shop.person.cancel("late")
     shop.add(mend="echo mended > base.txt")
     await shop.drain(allow_red=True)
     assert shop.landed() == ["mend"]

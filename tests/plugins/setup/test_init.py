@@ -99,7 +99,11 @@ async def test_the_file_loads_runs_existing_hooks_and_leaves_secrets_to_the_pers
     config = Config.read(person.project)
     config.engine()
     assert config.backend == "claude" and [*config.plugins] == ["gate", "factory", "command-hooks"]
-    assert config.plugins["factory"] == {"slots": 2, "setup": ["npm install --no-package-lock"]}
+    assert config.plugins["factory"] == {
+        "slots": 2,
+        "resume": True,
+        "setup": ["npm install --no-package-lock"],
+    }
     assert '# copy = [".env"]' in told and "dummy-key" not in told
     assert person.run("git", "status", "--porcelain") == "?? treadle.toml\n"
 

@@ -1,70 +1,10 @@
-"""`treadle task`, `factory`, `pause`, `resume` and `status`. `treadle --help` loads this, so it is light."""
+"""`treadle factory`, `pause`, `resume`, `status` and `gc`. `treadle --help` loads this, so it is light."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from treadle_plugins.factory.backlog import Backlog
-    from treadle_plugins.factory.store.database import Database
-
-task = typer.Typer(
-    help="Add to the factory's queue, and answer, retry or cancel its tasks.", no_args_is_help=True
-)
-Id = Annotated[str, typer.Argument(metavar="ID")]
-Text = Annotated[str, typer.Argument(metavar="TEXT")]
-
-
-@task.command()
-def add(
-    text: Text,
-    task_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the task.")] = None,
-    after: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Hold it until this task has landed. Repeatable.")
-    ] = None,
-) -> None:
-    """Queue a task, and print its id."""
-    from treadle_plugins.factory.events import TaskAdd
-
-    with _backlog() as backlog:
-        print(backlog.add([TaskAdd(text=text, task_id=task_id, after=after or ())])[0][0])
-
-
-@task.command("import")
-def import_(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
-    """Queue the tasks of a Markdown checklist or a JSON Lines file, and print the ids of the new ones."""
-    from treadle_plugins.factory.tasks.lists import read_tasks
-
-    with _backlog() as backlog:
-        added = backlog.add(read_tasks(file))
-    new = [task_id for task_id, is_new in added if is_new]
-    for task_id in new:
-        print(task_id)
-    typer.echo(f"{len(new)} added, {len(added) - len(new)} there already.", err=True)
-
-
-@task.command()
-def answer(task_id: Id, text: Text) -> None:
-    """Let a parked task go on, with this answer and its work so far."""
-    with _backlog() as backlog:
-        backlog.answer(task_id, text)
-
-
-@task.command()
-def retry(task_id: Id) -> None:
-    """Give a parked or cancelled task fresh attempts."""
-    with _backlog() as backlog:
-        backlog.retry(task_id)
-
-
-@task.command()
-def cancel(task_id: Id) -> None:
-    """Take a task off the queue, and end its agent. Its work is saved."""
-    with _backlog() as backlog:
-        backlog.cancel(task_id)
+MOST_FINISHED = 50
 
 
 def factory(
@@ -76,58 +16,67 @@ def factory(
     """Work through the queue: give each task to an agent, and merge what passes the gate."""
     import anyio
 
-    with _database() as database:
-        from treadle_plugins.factory.cli.foreground import operate
+    from treadle_plugins.factory.cli.session import opened_database
 
-        raise typer.Exit(anyio.run(operate, database, slots, until_idle))
+    with opened_database() as database:
+        from treadle_plugins.factory.cli.foreground import run_in_foreground
+
+        raise typer.Exit(anyio.run(run_in_foreground, database, slots, until_idle))
 
 
 def pause() -> None:
     """Have the factory start nothing new. Work under way ends and merges."""
-    with _backlog() as backlog:
-        backlog.pause()
+    from treadle_plugins.factory.cli.session import operate
+
+    operate(lambda commands: commands.pause())
     print("Paused. Work under way will end, and nothing new starts until `treadle resume`.")
 
 
 def resume() -> None:
     """Let the factory go on after a pause."""
-    with _backlog() as backlog:
-        backlog.resume()
+    from treadle_plugins.factory.cli.session import operate
+
+    operate(lambda commands: commands.resume())
     print("Resumed.")
 
 
-def status(as_json: Annotated[bool, typer.Option("--json", help="Print a list of objects.")] = False) -> None:
-    """Show each task's state, and why it waits."""
+def status(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these tasks.")] = None,
+    state: Annotated[
+        list[str] | None, typer.Option("--state", metavar="STATE", help="Only in this state. Repeatable.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option("--label", metavar="LABEL", help="Only with this label. Repeatable.")
+    ] = None,
+    needs_person: Annotated[bool, typer.Option("--needs-person", help="Only what waits for you.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="List finished tasks however old.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a list of objects, oldest first.")] = False,
+) -> None:
+    """Show what needs a person, and then each other task's state and why it waits."""
     import json
+    import time
 
-    with _database() as database:
-        from treadle_plugins.factory.cli.status import listing, standings
+    from treadle_plugins.factory.cli.session import opened_database
 
-        tasks = standings(database)
-    print(json.dumps(tasks) if as_json else listing(tasks))
+    with opened_database() as database, database.reading() as db:
+        from treadle_plugins.factory.cli.listing import listing
+        from treadle_plugins.factory.operator import reports
 
-
-@contextmanager
-def _database() -> Iterator["Database"]:
-    from treadle import Config, SetupError, load_plugin, require_extra
-    from treadle_plugins.factory.options import Options
-
-    require_extra("factory", "dbos")
-    from treadle_plugins.factory.store.database import Database
-
-    config = Config.read()
-    if not (config.cwd / ".git").exists():  # or the task would go to a queue that no loop reads
-        top = next((folder for folder in config.cwd.parents if (folder / ".git").exists()), None)
-        raise SetupError(f"run this in the top folder of a git repository{f', such as {top}' if top else ''}")
-    options = load_plugin("factory", config.plugins.get("factory"), cwd=config.cwd)
-    assert isinstance(options, Options)
-    with closing(Database(options.database, config.cwd / ".treadle")) as database:
-        yield database
+        wanted = reports.Filter(
+            ids=ids or (), states=state or (), labels=label or (), needs_person=needs_person
+        )
+        found = reports.status(db, time.time(), wanted, None if everything or as_json else MOST_FINISHED)
+    print(json.dumps(found.tasks) if as_json else listing(found, is_filtered=wanted != reports.Filter()))
 
 
-@contextmanager
-def _backlog() -> Iterator["Backlog"]:
-    with _database() as database:
-        from treadle_plugins.factory.backlog import Backlog
+def gc(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False) -> None:
+    """Reclaim the refs, conversations and jobs of finished tasks. Work that has not landed stays."""
+    from treadle_plugins.factory.cli.session import operate
 
-        yield Backlog(database)
+    found = operate(lambda commands: commands.gc(dry_run=dry_run))
+    verb = "Would delete" if dry_run else "Deleted"
+    for ref in found.refs:
+        print(f"{verb} {ref}")
+    for ref in found.kept:
+        print(f"Kept {ref}: it has work that has not landed.")
+    print(f"{verb} {len(found.refs)} refs, {len(found.conversations)} conversations and {found.jobs} jobs.")

@@ -1,19 +1,23 @@
 """`treadle factory`: the engine, the signals and the exit code."""
 
 import signal
+import time
 from dataclasses import replace
 
 import anyio
 
-from treadle import Config, Engine, TreadleError
-from treadle_plugins.factory.backlog import PAUSED
-from treadle_plugins.factory.cli.live import Board
-from treadle_plugins.factory.cli.status import listing, standings, totals
+from treadle import Config, Engine, TreadleError, printable
+from treadle_plugins.factory.cli.listing import sections, totals
+from treadle_plugins.factory.cli.live import LiveTable
+from treadle_plugins.factory.operator import reports
 from treadle_plugins.factory.plugin import Factory
 from treadle_plugins.factory.store.database import Database
+from treadle_plugins.factory.store.views import Overview
+from treadle_plugins.factory.tasks.model import OPEN, State
+from treadle_plugins.factory.tasks.waiting import all_wait_for_people
 
 
-async def operate(database: Database, slots: int | None, until_idle: bool) -> int:
+async def run_in_foreground(database: Database, slots: int | None, until_idle: bool) -> int:
     config = Config.read().including(["slot-guard", "gate", "factory"])
     # Outermost, the brakes see every denial, and no other plugin's block delays a question.
     outer: dict[str, dict[str, object]] = {
@@ -24,7 +28,7 @@ async def operate(database: Database, slots: int | None, until_idle: bool) -> in
     factory = next(plugin for plugin in plugins if isinstance(plugin, Factory))
     plugins.remove(factory)
     factory = replace(factory, slots=slots or factory.slots)
-    board = Board(database, factory.slots)
+    table = LiveTable(database, factory.slots)
     stops: list[signal.Signals] = []
 
     async def listen(engine: Engine) -> None:
@@ -41,19 +45,23 @@ async def operate(database: Database, slots: int | None, until_idle: bool) -> in
     heard = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
     with anyio.open_signal_receiver(signal.SIGINT, *heard) as signals:
         # The factory is innermost, so that every other plugin may rewrite or deny a `task.add`.
-        engine = config.engine([*plugins, factory], on_record=board.read)
+        engine = config.engine([*plugins, factory], on_record=table.read)
         async with engine, anyio.create_task_group() as group:
             group.start_soon(listen, engine)
-            group.start_soon(board.show)
+            group.start_soon(table.show)
             await factory.run(until_idle=until_idle)
             group.cancel_scope.cancel()
     if (engine.reason or "").startswith("error"):
         raise TreadleError(f"the factory stopped with an {engine.reason}")
 
-    tasks = standings(database)
-    left = [task for task in tasks if task["state"] in ("queued", "working", "merging", "parked")]
-    board.sum_up(*listing(left).split("\n")[:-1], totals(tasks))
-    if any(task["state"] == "parked" for task in left):
+    with database.reading() as db:
+        left = reports.status(db, time.time(), reports.Filter(states=OPEN))
+    table.sum_up(printable("\n".join([*sections(left.tasks), totals(left.overview)])))
+    return _exit_code(left.overview, was_stopped=bool(stops) or engine.reason != "exit")
+
+
+def _exit_code(left: Overview, *, was_stopped: bool) -> int:
+    if any(task.state is State.PARKED for task in left.tasks):
         return 1
-    asked_for = stops or engine.reason != "exit" or any(task["reason"].startswith(PAUSED) for task in left)
-    return 1 if left and not asked_for else 0
+    is_paused = left.around.paused is not None and left.around.paused.kind == "paused"
+    return 0 if was_stopped or is_paused or all_wait_for_people(left.tasks, left.around) else 1

@@ -3,7 +3,9 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from treadle import printable
-from treadle_plugins.factory.cli.status import standings, totals
-from treadle_plugins.factory.store.database import Database
-from treadle_plugins.factory.tasks.model import title
+from treadle_plugins.factory.cli.listing import totals
+from treadle_plugins.factory.operator import reports
+from treadle_plugins.factory.store import views
+from treadle_plugins.factory.store.database import Database, StateError
+from treadle_plugins.factory.tasks.model import OPEN, title
 
-_COLOURS = {"merged": "green", "parked": "yellow", "cancelled": "dim", "hold": "yellow"}
-_SHOWN = ("merging", "parked", "queued")
+_COLOURS = {"merged": "green", "review": "cyan", "parked": "yellow", "cancelled": "dim", "hold": "yellow"}
+_SHOWN = ("review", "parked", "merging", "taken", "queued")
 _MAX_WAITING = 8
 
 
@@ -38,12 +42,18 @@ class _Console(Console):
                 os.dup2(nowhere.fileno(), stream)
 
 
-class Board:
+class LiveTable:
+    """Owns the terminal while the loop runs."""
+
     def __init__(self, database: Database, slots: int) -> None:
         self._database, self._slots = database, slots
         self._console = _Console(highlight=False, soft_wrap=True)
         self._working: dict[str, _Activity] = {}
         self._gates = {"running": 0, "pass": 0, "fail": 0, "unknown": 0}
+        self._status: reports.Status | None = None
+        self._by_id: dict[str, reports.Report] = {}
+        self._waiting: list[reports.Report] = []
+        self._revision, self._looked_at = -1, 0.0
 
     def read(self, record: Mapping[str, Any]) -> None:
         """Follow the log."""
@@ -61,6 +71,16 @@ class Board:
                     f"{task_id} {state}",
                     f"attempt {record['attempts']}" if state == "working" else note,
                 )
+            case "factory", "task-undecided":
+                self._working.pop(task_id, None)
+                self._say("hold", f"{task_id} undecided", record["reason"])
+            case "factory", "task-call":
+                activity.doing = "waits for approval"
+                self._say(
+                    "hold", f"{task_id} asks", f"`treadle task answer {task_id} yes`? {record['question']}"
+                )
+            case "factory", "flake":
+                self._say("hold", "gate flaked", f"It failed and then passed at {record['commit'][:10]}.")
             case "factory", "hold":
                 self._say("hold", "on hold", record["reason"])
             case "factory", "target" | "batch":
@@ -86,30 +106,48 @@ class Board:
             return
         with Live(console=self._console, auto_refresh=False, transient=True) as live:
             while True:
-                tasks = await anyio.to_thread.run_sync(standings, self._database)
-                live.update(self._table(tasks), refresh=True)
+                with suppress(StateError):  # The loop waits for a database that is away, and so does this.
+                    await anyio.to_thread.run_sync(self._look)
+                if self._status:
+                    live.update(self._table(self._status), refresh=True)
                 await anyio.sleep(1)
 
     def sum_up(self, *lines: str) -> None:
         self._console.print(Text("\n".join(lines)))
 
-    def _table(self, tasks: list[dict[str, Any]]) -> Group:
+    def _look(self) -> None:
+        """The tasks are read again only when the queue has changed, or an agent at work costs money."""
+        self._looked_at = time.monotonic()
+        with self._database.reading() as db:
+            if (revision := views.revision(db)) != self._revision or self._working:
+                self._status = reports.status(db, time.time(), reports.Filter(states=OPEN))
+                self._revision = revision
+                by_state = (task for state in _SHOWN for task in self._status.tasks if task["state"] == state)
+                self._waiting = [*islice(by_state, _MAX_WAITING)]
+                self._by_id = {task["id"]: task for task in self._status.tasks}
+
+    def _table(self, status: reports.Status) -> Group:
         wide = (Column(name, ratio=1, no_wrap=True) for name in ("task", "now"))
         table = Table("slot", "id", "state", *wide, "time", "cost", box=None, expand=True, header_style="dim")
-        by_id = {task["id"]: task for task in tasks}
+        by_id = self._by_id
+        for task_id in [*self._working]:  # A command in another terminal leaves no record in this one.
+            if (
+                by_id.get(task_id, {}).get("state") != "working"
+                and self._working[task_id].since < self._looked_at
+            ):
+                del self._working[task_id]
         rows = [
             (str(number), by_id[task_id], activity.doing, f"{time.monotonic() - activity.since:.0f} s")
             for number, (task_id, activity) in enumerate(self._working.items(), 1)
             if task_id in by_id
         ]
-        waiting = [task for state in _SHOWN for task in tasks if task["state"] == state]
-        rows += [("", task, task["reason"], "") for task in waiting[:_MAX_WAITING]]
+        rows += [("", task, task["reason"], "") for task in self._waiting]
         for slot, task, doing, elapsed in rows:
             cost = "" if task["cost"] is None else f"${task['cost']:.2f}"
             cells = (slot, task["id"], task["state"], title(task["text"]), title(doing, 200), elapsed, cost)
             table.add_row(*(Text(printable(cell)) for cell in cells), style=_COLOURS.get(task["state"]))
         gates = ", ".join(f"{count} {result}" for result, count in self._gates.items() if count) or "none yet"
-        footer = f"slots: {len(self._working)} of {self._slots} | gates: {gates} | {totals(tasks)}"
+        footer = f"slots: {len(self._working)} of {self._slots} | gates: {gates} | {totals(status.overview)}"
         return Group("", table, Text(footer, style="bold"))
 
     def _say(self, kind: str, what: str, note: str) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from treadle_plugins.factory.landing.rollback import holds, rollback
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.tasks.reasons import Reason
+from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.git import Git, GitError
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
@@ -32,31 +34,32 @@ async def land(repo: Repository, old: str, new: str) -> None:
     return None
 
 
-async def obstacle(repo: Repository, old: str, new: str) -> str | None:
-    """What a person must clear before the local branch can move from `old` to `new`."""
+async def operation_under_way(repo: Repository) -> Reason | None:
+    """What a person must finish before the local branch can move at all."""
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
         if any(
             file.read_text(errors="replace").strip() == repo.branch for file in repo.git_dir.glob(pattern)
         ):
-            return f"A rebase of {repo.target} is under way. Finish or abort it."
+            return Reason("rebase", subject=repo.target)
     if (git := await _checkout(repo)) is None:
         return None
     git_dir = Path(await git("rev-parse", "--absolute-git-dir"))
     for head, what in {"MERGE": "merge", "CHERRY_PICK": "cherry-pick", "REVERT": "revert"}.items():
         if (git_dir / f"{head}_HEAD").exists():
-            return f"A {what} is under way in {git.cwd}. Finish or abort it."
-    if files := sorted(await _overlap(git, old, new)):
-        more = f" and {len(files) - 10} more" if len(files) > 10 else ""
-        return (
-            f"Uncommitted changes to {', '.join(files[:10])}{more} overlap the merge. "
-            f"Commit, stash or move them in {git.cwd}."
-        )
+            return Reason("unfinished", str(git.cwd), what)
+    return None
+
+
+async def overlap(repo: Repository, old: str, new: str) -> Reason | None:
+    """The files that a person must clear before the local branch can move from `old` to the tree of `new`."""
+    if (git := await _checkout(repo)) and (files := await _overlap(git, old, new)):
+        return Reason("overlap", subject=str(git.cwd), names=sorted(files))
     return None
 
 
 async def _move(repo: Repository, old: str, new: str) -> None:
-    if reason := await obstacle(repo, old, new):
-        raise GitError(reason)
+    if reason := await operation_under_way(repo) or await overlap(repo, old, new):
+        raise GitError(sentence(reason))
     checkout = await _checkout(repo)
     git = replace(
         checkout or repo.git,

@@ -1,160 +1,169 @@
-"""The merge queue: stack the ready tasks on the tip, gate the top, and land what passes."""
+"""The merge queue: gate the top of a stack, land what passes, and blame a task only when that is certain."""
 
-import secrets
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from math import inf
 
 from treadle import Api, TreadleError
-from treadle_plugins.factory.landing import checkout
-from treadle_plugins.factory.landing.gates import Verdicts
+from treadle_plugins.factory.landing import checkout, watch
+from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
+from treadle_plugins.factory.landing.stack import Layer, Round, Stacker
+from treadle_plugins.factory.landing.watch import Standstill
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.store.database import StateError
-from treadle_plugins.factory.store.ledger import Ledger
-from treadle_plugins.factory.tasks.model import Task
-from treadle_plugins.factory.tasks.outcome import Outcome
-from treadle_plugins.factory.worker.jobs import Workflows
+from treadle_plugins.factory.store.tasks import TaskStore, Transaction, contenders, get, in_state
+from treadle_plugins.factory.tasks import happenings as h
+from treadle_plugins.factory.tasks.model import State, Task
+from treadle_plugins.factory.tasks.reasons import Reason
+from treadle_plugins.factory.tasks.transitions import Refusal
+from treadle_plugins.factory.tasks.turns import turn_to_wait_for
 from treadle_plugins.gate import GateResult
 from treadle_plugins.git import GitError
 
-MAX_BATCH = 32
 
-
-@dataclass(frozen=True)
-class Layer:
-    """A task's commit, on top of the layer before it."""
-
-    task_id: str
-    work: str
-    commit: str
+class _Outdated(Exception):
+    """While the stack was gated, one of its tasks was stopped or lost its turn."""
 
 
 @dataclass(kw_only=True)
 class MergeQueue:
     api: Api
     options: Options
-    ledger: Ledger
+    store: TaskStore
     repo: Repository
-    verdicts: Verdicts
-    workflows: Workflows
+    gates: GateCache
+    target: TargetHealth
+    worker: str
     _suspects: set[str] = field(default_factory=set)
     """Work that was in a batch that met an error. Each goes alone, so that the cause holds up no other."""
+    _no_menders: set[tuple[str, str | None]] = field(default_factory=set)
+    """Each red tip, with work that does not make it pass."""
 
-    async def advance(self, tasks: list[Task]) -> str | None:
-        """Land some of the tasks, send some back, or say why they wait. Gives the tip that it worked on."""
+    async def advance(self, job: str) -> Standstill | None:
+        """Land some of the ready tasks, send some back, or say why they all wait."""
+        tasks, round = await self.store.read(in_state, State.MERGING), Round(self.store)
         self._suspects &= {task.work for task in tasks}
         alone = [[task] for task in tasks if task.work in self._suspects]
-        tip = None
         for batch in filter(None, [[task for task in tasks if task.work not in self._suspects], *alone]):
-            tip = await self._advance(batch)
-        return tip
+            await self._advance(job, round, batch)
+        if round.moved:
+            return None
+        retry_at = self.target.look_again_at if round.target_is_red else inf
+        files = round.watched | watch.branch_files(self.repo)
+        return Standstill(files=files, retry_at=retry_at, is_error=round.met_error)
 
-    async def _advance(self, tasks: list[Task]) -> str | None:
+    async def _advance(self, job: str, round: Round, tasks: list[Task]) -> None:
         tip = None
         try:
             tip = await self.repo.tip()
-            if stack := await self._prove(tip, tasks):
-                plan = {"worker": self.ledger.worker, "old": tip, "stack": [*map(asdict, stack)]}
-                await self.workflows.run("landing", f"land-{secrets.token_hex(6)}", plan)
+            stacker = Stacker(self.repo, round, self.options.review)
+            if not (stack := await stacker.stack(tip, tasks)):
+                return
+            if (gate := await self._gate(stack)).result == "pass":
+                await self._land(job, round, tip, stack)
+            elif red := await self._red(tip, again=False) or await self._bisect(job, round, tip, stack, gate):
+                await self._find_mender(job, stacker, tip, tasks, red)
+        except _Outdated:
+            round.moved = True
         except StateError:
             raise
         except (TreadleError, OSError) as error:
-            works = {task.id: task.work or "" for task in tasks}
-            await self._hold(works, tip, f"It cannot be merged for now: {error}")
-        return tip
+            await self._hold(round, tasks, tip, error)
 
-    async def move(self, job: str, plan: dict[str, Any]) -> dict[str, Any] | None:
-        """A landing's first step. Recovered after a crash, it only finds out whether the target moved."""
-        stack = [Layer(**layer) for layer in plan["stack"]]
-        old, new = plan["old"], stack[-1].commit
-        try:
-            tip = await self.repo.tip()
-            if await self.repo.contains(tip, new):
-                return plan
-            ours = plan["worker"] == self.ledger.worker
-            if not (ours and tip == old and await self.ledger.still_merging([layer.work for layer in stack])):
-                return None
-            await checkout.land(self.repo, old, new)
-        except (GitError, OSError) as error:
-            works = {layer.task_id: layer.work for layer in stack}
-            await self._hold(works, old, f"It cannot land for now: {error}")
+    async def _bisect(
+        self, job: str, round: Round, tip: str, stack: list[Layer], failure: GateResult
+    ) -> Reason | None:
+        """Send back the first layer that fails, and land those beneath it. Gives a red target's reason."""
+        good, bad = 0, len(stack)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            if (gate := await self._gate(stack[:middle])).result == "pass":
+                good = middle
+            else:
+                bad, failure = middle, gate
+        # The machine may be at fault. So something must pass now, and then the suspect must fail again.
+        if not good and (red := await self._red(tip, again=True)):
+            return red
+        suspect = stack[bad - 1]
+        if (gate := await self._gate(stack[:bad])).result == "pass":
+            await self.gates.count_flake(suspect.commit, [suspect.task_id], failure.report)
+            await self._land(job, round, tip, stack[:bad])
             return None
+        if good:
+            await self._land(job, round, tip, stack[:good])
+        elif await self.repo.tip() != tip:
+            raise _Outdated
+        await round.report(suspect.task_id, h.BrokeTheGate(suspect.work, gate.report))
+        return None
+
+    async def _red(self, tip: str, *, again: bool) -> Reason | None:
+        return None if self.options.allow_red else await self.target.problem(tip, again=again)
+
+    async def _find_mender(
+        self, job: str, stacker: Stacker, tip: str, tasks: list[Task], red: Reason
+    ) -> None:
+        """No task is blamed for a red target, but one that makes it pass may land."""
+        stacker.round.target_is_red = True
+        self._no_menders = {tried for tried in self._no_menders if tried[0] == tip}
+        for task in tasks:
+            if (tip, task.work) not in self._no_menders and (stack := await stacker.stack(tip, [task])):
+                if (await self._gate(stack)).result == "pass":
+                    return await self._land(job, stacker.round, tip, stack)
+                self._no_menders.add((tip, task.work))
+                await stacker.round.block(task, red)
+        return None
+
+    async def _gate(self, stack: Sequence[Layer]) -> GateResult:
+        return await self.gates.of(stack[-1].commit, "batch", taskIds=[layer.task_id for layer in stack])
+
+    async def _land(self, job: str, round: Round, old: str, stack: Sequence[Layer]) -> None:
+        new = stack[-1].commit
+        await self.store.transact(_begin_landing, stack, job, self.worker)
+        try:
+            await checkout.land(self.repo, old, new)
+        except (TreadleError, OSError):
+            if not await self._has_landed(new):  # The answer may be all that was lost.
+                await self.store.transact(_give_up_landing, stack, job)
+                raise
         ids = [layer.task_id for layer in stack]
         self.api.observe("land", taskIds=ids, target=self.repo.target, old=old, new=new)
-        return plan
+        await self.store.transact(_record_landing, stack)
+        round.moved = True
 
-    async def record(self, job: str, plan: dict[str, Any]) -> None:
-        for layer in plan["stack"]:
-            await self.ledger.record_landing(layer["task_id"], layer["commit"])
-
-    async def _hold(self, works: dict[str, str], tip: str | None, reason: str) -> None:
+    async def _has_landed(self, commit: str) -> bool:
         with suppress(GitError):
-            if (
-                tip and await self.repo.tip() == tip
-            ):  # a lost race, or a remote that is away, is no task's doing
-                self._suspects.update(works.values())
-        for task_id, work in works.items():
-            await self.ledger.delay(task_id, work, reason)
+            return await self.repo.contains(await self.repo.tip(), commit)
+        return False
 
-    async def _prove(self, tip: str, tasks: list[Task]) -> list[Layer]:
-        """A stack whose top has passed the gate.
-
-        A failing stack is halved from the top. Once its good half has landed, the rest makes the tree that
-        is known to fail, and so is halved at once: each round narrows down the culprit.
-        """
-        stack = await self._stack(tip, tasks)
-        while stack and (gate := await self._gate(stack)).result != "pass":
-            # A gate that cannot run may be the machine's fault, so then an earlier pass proves nothing.
-            again = gate.result == "unknown"
-            if not self.options.allow_red and (red := await self.verdicts.red(tip, again=again)):
-                return await self._find_mender(tip, tasks, red)
-            if len(stack) == 1:
-                detail = f"It passed alone, but fails the gate when merged onto the target. {gate.report}"
-                await self.ledger.turn_back(stack[0].task_id, stack[0].work, Outcome("failed", detail))
-            stack = stack[: len(stack) // 2]
-        return stack
-
-    async def _find_mender(self, tip: str, tasks: list[Task], red: str) -> list[Layer]:
-        """No task is blamed for a red target, but one that makes it pass may land."""
+    async def _hold(self, round: Round, tasks: list[Task], tip: str | None, error: Exception) -> None:
+        with suppress(GitError):  # A remote that is away is no task's doing.
+            if tip and await self.repo.tip() != tip:  # Nor is a lost race.
+                round.moved = True
+                return
+            if tip:
+                self._suspects.update(task.work for task in tasks if task.work)
+        round.met_error = True
         for task in tasks:
-            if stack := await self._stack(tip, [task]):
-                if (await self._gate(stack)).result == "pass":
-                    return stack
-                await self.ledger.delay(task.id, stack[0].work, red)
-        return []
+            await round.block(task, Reason("landing-error", str(error)))
 
-    async def _gate(self, stack: list[Layer]) -> GateResult:
-        return await self.verdicts.of(stack[-1].commit, "batch", taskIds=[layer.task_id for layer in stack])
 
-    async def _stack(self, tip: str, tasks: list[Task]) -> list[Layer]:
-        stack: list[Layer] = []
-        for task in tasks:
-            if len(stack) < MAX_BATCH and (layer := await self._layer(task, tip, stack)):
-                stack.append(layer)
-        return stack
+def _begin_landing(tx: Transaction, stack: Sequence[Layer], job: str, worker: str) -> None:
+    others = contenders(tx.db)
+    for layer in stack:
+        task = get(tx.db, layer.task_id)
+        if turn_to_wait_for(task, layer.paths, others):
+            raise _Outdated
+        if isinstance(tx.apply(task, h.LandingBegun(layer.work, job, worker)), Refusal):
+            raise _Outdated
 
-    async def _layer(self, task: Task, tip: str, stack: list[Layer]) -> Layer | None:
-        assert task.base
-        assert task.work
-        base, work, top = task.base, task.work, stack[-1].commit if stack else tip
-        if not await self.repo.obtain(work, task.ref):
-            reason = f"Its work, {task.ref}, is not on this machine. Start the worker that has it."
-            await self.ledger.delay(task.id, work, reason)
-            return None
-        if landed := await self.repo.landed(work, tip):
-            await self.ledger.record_landing(task.id, landed)
-            return None
-        merged = await self.repo.merge(top, base, work)
-        if merged.conflicts or merged.tree == await self.repo.tree(top):
-            if not stack:  # else the cause may be a task that will not land, so it waits for the next round
-                outcome = Outcome("no-change", "The target has this change already.")
-                if files := ", ".join(merged.conflicts):
-                    outcome = Outcome("conflict", f"Its merge had a conflict in: {files}.")
-                await self.ledger.turn_back(task.id, work, outcome)
-            return None
-        commit = await self.repo.commit(merged.tree, top, message=await self.repo.message(task))
-        if self.repo.remote is None and (obstacle := await checkout.obstacle(self.repo, tip, commit)):
-            await self.ledger.delay(task.id, work, obstacle)
-            return None
-        return Layer(task.id, work, commit)
+
+def _give_up_landing(tx: Transaction, stack: Sequence[Layer], job: str) -> None:
+    for layer in stack:
+        tx.apply(get(tx.db, layer.task_id), h.Interrupted(job))
+
+
+def _record_landing(tx: Transaction, stack: Sequence[Layer]) -> None:
+    for layer in stack:
+        tx.apply(get(tx.db, layer.task_id), h.Landed(layer.commit))

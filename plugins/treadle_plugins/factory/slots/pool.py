@@ -129,6 +129,11 @@ class Slots:
             os.fsync(file.fileno())
         draft.replace(slot.label)
 
+    def unassign(self, slot: Slot) -> None:
+        """From now on nothing in the slot is saved."""
+        slot.label.unlink(missing_ok=True)
+        slot.owner = None
+
     async def save(self, slot: Slot) -> Saved:
         """Commit all that the slot holds, under its owner's ref in the main repository."""
         owner = slot.owner
@@ -166,8 +171,7 @@ class Slots:
                     raise TreadleError(
                         f"The work could not be saved, and stays in {slot.path}: {error}"
                     ) from error
-            slot.label.unlink(missing_ok=True)
-            slot.owner = None
+            self.unassign(slot)
             await self._repo.pin(_pin(slot), None)
             await anyio.to_thread.run_sync(shutil.rmtree, slot.home, True)
             if slot.home.exists():  # some tools make their folders read-only

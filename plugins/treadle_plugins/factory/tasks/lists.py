@@ -1,103 +1,122 @@
-"""Task lists: a Markdown checklist, or JSON Lines."""
+"""Reading a task list, a Markdown checklist or JSON Lines, and naming its tasks."""
 
-import json
-import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
-from textwrap import dedent
 from unicodedata import normalize
 
 from treadle import SetupError, read_text
 from treadle_plugins.factory.events import TaskAdd
+from treadle_plugins.factory.tasks.checklist import Checklist
+from treadle_plugins.factory.tasks.drafts import Refused, check_draft, clean_text
+from treadle_plugins.factory.tasks.former_ids import former_ids
+from treadle_plugins.factory.tasks.json_lines import read_drafts
+from treadle_plugins.factory.tasks.markdown import read_lines
 
 LIMIT = 8 << 20
-_ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s*\[(\s*|\s*[xX]\s*)\](?!\()\s*(.*)")
-_FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
+MAX_NOTES = 50
+# Every task repeats its context, so a small file could otherwise make gigabytes of text.
+_MAX_TOTAL_TEXT = 8 * LIMIT
+_NO_TASKS = 'no tasks. Write lines such as `- [ ] Fix it`, or {"text": "Fix it"}.'
 
 
-def read_tasks(path: Path) -> list[TaskAdd]:
-    """The open tasks of a file. One with no id is named after its text, so a second import finds it."""
-    text = normalize("NFC", read_text(path, limit=LIMIT))  # an accent has two spellings, and ids need one
+@dataclass(frozen=True)
+class Listed:
+    draft: TaskAdd
+    line: int
+    former_id: str | None = None
+    """The id that the same box had when a task carried no context."""
+
+
+@dataclass(frozen=True)
+class TaskList:
+    entries: list[Listed]
+    """The open tasks, in the file's order."""
+    notes: list[str]
+    """What was left out or guessed, each as `FILE:LINE: why`."""
+
+
+def read_tasks(path: Path) -> TaskList:
+    """A task with no id is named after its text, so that a second import finds it."""
+    # An accent has two spellings, and ids need one.
+    text = normalize("NFC", read_text(path, limit=LIMIT))
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith('{"')
-    found = list(_json_lines(path, text) if is_json else _checklist(text))
-    if not found:
-        raise SetupError(f'{path}: no tasks. Write lines such as `- [ ] Fix it`, or {{"text": "Fix it"}}.')
+    return _read_json_lines(path, text) if is_json else _read_checklist(path, text)
+
+
+def _read_json_lines(path: Path, text: str) -> TaskList:
     seen: Counter[str] = Counter()
-    drafts = []
-    for draft, is_open in found:
+    first_with_id: dict[str | None, Listed] = {}
+    entries = []
+    for number, draft in read_drafts(path, text):
         if draft.task_id is None:
-            name = f"i{sha256(draft.text.strip().encode(errors='replace')).hexdigest()[:10]}"
-            seen[name] += 1
-            draft = replace(draft, task_id=name if seen[name] == 1 else f"{name}-{seen[name]}")
-        if is_open:
-            drafts.append(draft)
-    return drafts
+            draft = replace(draft, task_id=_name(draft.text, seen))
+        entry = Listed(draft, number)
+        _check(path, entry)
+        first = first_with_id.setdefault(draft.task_id, entry)
+        if clean_text(first.draft.text) != clean_text(draft.text):
+            raise Refused(f"{path}:{number}: the id {draft.task_id} is taken, by line {first.line}")
+        entries.append(entry)
+    if not entries:
+        raise SetupError(f"{path}: {_NO_TASKS}")
+    return TaskList(entries, [])
 
 
-def _json_lines(path: Path, text: str) -> Iterator[tuple[TaskAdd, bool]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            try:
-                yield _draft(json.loads(line)), True
-            except json.JSONDecodeError as error:
-                problem = f"{error.msg}. Each line must be one whole JSON object."
-                raise SetupError(f"{path}:{number}: {problem}") from None
-            except (ValueError, RecursionError) as error:
-                raise SetupError(f"{path}:{number}: {error}") from None
-
-
-def _draft(entry: object) -> TaskAdd:
-    if not isinstance(entry, dict) or not isinstance(entry.get("text"), str) or not entry["text"].strip():
-        raise ValueError('each line must be an object with a text, such as {"text": "Fix it"}')
-    if strangers := entry.keys() - {"text", "id", "after"}:
-        raise ValueError(f"unknown key {min(strangers)[:80]!r}. The keys are text, id and after.")
-    task_id, after = entry.get("id"), entry.get("after")
-    after = after if isinstance(after, list) else [] if after is None else [after]
-    return TaskAdd(
-        text=entry["text"], task_id=None if task_id is None else _id(task_id), after=[*map(_id, after)]
-    )
-
-
-def _id(value: object) -> str:
-    if type(value) not in (str, int):
-        raise ValueError(f"an id is text or a whole number, not {value!r:.80}")
-    return str(value)
-
-
-@dataclass
-class _Item:
-    indent: int
-    is_open: bool
-    title: str
-    details: list[str] = field(default_factory=list)
-
-
-def _checklist(text: str) -> Iterator[tuple[TaskAdd, bool]]:
-    """Each box is a task. The lines indented beneath it, up to a box of their own, are its details."""
-    items: list[_Item] = []
-    within: list[_Item] = []
-    fence = closer = ""
-    for line in text.split("\n"):
-        words = line.strip()
-        indent = len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
-        if closer or (not fence and words.startswith("<!--")):
-            closer = "" if "-->" in line else "-->"
+def _read_checklist(path: Path, text: str) -> TaskList:
+    checklist = Checklist(read_lines(path, text))
+    former = former_ids(text)
+    notes = checklist.notes
+    seen: Counter[str] = Counter()
+    entries = []
+    total = 0
+    for box in checklist.boxes:
+        number, words = box.line.number, box.text
+        if not words:
+            if box.is_open:
+                notes.append((number, "left out, as its box has no text"))
             continue
-        while words and not fence and within and indent <= within[-1].indent:
-            within.pop()
-        if fence:
-            fence = "" if words.startswith(fence) and not words.strip(fence[0]) else fence
-        elif opening := _FENCE.match(words):
-            fence = opening[0]
-        elif box := _ITEM.match(words):
-            items.append(_Item(indent, not box[1].strip(), box[2]))
-            within.append(items[-1])
-            continue
-        if within:
-            within[-1].details.append(line.rstrip())
-    for item in items:
-        if whole := "\n".join([item.title, dedent("\n".join(item.details))]).strip():
-            yield TaskAdd(text=whole), item.is_open
+        total += len(words)
+        if total > _MAX_TOTAL_TEXT:
+            raise SetupError(
+                f"{path}:{number}: with their headings and parents, the tasks up to here are longer than "
+                f"the limit of {_MAX_TOTAL_TEXT:,} characters. Split the list."
+            )
+        # Boxes that are not open are counted too, so that ticking one renames none of its twins.
+        task_id = _name(words, seen)
+        if box.is_open:
+            if "\0" in words:
+                # It may be in a detail or a heading, and an editor does not show it.
+                first = text.count("\n", 0, text.index("\0")) + 1
+                raise Refused(
+                    f"{path}:{number}: the task's text has a NUL. The file's first is on line {first}."
+                )
+            entries.append(Listed(TaskAdd(text=words, task_id=task_id), number, former.get(number)))
+            _check(path, entries[-1])
+    if not seen:
+        raise SetupError("\n".join([f"{path}: {_NO_TASKS}", *_worded(path, notes)]))
+    return TaskList(entries, _worded(path, notes))
+
+
+def _name(text: str, seen: Counter[str]) -> str:
+    name = f"i{sha256(text.strip().encode(errors='replace')).hexdigest()[:10]}"
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name}-{seen[name]}"
+
+
+def _check(path: Path, entry: Listed) -> None:
+    try:
+        check_draft(entry.draft)
+    except Refused as error:
+        raise Refused(f"{path}:{entry.line}: {error}") from None
+
+
+def _worded(path: Path, notes: list[tuple[int, str]]) -> list[str]:
+    notes = sorted(notes)
+    worded = [f"{path}:{number}: {why}" for number, why in notes[:MAX_NOTES]]
+    if rest := [number for number, _ in notes[MAX_NOTES:]]:
+        numbers = ", ".join(map(str, rest[:MAX_NOTES]))
+        if len(rest) > MAX_NOTES:
+            numbers += f" and others up to {rest[-1]}"
+        worded.append(f"{path}:{rest[0]}: {len(rest):,} more left out or guessed, on lines {numbers}")
+    return worded

@@ -1,63 +1,144 @@
-"""A task as it is stored, and the one way in which its state changes."""
+"""A task as it is stored."""
 
-import secrets
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
 
-import sqlalchemy as sa
-
-from treadle_plugins.factory.store.database import endings, tasks
-
-LANDED = ("merged", "no-change")
-ENDED = (*LANDED, "parked", "cancelled")
+from treadle_plugins.factory.tasks.reasons import Reason
 
 
-@dataclass(frozen=True, kw_only=True)
+class State(StrEnum):
+    QUEUED = "queued"
+    WORKING = "working"
+    CHECKING = "checking"
+    REVIEW = "review"
+    MERGING = "merging"
+    PARKED = "parked"
+    TAKEN = "taken"
+    MERGED = "merged"
+    NO_CHANGE = "no-change"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+    @property
+    def shown(self) -> str:
+        """As `status` and the log name it. To them, the `task.merge` hooks are part of the attempt."""
+        return "working" if self is State.CHECKING else self.value
+
+
+FREEING = (State.MERGED, State.NO_CHANGE, State.DONE)
+"""The tasks that come after one of these may start."""
+FINISHED = (*FREEING, State.CANCELLED)
+OPEN = tuple(state for state in State if state not in FINISHED)
+UNDER_WAY = (State.WORKING, State.CHECKING, State.REVIEW, State.MERGING)
+ENDINGS = (*FINISHED, State.PARKED)
+"""The states for which `task.end` is raised."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that a person has told a task. Every later agent reads it."""
+
+    kind: Literal["advice", "answer", "rejection", "message", "hand-back", "verbatim"]
+    text: str
+    question: str = ""
+
+
+@dataclass(frozen=True)
+class PendingCall:
+    """A tool call of the task's agent that waits for a person's yes."""
+
+    id: str
+    tool: str
+    question: str
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """The change from `base` to `commit`, which `ref` keeps from being pruned."""
+
+    ref: str | None
+    base: str
+    commit: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Task:
-    seq: int
+    seq: int = 0
+    """Its place in the order of filing."""
     id: str
     text: str
-    state: str
-    reason: str
-    question: str
-    answers: str
-    """What a person has told it, as part of a prompt."""
-    feedback: str
-    """What went wrong last, as part of a prompt."""
-    attempts: int
-    failures: int
-    conflicts: int
-    errors: int
-    """Of the backend."""
-    ref: str | None
-    base: str | None
-    work: str | None
+    first_text: str | None = None
+    """Once its text or its `after` is edited, the text that it was filed with. Filing that adds nothing."""
+    priority: int = 0
+    model: str | None = None
+    backend: str | None = None
+    labels: tuple[str, ...] = ()
+    review: bool = False
+
+    state: State = State.QUEUED
+    reason: Reason | None = None
+    since: float = 0
+    """When it came into its state."""
+    not_before: float = 0
+    """When the `task.merge` hooks, which could not tell, are asked again."""
+    gate_first: bool = False
+    """Whether its next run is only the gate, with no agent."""
+    contested: tuple[str, ...] = ()
+    """The paths in which it has conflicted, and for which it takes turns with other tasks."""
+
+    notes: tuple[Note, ...] = ()
+    notes_read: int = 0
+    feedback: Reason | None = None
+    """What went wrong last, for the next agent."""
+    last_words: str = ""
+    conversation: str | None = None
+    """The id of the agent whose conversation the next one may carry on."""
+
+    attempts: int = 0
+    failures: int = 0
+    conflicts: int = 0
+    errors: int = 0
+    """Of the backend or the slot."""
+    undecided: int = 0
+    """How often in a row the `task.merge` hooks could not tell."""
+    flakes: int = 0
+    cost: float | None = None
+
+    ref: str | None = None
+    base: str | None = None
+    work: str | None = None
     """The work so far is the change from `base` to this commit."""
-    commit: str | None
-    job: str | None
-    """The attempt that holds the task. Whatever another reports is ignored."""
-    worker: str | None
-    cost: float | None
+    approved: str | None = None
+    """The `work` that a person has approved."""
+    commit: str | None = None
+    """The commit on the target."""
+
+    job: str | None = None
+    """The attempt, check or landing that holds the task. Whatever another job reports is ignored."""
+    worker: str | None = None
+    progress: str = ""
+    calls: tuple[PendingCall, ...] = ()
 
     @property
     def title(self) -> str:
         return title(self.text)
 
+    @property
+    def branch(self) -> str:
+        """Where a person who takes the task over finds its work."""
+        return f"treadle/{self.id}"
+
+    @property
+    def has_unread_notes(self) -> bool:
+        return self.notes_read < len(self.notes)
+
+    @property
+    def open_calls(self) -> list[PendingCall]:
+        return [call for call in self.calls if call.answer is None]
+
 
 def title(text: str, width: int = 72) -> str:
     line = " ".join(text.partition("\n")[0].split())
     return line if len(line) <= width else f"{line[: width - 3]}..."
-
-
-def find(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Task]:
-    rows = db.execute(tasks.select().where(*where)).mappings()
-    return sorted((Task(**row) for row in rows), key=lambda task: task.seq)
-
-
-def change(db: sa.Connection, task: Task, **values: Any) -> Task:
-    db.execute(tasks.update().where(tasks.c.seq == task.seq).values(values))
-    new = replace(task, **values)
-    if new.state in ENDED and new.state != task.state:
-        ending = {"task_id": new.id, "state": new.state, "reason": new.reason, "commit": new.commit}
-        db.execute(endings.insert().values(key=secrets.token_hex(8), **ending))
-    return new

@@ -1,141 +1,184 @@
-"""Durable jobs on DBOS. A job is a row of async steps, each given the job's id and the last step's result.
+"""Jobs, on DBOS's queues. Rows say what is true, so a job carries only its kind and its id.
 
-DBOS records each result, and after a crash a live worker goes on from the first step that has none. It runs
-in threads of its own and calls back into the event loop, so that it never touches that loop's executor.
+No job is ever recovered. One whose worker died is cancelled, and a tick derives a new one from the rows.
+DBOS runs in threads of its own and calls back into the event loop, so it never touches that loop's executor.
 """
 
+import secrets
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from contextlib import asynccontextmanager
+from contextvars import Context
+from hashlib import sha256
+from typing import Literal
 
 import anyio
+import sqlalchemy as sa
 from anyio.from_thread import BlockingPortal
-from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
 from treadle import SetupError
-from treadle_plugins.factory.store.database import FORMAT, Database
+from treadle_plugins.factory.store.database import Database
+from treadle_plugins.factory.store.schema import FORMAT
 
-Step = Callable[[str, Any], Awaitable[Any]]
+Kind = Literal["start", "attempt", "landing", "notices"]
+Handler = Callable[[str], Awaitable[object]]
+
+_APPLICATION = "treadle"
+# By default the version is a hash of the code, and workers of two releases could not share a queue.
+_VERSION = f"format-{FORMAT}"
+# Whoever enqueues a job also wakes its queue, so polling is only a safety net.
+_POLL = 30
+_UNFINISHED = ["ENQUEUED", "PENDING"]
 _ONE_A_PROCESS = threading.Lock()
 
 
 class _Halt(BaseException):
-    """Not an Exception, so that DBOS leaves the job pending for the next run."""
+    """Not an Exception, so that DBOS writes nothing more about a job of a loop that is stopping."""
 
 
-class Workflows:
-    def __init__(self, database: Database, worker: str) -> None:
-        self._database, self._worker = database, worker
-        self.running: Counter[str] = Counter()
-        """The jobs that run in this process."""
+class Jobs:
+    """Owns this process's DBOS. Landings and notices each run one at a time, over all workers."""
+
+    def __init__(self, database: Database, worker: str, on_change: Callable[[], None]) -> None:
+        self._database, self._worker, self._on_change = database, worker, on_change
+        here = f"work-{sha256(database.home.name.encode(errors='replace')).hexdigest()[:12]}"
+        self._queues: dict[Kind, str] = {
+            "start": here,
+            "attempt": here,
+            "landing": "landings",
+            "notices": "notices",
+        }
+        self.running: Counter[Kind] = Counter()
+        """In this process."""
         self.failure: Exception | None = None
-        """A step's own error, which must stop the loop."""
-        self._ends: dict[str, anyio.Event] = {}
+        """A job's own error, which must stop the loop."""
 
     @asynccontextmanager
-    async def launched(self, kinds: Mapping[str, Sequence[Step]], ended: Step) -> AsyncIterator[None]:
-        """Serve jobs of these kinds. `ended` is called for each that stops running here."""
+    async def launched(self, handlers: Mapping[Kind, Handler]) -> AsyncIterator[None]:
+        """Serve jobs. Those that still run at the end are cancelled, and waited for."""
         if not _ONE_A_PROCESS.acquire(blocking=False):
             raise SetupError("a process can run one factory loop at a time, because DBOS is one a process")
-        self._kinds, self._ended = kinds, ended
+        self._handlers, self._client = handlers, _client(self._database)
         try:
             async with BlockingPortal() as self._portal:
-                await self._database.patiently(self._launch)
+                await self._database.with_retry(self._launch)
                 yield
                 await self._portal.stop(cancel_remaining=True)
         finally:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(lambda: DBOS.destroy(destroy_registry=True))
+            self._client.destroy()
             _ONE_A_PROCESS.release()
 
-    async def start(self, kind: str, job: str, data: object = None) -> None:
-        """Start a job, unless one with this id has ever been started."""
+    def enqueue_attempt(self, db: sa.Connection, job: str) -> None:
+        """In the transaction that gives a task to the job, so that neither is ever without the other."""
+        self._client.enqueue_in_transaction(db, self._options("attempt", job), "attempt", job)
 
-        def start() -> None:
-            with SetWorkflowID(job):
-                DBOS.start_workflow(self._workflow, kind, job, data)
+    async def ask_for(self, kind: Kind) -> None:
+        """Have a job of this kind run, unless one already waits or runs."""
+        job = f"{kind}-{secrets.token_hex(6)}"
+        options = self._options(kind, job) | {
+            "deduplication_id": kind,
+            "duplication_policy": "return-existing",
+        }
+        await self._database.with_retry(lambda: self._client.enqueue(options, kind, job))
+        self.wake(kind)
 
-        await self._database.patiently(start)
+    def wake(self, kind: Kind) -> None:
+        DBOS.wake_queue(self._queues[kind])
 
-    async def run(self, kind: str, job: str, data: object) -> None:
-        """Start a new job, and wait until it has stopped running here."""
-        self._ends[job] = ended = anyio.Event()
-        await self.start(kind, job, data)
-        await ended.wait()
-
-    async def unfinished(self) -> dict[str, str | None]:
-        """Each job that is not done, and the worker that has it, if one has."""
-        found = await self._database.patiently(
-            lambda: DBOS.list_workflows(status=["PENDING", "ENQUEUED"], load_input=False, load_output=False)
+    async def unfinished(self) -> dict[str, str]:
+        """Each job that has begun and not ended, with its worker."""
+        found = await self._database.with_retry(
+            lambda: self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
         )
-        return {job.workflow_id: job.executor_id if job.status == "PENDING" else None for job in found}
+        return {job.workflow_id: job.executor_id or "" for job in found}
 
-    async def take_over(self, worker: str) -> None:
-        """Hand a worker's jobs to the living, and give them a moment to begin, ahead of any new task."""
+    async def cancel(self, jobs: Collection[str]) -> None:
+        """That frees their places in the queues."""
+        if jobs:
+            await self._database.with_retry(lambda: self._client.cancel_workflows([*jobs]))
 
-        def recover() -> None:
-            for job in DBOS.recover_workflows([worker]):
-                if queue := job.get_status().queue_name:
-                    DBOS.wake_queue(queue)
-
-        await self._database.patiently(recover)
-        with anyio.move_on_after(3):
-            while None in (await self.unfinished()).values():
-                await anyio.sleep(0.05)
+    def _options(self, kind: Kind, job: str) -> EnqueueOptions:
+        return {
+            "queue_name": self._queues[kind],
+            "workflow_name": "job",
+            "workflow_id": job,
+            "app_version": _VERSION,
+        }
 
     def _launch(self) -> None:
-        DBOS.destroy(destroy_registry=True)  # whatever a launch that failed has left
+        url = _url(self._database)
+        DBOS.destroy(destroy_registry=True)  # Whatever a launch that failed has left.
+        # DBOS looks for new queues only once a second, so they are made before it starts.
+        DBOS.migrate(url)
+        for name in set(self._queues.values()):
+            limit = None if name == self._queues["attempt"] else 1
+            self._client.register_queue(name, global_concurrency=limit, polling_interval_sec=_POLL)
         DBOS(
             config={
-                "name": "treadle",
-                "system_database_url": self._database.url.render_as_string(hide_password=False),
+                "name": _APPLICATION,
+                "system_database_url": url,
                 "executor_id": self._worker,
-                # By default it is a hash of the code, and an upgrade would strand the pending jobs.
-                "application_version": f"format-{FORMAT}",
+                "application_version": _VERSION,
                 "serializer": DBOSPortableJSONSerializer(),
                 "sys_db_pool_size": 5,
                 "use_listen_notify": False,
-                "notification_listener_polling_interval_sec": 0.2,  # stopping waits for it
+                "notification_listener_polling_interval_sec": 0.2,  # Stopping waits for it.
                 "log_level": "CRITICAL",
             }
         )
 
-        @DBOS.workflow(name="job", max_recovery_attempts=None)
-        def job(kind: str, job: str, data: object) -> None:
-            self._call(self._enter, job, None)
+        @DBOS.workflow(name="job")
+        def job(kind: Kind, job: str) -> None:
             try:
-                for step in self._kinds[kind]:
-                    if (data := DBOS.run_step({"name": step.__name__}, self._call, step, job, data)) is None:
-                        break
-            finally:
-                with suppress(_Halt):
-                    self._call(self._leave, job, None)
+                # In DBOS's own context, the job could enqueue no other.
+                Context().run(self._portal.call, self._run, kind, job)
+            except Exception:  # The job failed, or the loop is stopping.
+                raise _Halt from None
 
-        self._workflow = job
+        DBOS.listen_queues([*set(self._queues.values())])
         DBOS.launch()
 
-    def _call(self, step: Step, job: str, data: object) -> object:
-        async def guarded() -> object:
-            try:
-                return await step(job, data)
-            except Exception as error:
-                self.failure = self.failure or error
-                raise
-
+    async def _run(self, kind: Kind, job: str) -> None:
+        self.running[kind] += 1
         try:
-            return self._portal.call(guarded)
-        except Exception:  # the step failed, or the loop is stopping
-            raise _Halt from None
+            await self._handlers[kind](job)
+        except Exception as error:
+            self.failure = self.failure or error
+            raise
+        finally:
+            self.running -= Counter([kind])
+            self._on_change()
 
-    async def _enter(self, job: str, _: object) -> None:
-        self.running[job] += 1
 
-    async def _leave(self, job: str, _: object) -> None:
-        # A job that was taken over from this worker may run here twice at once.
-        if self.running[job] == 1:
-            await self._ended(job, None)
-        self.running -= Counter([job])
-        if ended := self._ends.pop(job, None):
-            ended.set()
+def delete_finished_jobs(database: Database, *, dry_run: bool) -> int:
+    """Gives how many there were."""
+    with database.reading() as db:
+        if not sa.inspect(db).has_table("workflow_status", schema="dbos" if database.shared else None):
+            return 0  # No loop has ever run.
+    client = _client(database)
+    try:
+        found = client.list_workflows(load_input=False, load_output=False)
+        finished = [job.workflow_id for job in found if job.status not in _UNFINISHED]
+        for at in range(0, 0 if dry_run else len(finished), 500):
+            client.delete_workflows(finished[at : at + 500])
+    finally:
+        client.destroy()
+    return len(finished)
+
+
+def _client(database: Database) -> DBOSClient:
+    return DBOSClient(
+        system_database_url=_url(database),
+        serializer=DBOSPortableJSONSerializer(),
+        application_name=_APPLICATION,
+        lazy=True,
+        retry_connection_errors=False,
+    )
+
+
+def _url(database: Database) -> str:
+    return database.url.render_as_string(hide_password=False)

@@ -1,246 +1,258 @@
-"""A worker: it starts attempts, advances the merge queue, and watches over both and over other workers."""
+"""The loop: a tick looks at the rows and asks for the jobs that they call for, and then all is still."""
 
-import fcntl
-import socket
-import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+import secrets
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import partial
+from math import inf
 
 import anyio
-from anyio.abc import TaskGroup
 
-from treadle import Api, Completed, ProcessRun, SetupError, TreadleError
-from treadle_plugins.factory.events import TaskEnd
-from treadle_plugins.factory.landing.gates import Verdicts
+from treadle import Api, TreadleError
+from treadle_plugins.factory.landing import watch
+from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
 from treadle_plugins.factory.landing.merge_queue import MergeQueue
+from treadle_plugins.factory.landing.watch import Standstill
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots.import_isolation import HINT, ImportIsolation
-from treadle_plugins.factory.slots.pool import Slots, slots_root
-from treadle_plugins.factory.store.ledger import Ledger, Survey
-from treadle_plugins.factory.worker.attempt import INTERRUPTED, Attempt, Attempts
-from treadle_plugins.factory.worker.jobs import Workflows
+from treadle_plugins.factory.slots.import_isolation import ImportIsolation
+from treadle_plugins.factory.slots.pool import slots_root
+from treadle_plugins.factory.store import history, holds, picking, views
+from treadle_plugins.factory.store.database import StateError
+from treadle_plugins.factory.store.tasks import TaskStore, Transaction, held_by_jobs
+from treadle_plugins.factory.store.views import Survey
+from treadle_plugins.factory.tasks.model import State, Task
+from treadle_plugins.factory.tasks.reasons import Reason
+from treadle_plugins.factory.tasks.transitions import AWAITED_RETRIES
+from treadle_plugins.factory.tasks.wording import sentence
+from treadle_plugins.factory.worker.attempts import Attempts
+from treadle_plugins.factory.worker.check import Checker
+from treadle_plugins.factory.worker.costs import Costs
+from treadle_plugins.factory.worker.duty import Duty
+from treadle_plugins.factory.worker.jobs import Handler, Jobs, Kind
+from treadle_plugins.factory.worker.notices import Notices
+from treadle_plugins.factory.worker.recovery import slots_of
+from treadle_plugins.factory.worker.work import Workshop
 
-TICK = 0.15
-MAX_DELAY = 10
+POLL = 0.25
+"""Real seconds between looks for what other processes have changed."""
 
 
-@dataclass
-class _Duty:
-    """Runs once at a time, and ever more rarely while it gets nowhere."""
+@dataclass(frozen=True)
+class Outlook:
+    """What a tick has found."""
 
-    busy: bool = False
-    _subject: object = None
-    _result: str = ""
-    _repeats: int = 0
-    _due: float = 0
-
-    def begin(self, subject: object) -> bool:
-        if self.busy or (subject == self._subject and time.monotonic() < self._due):
-            return False
-        if subject != self._subject:
-            self._subject, self._result = subject, ""
-        self.busy = True
-        return True
-
-    def end(self, result: str) -> None:
-        """It got nowhere if `result` is not empty, and the same as last time on this subject."""
-        self._repeats = self._repeats + 1 if result and result == self._result else 0
-        self.busy, self._result = False, result
-        self._due = time.monotonic() + min(TICK * (2 ** min(self._repeats, 10) - 1), MAX_DELAY)
-
-    def stuck(self, subject: object) -> bool:
-        return subject == self._subject and self._repeats >= 3
+    revision: int
+    is_idle: bool
+    """Whether nothing can move until a person acts, or a late retry comes."""
+    next_due: float
+    """By the engine's clock."""
+    awaits_job: bool
+    """Whether a job that it asked for has yet to begin here."""
 
 
 class Loop:
-    def __init__(self, api: Api, options: Options, ledger: Ledger, repo: Repository) -> None:
-        self._api, self._options, self._ledger, self._repo = api, options, ledger, repo
+    """Owns one worker's parts, and decides which jobs they run."""
+
+    def __init__(self, api: Api, options: Options, store: TaskStore, repo: Repository) -> None:
+        self.api, self.options, self.store, self.repo = api, options, store, repo
+        self.worker = f"w{secrets.token_hex(4)}"
+        self.is_winding_down = False
+        self.is_idle = False
+        """Whether the last tick found nothing to do, and nothing has happened since."""
         self.root = slots_root(api, options)
-        self.slots = Slots(
-            api,
-            options,
-            repo,
-            self.root,
-            lambda owner, commit: ledger.record_work(owner.task_id, owner.job, owner.ref, owner.base, commit),
+        self.slots = slots = slots_of(api, options, repo, store)
+        self.isolation = ImportIsolation(api, repo)
+        self.costs = Costs(api, store, options.max_cost)
+        self.jobs = Jobs(store.database, self.worker, self.wake)
+        gates = GateCache(api, repo, slots, store)
+        self.target = TargetHealth(options, repo, gates, store)
+        self.attempts = Attempts(
+            api=api,
+            options=options,
+            store=store,
+            slots=slots,
+            workshop=Workshop(
+                api=api,
+                options=options,
+                store=store,
+                repo=repo,
+                slots=slots,
+                gates=gates,
+                isolation=self.isolation,
+            ),
+            checker=Checker(api=api, repo=repo, slots=slots),
+            on_start=self.wake,
         )
-        self.own_code = ImportIsolation(api, repo)
-        self.winding_down = False
-        self._verdicts = Verdicts(api, repo, self.slots, ledger)
-        self._workflows = Workflows(ledger.database, ledger.worker)
-        shared: dict[str, Any] = {"api": api, "options": options, "ledger": ledger, "repo": repo}
-        self.attempts = Attempts(**shared, slots=self.slots, verdicts=self._verdicts, own_code=self.own_code)
-        self._queue = MergeQueue(**shared, verdicts=self._verdicts, workflows=self._workflows)
-        self._starts, self._merges = _Duty(), _Duty()
-        self._trouble = ""
+        self._merge_queue = MergeQueue(
+            api=api,
+            options=options,
+            store=store,
+            repo=repo,
+            gates=gates,
+            target=self.target,
+            worker=self.worker,
+        )
+        self._notices = Notices(api, store, options.backoff)
+        self._backend = api.agent.backend().name
+        self._starts, self._landings = Duty(store.now), Duty(store.now)
+        self._woken = anyio.Event()
+        self._trouble: Reason | None = None
+        self._recorded_holds: set[str] = set()
 
-    async def run(self, *, until_idle: bool) -> None:
-        await self._check_plugins()
-        with _locked(self._api.session.state_dir):
-            await self._ledger.aim(self._repo.target)
-            where = " of the remote" if self._repo.remote else ""
-            self._api.session.tell(f"Tasks land on the branch {self._repo.target}{where}.")
-            await self._ledger.join(f"{socket.gethostname()}:{self._api.session.state_dir}")
-            try:
-                async with anyio.create_task_group() as group:
-                    group.start_soon(self._every_beat, self._ledger.beat)
-                    await self.slots.salvage()
-                    await self._check_target()
-                    await self._serve(until_idle)
-                    group.cancel_scope.cancel()
-            finally:
-                with anyio.CancelScope(shield=True), suppress(TreadleError):
-                    await self._ledger.leave()
-
-    async def _check_plugins(self) -> None:
-        for name in ("slot-guard", "gate"):
-            if name not in self._api.session.plugins:
-                raise SetupError(f"the factory's loop needs the plugin {name}")
-
-        async def inspect(e: ProcessRun) -> Completed:
-            if e.sandbox and e.sandbox.kind == "none" and e.sandbox.note:
-                raise SetupError(
-                    f'{e.sandbox.note} To run the factory all the same, set sandbox = "none" under '
-                    "[plugins.slot-guard]."
-                )
-            return Completed()
-
-        await self._api.emit(ProcessRun(argv=["true"], cwd=self.root, slot=self.root), inspect)
-
-    async def _check_target(self) -> None:
-        if red := await self._verdicts.red(await self._repo.tip(), again=True):
-            if not self._options.allow_red:
-                raise SetupError(f"{red}\n{HINT} If the tasks are meant to mend it, set allow_red = true.")
-            self._api.session.tell(f"The target {self._repo.target} fails its gate. Going on, by allow_red.")
-
-    async def _serve(self, until_idle: bool) -> None:
-        attempts, queue = self.attempts, self._queue
-        kinds = {
-            "attempt": (attempts.work, attempts.review, attempts.settle),
-            "landing": (queue.move, queue.record),
-            "ending": (self._announce,),
+    @property
+    def handlers(self) -> dict[Kind, Handler]:
+        return {
+            "start": self._start_attempts,
+            "attempt": self.attempts.run,
+            "landing": self._land,
+            "notices": self._notices.deliver,
         }
-        try:
-            async with self._workflows.launched(kinds, attempts.tidy), anyio.create_task_group() as group:
-                await self._take_over()
-                group.start_soon(self._every_beat, self._take_over)
-                await self._steer(group, until_idle)
-                group.cancel_scope.cancel()
-        finally:
-            with anyio.CancelScope(shield=True):
-                async with anyio.create_task_group() as group:
-                    for job in attempts.running:
-                        group.start_soon(attempts.tidy, job)
 
-    async def _every_beat(self, duty: Callable[[], Awaitable[object]]) -> None:
-        while True:
-            await anyio.sleep(self._options.takeover / 5)
-            await duty()
+    def wake(self) -> None:
+        self.is_idle = False
+        self._woken.set()
 
-    async def _steer(self, group: TaskGroup, until_idle: bool) -> None:
-        """Look at the queue again and again, and start whatever it calls for."""
-        recorded = ""
-        while not self._workflows.failure:
-            ours = set(self.attempts.running)
-            survey = await self._ledger.survey()
-            for job in ours - {task.job for task in survey.busy if task.state == "working"}:
-                self.attempts.recall(job)
-            for ending in survey.endings:
-                await self._workflows.start("ending", f"end-{ending['key']}", ending)
-                await self._ledger.forget_ending(ending["key"])
-            hold = survey.paused or survey.held or self._trouble
-            if hold and hold != recorded:
-                self._api.observe("hold", reason=hold)
-            recorded = hold
-            if (until_idle or self.winding_down) and await self._done(survey):
+    async def keep_ticking(self, *, until_idle: bool) -> None:
+        patience = 0.01
+        while not self.jobs.failure:
+            self._woken = anyio.Event()
+            outlook = await self.tick()
+            self.is_idle = outlook.is_idle and not self._woken.is_set()
+            if self.is_idle and (until_idle or self.is_winding_down):
                 return
-            may_start = survey.ready and not (survey.paused or survey.held) and self._has_room()
-            if may_start and self._starts.begin(_works(survey)):
-                group.start_soon(self._start_attempts)
-            if survey.merging and self._merges.begin(_works(survey)):
-                group.start_soon(self._merge)
-            await anyio.sleep(TICK)
-        raise self._workflows.failure
+            # Neither a job's end nor a place that another worker frees wakes a queue of DBOS.
+            patience = min(patience * 2, 1) if outlook.awaits_job else 0.01
+            with anyio.move_on_after(patience if outlook.awaits_job else inf):
+                await self._sleep(outlook)
+        raise self.jobs.failure
 
-    async def _done(self, survey: Survey) -> bool:
-        if not self._still(survey):
-            return False
-        jobs = await self._workflows.unfinished()
-        if self._ledger.worker in jobs.values() or (jobs and not self.winding_down):
-            return False
-        return self._still(await self._ledger.survey())  # the last job may have filed a task
+    async def tick(self) -> Outlook:
+        ran_before, was_still = [*self.attempts.running], not self.jobs.running
+        survey, now = await self._survey(), self.store.now()
+        self.attempts.follow(ran_before, survey.busy)
+        self._record_holds(survey)
+        ours = self._attempts_among(survey.busy)
+        has_room = len(ours) < self.options.slots and not self.is_winding_down
 
-    def _still(self, survey: Survey) -> bool:
-        if self.attempts.running or self._starts.busy or self._merges.busy or survey.endings:
-            return False
-        if survey.merging and not self._merges.stuck(_works(survey)):
-            return False
-        blocked = survey.paused or self._starts.stuck(_works(survey))
-        return self.winding_down or not (survey.busy or (survey.ready and not blocked))
+        wanted: list[Kind] = []
+        if has_room and any(task.not_before <= now for task in survey.awaiting_checks):
+            await self.store.transact(self._claim_check)
+        elif has_room and survey.startable and self._starts.is_wanted(_subject(survey)):
+            wanted.append("start")
+        if survey.merging and self._landings.is_wanted(_subject(survey)):
+            wanted.append("landing")
+        if survey.notices_due is not None and not self._notices.has_listeners:
+            await self.store.write(history.mark_all_heard)
+        elif survey.notices_due is not None and survey.notices_due <= now:
+            wanted.append("notices")
+        asked = [kind for kind in wanted if not self.jobs.running[kind]]
+        for kind in asked:
+            await self.jobs.ask_for(kind)
+        if unstarted := any(task.job not in self.attempts.running for task in ours):
+            self.jobs.wake("attempt")
+        if not survey.startable:
+            self._starts.forget()
+        if not survey.merging:
+            self._landings.forget()
 
-    async def _start_attempts(self) -> None:
-        await self._look_at_target()
-        while not self._trouble and self._has_room() and (task := await self._ledger.claim()):
-            assert task.job
-            self.attempts.running[task.job] = Attempt(task)
-            await self._workflows.start("attempt", task.job)
-        self._starts.end(self._trouble)
-
-    def _has_room(self) -> bool:
-        return not self.winding_down and len(self.attempts.running) < self._options.slots
-
-    async def _look_at_target(self) -> None:
-        """An attempt on a target that a person has broken would fail, and take the blame."""
-        try:
-            tip = await self._repo.tip()
-            trouble = "" if self._options.allow_red else await self._verdicts.red(tip)
-        except (TreadleError, OSError) as error:
-            trouble = f"Nothing can start for now: {error}"
-        if trouble != self._trouble:
-            self._trouble = trouble
-            await self._ledger.complain(trouble)
-
-    async def _merge(self) -> None:
-        tip = ""
-        if await self._ledger.lead_merges(True):
-            tip = await self._queue.advance((await self._ledger.survey()).merging) or "unknown"
-            await self._ledger.lead_merges(False)
-        self._merges.end(tip)
-
-    async def _take_over(self) -> None:
-        # Read in this order, so that a job or a worker that begins meanwhile is not taken for lost.
-        busy = (await self._ledger.survey()).busy
-        jobs = await self._workflows.unfinished()
-        living = await self._ledger.beat()
-        for worker in set(filter(None, jobs.values())) - living:
-            self._api.observe("takeover", worker=worker)
-            await self._workflows.take_over(worker)
-        for task in busy:  # claimed, and then the worker died or the database's answer was lost
-            started = task.job in jobs or task.job in self.attempts.running
-            if task.job and not started and task.worker not in living - {self._ledger.worker}:
-                await self._ledger.settle(task.job, INTERRUPTED)
-
-    async def _announce(self, job: str, ending: dict[str, Any]) -> None:
-        await self._api.emit(
-            TaskEnd(**{name: ending[name] for name in ("task_id", "state", "reason", "commit")})
+        times = [self._starts.retry_at, self._landings.retry_at, survey.notices_due or inf]
+        times += [hold.until for hold in survey.holds] + [task.not_before for task in survey.awaiting_checks]
+        return Outlook(
+            revision=survey.revision,
+            is_idle=was_still and not (wanted or ours or self.jobs.running or self._expects_more(survey)),
+            next_due=min((time for time in times if time > now), default=inf),
+            awaits_job=bool(asked) or unstarted,
         )
 
+    def _expects_more(self, survey: Survey) -> bool:
+        """Whether something is yet to happen by itself, soon enough to wait for it."""
+        if self.is_winding_down:
+            return False
+        return bool(
+            survey.busy
+            or (survey.ready and not survey.startable and not survey.paused)
+            or any(task.undecided <= AWAITED_RETRIES for task in survey.awaiting_checks)
+            or (survey.has_young_notices and self._notices.has_listeners)
+        )
 
-def _works(survey: Survey) -> list[str | None]:
-    return [task.work for task in survey.merging]
+    async def _sleep(self, outlook: Outlook) -> None:
+        """Until a change in this process, the time of a retry, or a change that another process makes."""
 
+        async def wake_when_due() -> None:
+            await self.api.clock.sleep(outlook.next_due - self.store.now())
+            self.wake()
 
-@contextmanager
-def _locked(state_dir: Path) -> Iterator[None]:
-    with (state_dir / "factory.lock").open("a") as file:
+        async def wake_for_others() -> None:
+            while True:
+                await anyio.sleep(POLL)
+                has_changed = await self.store.read(views.revision) != outlook.revision
+                if has_changed or self._starts.files_changed() or self._landings.files_changed():
+                    self.wake()
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(wake_for_others)
+            if outlook.next_due < inf:
+                group.start_soon(wake_when_due)
+            await self._woken.wait()
+            group.cancel_scope.cancel()
+
+    async def _survey(self) -> Survey:
+        return await self.store.read(views.survey, self.store.now(), self._backend)
+
+    def _record_holds(self, survey: Survey) -> None:
+        reasons = (survey.paused, *(hold.reason for hold in survey.holds), self._trouble)
+        in_force = [sentence(reason) for reason in reasons if reason]
+        for text in in_force:
+            if text not in self._recorded_holds:
+                self.api.observe("hold", reason=text)
+        self._recorded_holds = set(in_force)
+
+    def _attempts_among(self, busy: list[Task]) -> list[Task]:
+        return [task for task in busy if task.worker == self.worker and task.state is not State.MERGING]
+
+    async def _start_attempts(self, job: str) -> None:
+        await self._starts.run(_subject(await self._survey()), self._start_if_green)
+
+    async def _start_if_green(self) -> Standstill | None:
+        """An attempt on a target that a person has broken would fail, and take the blame."""
+        standstill = None
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SetupError(
-                f"another `treadle factory` is already running on {state_dir}. Give that one more slots, or "
-                "run this one in a clone of its own, with a shared `database` and `remote`."
-            ) from None
-        yield
+            tip = await self.repo.tip()
+            if trouble := None if self.options.allow_red else await self.target.problem(tip):
+                standstill = Standstill(
+                    files=watch.branch_files(self.repo), retry_at=self.target.look_again_at
+                )
+        except StateError:
+            raise
+        except (TreadleError, OSError) as error:
+            trouble, standstill = Reason("target-error", str(error)), Standstill(is_error=True)
+        if trouble != self._trouble:
+            await self.store.transact(holds.set_worker_trouble, self.worker, trouble)
+            self._trouble = trouble
+        while not (trouble or self.is_winding_down) and await self.store.transact(self._claim_attempt):
+            self.jobs.wake("attempt")
+        return standstill
+
+    def _claim_attempt(self, tx: Transaction) -> bool:
+        if len(self._attempts_among(held_by_jobs(tx.db))) >= self.options.slots:
+            return False
+        return self._enqueue(tx, picking.claim_attempt(tx, self.worker, self._backend))
+
+    def _claim_check(self, tx: Transaction) -> bool:
+        if len(self._attempts_among(held_by_jobs(tx.db))) >= self.options.slots:
+            return False
+        return self._enqueue(tx, picking.claim_check(tx, self.worker))
+
+    def _enqueue(self, tx: Transaction, task: Task | None) -> bool:
+        if task and task.job:
+            self.jobs.enqueue_attempt(tx.db, task.job)
+        return task is not None
+
+    async def _land(self, job: str) -> None:
+        await self._landings.run(_subject(await self._survey()), partial(self._merge_queue.advance, job))
+
+
+def _subject(survey: Survey) -> object:
+    """What a landing depends on in the rows. So does a start, because a landing may mend the target."""
+    ready = [(task.id, task.work, task.approved, task.review) for task in survey.merging]
+    return ready, [(task.id, task.state) for task in survey.contenders]

@@ -1,0 +1,118 @@
+"""Stacking the ready tasks on the tip, one commit each, and saying why a task is left out."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from treadle_plugins.factory.landing import approvals, checkout, watch
+from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.store.tasks import TaskStore, contenders
+from treadle_plugins.factory.tasks import happenings as h
+from treadle_plugins.factory.tasks.model import State, Task
+from treadle_plugins.factory.tasks.reasons import Reason
+from treadle_plugins.factory.tasks.turns import turn_to_wait_for
+
+MAX_BATCH = 32
+WATCHED_OVERLAPS = 10
+"""For each task. All of its overlaps must go, so it is enough to notice when the first few do."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A task's commit, on top of the layer before it."""
+
+    task_id: str
+    work: str
+    commit: str
+    paths: Collection[str]
+    """Those that it changes. They are only looked up while some path is contested."""
+
+
+@dataclass
+class Round:
+    """Owns what one landing job has found: whether any task moved, and if none did, what to wait for."""
+
+    store: TaskStore
+    moved: bool = False
+    met_error: bool = False
+    target_is_red: bool = False
+    watched: set[Path] = field(default_factory=set)
+
+    async def report(self, task_id: str, happening: h.Happening) -> None:
+        task = await self.store.apply(task_id, happening)
+        if not (isinstance(task, Task) and task.state is State.MERGING):
+            self.moved = True
+
+    async def block(self, task: Task, reason: Reason) -> None:
+        if task.work and task.reason != reason:
+            await self.report(task.id, h.Blocked(task.work, reason))
+
+
+@dataclass
+class Stacker:
+    repo: Repository
+    round: Round
+    review: bool
+    """Whether every task needs an approval."""
+
+    async def stack(self, tip: str, tasks: Sequence[Task]) -> list[Layer]:
+        stack: list[Layer] = []
+        # This is asked first, so that an unfinished merge of the user's makes us write no object.
+        obstacle = None if self.repo.remote else await checkout.operation_under_way(self.repo)
+        for task in tasks:
+            if len(stack) == MAX_BATCH or not await self._may_land(task, tip):
+                continue
+            if obstacle:
+                self.round.watched |= watch.checkout_files(self.repo)
+                await self.round.block(task, obstacle)
+            elif layer := await self._layer(task, tip, stack):
+                stack.append(layer)
+        return stack
+
+    async def _may_land(self, task: Task, tip: str) -> bool:
+        assert task.work
+        if not await self.repo.obtain(task.work, task.ref):
+            self.round.met_error = True
+            await self.round.block(task, Reason("absent", subject=task.ref or task.work))
+        elif landed := await self.repo.landed(task.work, tip):
+            await self.round.report(task.id, h.Landed(landed))
+        elif (self.review or task.review or task.approved) and not await self._is_approved(task):
+            await self.round.report(task.id, h.Unapproved(task.work))
+        else:
+            return True
+        return False
+
+    async def _is_approved(self, task: Task) -> bool:
+        assert task.work
+        return task.approved == task.work and await approvals.is_recorded(self.repo, task.id, task.work)
+
+    async def _layer(self, task: Task, tip: str, stack: list[Layer]) -> Layer | None:
+        assert task.base
+        assert task.work
+        base, work, top = task.base, task.work, stack[-1].commit if stack else tip
+        merged = await self.repo.merge(top, base, work)
+        if merged.conflicts or merged.tree == await self.repo.tree(top):
+            if stack:  # The cause may be a task that will not land, so this one waits for the next round.
+                return None
+            paths = await self.repo.changed_paths(base, work)
+            conflicts = [name for name in merged.conflicts if name in paths] or merged.conflicts
+            await self.round.report(
+                task.id, h.Conflicted(work, (*conflicts,)) if conflicts else h.Redundant(work)
+            )
+            return None
+        others = await self.round.store.read(contenders)
+        paths = await self.repo.changed_paths(base, work) if others else set()
+        if reason := turn_to_wait_for(task, paths, others) or await self._overlap(tip, merged.tree):
+            await self.round.block(task, reason)
+            return None
+        if task.reason and task.reason.kind not in ("landing-error", "target-red"):
+            await self.round.report(task.id, h.Blocked(work, None))
+        commit = await self.repo.commit(merged.tree, top, message=await self.repo.message(task))
+        return Layer(task.id, work, commit, paths)
+
+    async def _overlap(self, tip: str, tree: str) -> Reason | None:
+        reason = None if self.repo.remote else await checkout.overlap(self.repo, tip, tree)
+        if reason:
+            files = {Path(reason.subject, name) for name in reason.names[:WATCHED_OVERLAPS]}
+            self.round.watched |= files | watch.checkout_files(self.repo) | watch.index_files(self.repo)
+        return reason

@@ -1,0 +1,110 @@
+"""`treadle gc`: reclaims what finished tasks have left, but never work that the target lacks."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from tempfile import NamedTemporaryFile
+
+from treadle_plugins.factory.connection import Connection
+from treadle_plugins.factory.landing import approvals
+from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.slots.pool import slots_root
+from treadle_plugins.factory.store.tasks import Transaction, in_state
+from treadle_plugins.factory.tasks.happenings import RefDeleted
+from treadle_plugins.factory.tasks.model import FINISHED, State, Task
+from treadle_plugins.factory.worker.jobs import delete_finished_jobs
+from treadle_plugins.git import GitError
+
+_FOLDERS = ("refs/treadle/tasks/", f"{approvals.PREFIX}/", "refs/heads/treadle/")
+_SLOT_NAME = re.compile(r"(?P<task>.+)-[0-9a-f]{12}(-\d+)?")
+
+
+@dataclass
+class Reclaimed:
+    refs: list[str] = field(default_factory=list)
+    conversations: list[str] = field(default_factory=list)
+    """The ids of their agents."""
+    jobs: int = 0
+    kept: list[str] = field(default_factory=list)
+    """Refs of finished tasks that hold work which has not landed."""
+
+
+async def collect(connection: Connection, repo: Repository, *, dry_run: bool) -> Reclaimed:
+    api, store, found = connection.api, connection.store, Reclaimed()
+    finished = {task.id: task for task in await store.read(in_state, *FINISHED) if task.job is None}
+    local, shared = (
+        await _local_refs(repo),
+        await repo.shared_refs(*(f"{folder}*" for folder in _FOLDERS[:2])),
+    )
+    tip = await repo.tip()
+    for ref in sorted({*local, *shared}):
+        if task := finished.get(_task_of(ref)):
+            commits = {refs[ref] for refs in (local, shared) if ref in refs}
+            if all([await _has_landed(repo, tip, task, commit) for commit in commits]):
+                found.refs.append(ref)
+            elif not ref.startswith(approvals.PREFIX):
+                found.kept.append(ref)
+
+    root = slots_root(api, connection.options)
+    for agent in api.agent.stored():
+        if agent.slot and agent.slot.is_relative_to(root) and agent.slot != root:
+            name = _SLOT_NAME.fullmatch(agent.slot.relative_to(root).parts[0])
+            if name and name["task"] in finished:
+                found.conversations.append(agent.id)
+
+    found.jobs = await store.database.with_retry(
+        partial(delete_finished_jobs, store.database, dry_run=dry_run)
+    )
+    if not dry_run:
+        await _delete(repo, found.refs, local, shared)
+        await store.transact(_forget_refs, set(found.refs))
+        for agent_id in found.conversations:
+            api.agent.forget(agent_id)
+    return found
+
+
+async def _local_refs(repo: Repository) -> dict[str, str]:
+    """Each with its commit. A branch that is checked out is left alone."""
+    form = "--format=%(if)%(worktreepath)%(then)%(else)%(refname) %(objectname)%(end)"
+    # The list goes through a file, because the output of a command is cut to a limit.
+    with NamedTemporaryFile("r", prefix="treadle-", errors="replace") as file:
+        argv = ["sh", "-c", 'exec "$@" >"$0"', file.name, "git", "for-each-ref", form, *_FOLDERS]
+        if (done := await repo.git.api.process.run(argv)).exit_code:
+            raise GitError(f"git for-each-ref failed: {done.stderr.strip()}")
+        return dict(line.split() for line in file if line.strip())
+
+
+def _task_of(ref: str) -> str:
+    folder = next(folder for folder in _FOLDERS if ref.startswith(folder))
+    return ref.removeprefix(folder).partition("/")[0]
+
+
+async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bool:
+    if await repo.contains(tip, commit):
+        return True
+    # Each attempt starts from the one before, so the work that landed has the earlier saves as its ancestors.
+    if not (task.base and task.work and await repo.contains(task.work, commit)):
+        return False
+    if task.state is State.MERGED:
+        return task.commit is not None and await repo.contains(tip, task.commit)
+    merged = await repo.merge(tip, task.base, task.work)
+    return not merged.conflicts and merged.tree == await repo.tree(tip)
+
+
+async def _delete(
+    repo: Repository, refs: list[str], local: Mapping[str, str], shared: Mapping[str, str]
+) -> None:
+    if remote_refs := [ref for ref in refs if ref in shared]:
+        assert repo.remote
+        for at in range(0, len(remote_refs), 200):
+            await repo.git("push", "--quiet", "--delete", repo.remote, *remote_refs[at : at + 200])
+    # Each names the commit that was judged, so git refuses if a ref has moved since.
+    commands = "".join(f"delete {ref} {local[ref]}\n" for ref in refs if ref in local)
+    await repo.git("update-ref", "--stdin", stdin=commands)
+
+
+def _forget_refs(tx: Transaction, refs: set[str]) -> None:
+    for task in in_state(tx.db, *FINISHED):
+        if task.ref in refs:
+            tx.apply(task, RefDeleted(task.ref))

@@ -1,0 +1,77 @@
+"""Handing a task's work to a person on a branch, and taking it back."""
+
+import anyio
+
+from treadle_plugins.factory.connection import Connection
+from treadle_plugins.factory.operator import changes
+from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.store import workers
+from treadle_plugins.factory.store.home import locked
+from treadle_plugins.factory.store.tasks import get
+from treadle_plugins.factory.tasks.drafts import Refused
+from treadle_plugins.factory.tasks.model import Task, Work
+from treadle_plugins.factory.worker.recovery import release_interrupted, slots_of
+
+
+async def check_branch(repo: Repository, task: Task) -> None:
+    """Raises `Refused` if giving the task's branch its work would cost a person anything."""
+    if await repo.resolve("refs/heads/treadle"):
+        raise Refused(f"git cannot make {task.branch} beside your branch `treadle`. Rename that one.")
+    work = await _newest_work(repo, task)
+    if (tip := await repo.resolve(_ref(task))) is None:
+        return
+    if not task.job and (work is None or await repo.contains(tip, work)):
+        return  # The branch has all of the work, and stays as it is.
+    if not await repo.contains(work or await repo.tip(), tip):
+        raise Refused(
+            f"the branch {task.branch} has commits that the task's work lacks. Rename or delete it."
+        )
+    if folder := await repo.git("for-each-ref", "--format=%(worktreepath)", _ref(task)):
+        raise Refused(f"{task.branch} is checked out in {folder}, and has to move. Switch to another branch.")
+
+
+async def hand_over(connection: Connection, repo: Repository, task_id: str) -> str:
+    """For a task that has just been taken: wait for its last save, and put that on its branch."""
+    task = await _once_saved(connection, repo, task_id)
+    work, tip = await _newest_work(repo, task), await repo.resolve(_ref(task))
+    if tip is None or (work and not await repo.contains(tip, work)):
+        new = work or await repo.tip()
+        await repo.git("update-ref", "-m", "treadle: take", _ref(task), new, tip or "")
+    return task.branch
+
+
+async def work_to_return(connection: Connection, repo: Repository, task: Task) -> Work:
+    if (tip := await repo.resolve(_ref(task))) is None:
+        start = task.ref or repo.target
+        raise Refused(f"there is no branch {task.branch} here. To make it: git branch {task.branch} {start}")
+    folder = await repo.git("for-each-ref", "--format=%(worktreepath)", _ref(task))
+    if folder and await repo.git.ask("-C", folder, "status", "--porcelain", "--untracked-files=no"):
+        connection.api.session.tell(
+            f"{folder} has uncommitted changes. {task.id} goes on from the last commit, without them."
+        )
+    return await changes.adopt(repo, task, tip)
+
+
+async def _once_saved(connection: Connection, repo: Repository, task_id: str) -> Task:
+    api, store, home = connection.api, connection.store, connection.store.database.home
+    while (task := await store.read(get, task_id)).job and task.worker:
+        if await store.read(workers.works_at, task.worker, home.name):
+            with locked(home.lock_file) as has_died:
+                if has_died:
+                    await slots_of(api, connection.options, repo, store).salvage()
+                    await release_interrupted(store, repo, [task])
+        elif task.worker not in await store.read(workers.living):
+            api.session.tell(f"The worker that had {task.id} is silent, so this is what it saved last.")
+            break
+        await anyio.sleep(0.1)
+    return task
+
+
+async def _newest_work(repo: Repository, task: Task) -> str | None:
+    if task.work and not await repo.obtain(task.work, task.ref):
+        raise Refused(f"the work of {task.id}, {task.ref}, is not on this machine. Take it where it is.")
+    return await changes.commit_by_a_person(repo, task) or task.work
+
+
+def _ref(task: Task) -> str:
+    return f"refs/heads/{task.branch}"

@@ -1,0 +1,174 @@
+"""The store: the one way in which a task's row changes, together with its history."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+
+from treadle_plugins.factory.options import Options
+from treadle_plugins.factory.store import history, workers
+from treadle_plugins.factory.store.history import Entry
+from treadle_plugins.factory.store.schema import control, tasks
+from treadle_plugins.factory.tasks.drafts import Refused
+from treadle_plugins.factory.tasks.happenings import Command, Happening
+from treadle_plugins.factory.tasks.model import State, Task
+from treadle_plugins.factory.tasks.transitions import Circumstances, Refusal, transition
+
+if TYPE_CHECKING:
+    from treadle_plugins.factory.store.database import Database
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_FIELDS = [one.name for one in fields(Task) if one.name != "seq"]
+_BY_ID = tasks.select().where(tasks.c.id == sa.bindparam("id"))
+_UPDATE = tasks.update().where(tasks.c.seq == sa.bindparam("of_seq"))
+_NEXT_REVISION = control.update().values(revision=control.c.revision + 1)
+
+
+@dataclass(frozen=True)
+class Change:
+    """An entry of the history that has just been committed, with the task as that left it."""
+
+    entry: Entry
+    task: Task | None = None
+
+
+@dataclass
+class Transaction:
+    """Owns the changes that are committed together, or not at all."""
+
+    db: sa.Connection
+    given: Circumstances
+    changes: list[Change] = field(default_factory=list)
+    is_news: bool = False
+    """Whether a loop should look at the queue again."""
+
+    def apply(self, task: Task, happening: Happening) -> Task | Refusal:
+        new = transition(task, happening, self.circumstances_of(task))
+        if isinstance(new, Refusal) or new is task:
+            return new
+        changed = {name: value for name, value in columns_of(new).items() if value != getattr(task, name)}
+        if changed:
+            self.db.execute(_UPDATE, {"of_seq": task.seq, **changed})
+        if isinstance(happening, Command) or changed.keys() & {"state", "reason", "flakes", "undecided"}:
+            self.remember(new, happening, task.state)
+        elif "job" in changed:
+            self.is_news = True
+        return new
+
+    def remember(self, task: Task, happening: Happening, previous: State) -> None:
+        entry = Entry(at=self.given.now, task_id=task.id, what=_name(happening), state=task.state)
+        entry = replace(entry, previous=previous, reason=task.reason, commit=task.commit)
+        if isinstance(happening, Command):
+            entry = replace(entry, by=happening.by, text=happening.summary)
+        self.append(replace(entry, due=None if task.state is previous else 0), task)
+
+    def append(self, entry: Entry, task: Task | None = None) -> None:
+        history.append(self.db, entry)
+        self.changes.append(Change(entry, task))
+        self.is_news = True
+
+    def circumstances_of(self, task: Task) -> Circumstances:
+        if task.state is State.MERGING and task.worker:
+            return replace(self.given, living=workers.living(self.db))
+        return self.given
+
+
+class TaskStore:
+    """Runs reads and transactions off the event loop, and tells `on_commit` of each that brings news."""
+
+    def __init__(
+        self,
+        database: "Database",
+        options: Options,
+        now: Callable[[], float],
+        on_commit: Callable[[Sequence[Change]], None],
+    ) -> None:
+        self.database, self.now = database, now
+        self._options, self._on_commit = options, on_commit
+
+    async def apply(self, task_id: str, happening: Happening) -> Task | Refusal:
+        return await self.transact(lambda tx: tx.apply(get(tx.db, task_id), happening))
+
+    async def transact(
+        self, fn: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`fn` may run twice, if the server's answer to the commit is lost."""
+
+        def run() -> tuple[T, Transaction]:
+            with self.database.writing() as db:
+                tx = Transaction(db, self.circumstances())
+                result = fn(tx, *args, **kwargs)
+                if tx.is_news:
+                    db.execute(_NEXT_REVISION)
+                return result, tx
+
+        result, tx = await self.database.with_retry(run)
+        if tx.is_news:
+            self._on_commit(tx.changes)
+        return result
+
+    async def write(
+        self, fn: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For what is no news, such as a heartbeat."""
+        return await self.transact(lambda tx: fn(tx.db, *args, **kwargs))
+
+    async def read(
+        self, fn: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        def run() -> T:
+            with self.database.reading() as db:
+                return fn(db, *args, **kwargs)
+
+        return await self.database.with_retry(run)
+
+    def circumstances(self) -> Circumstances:
+        options = self._options
+        return Circumstances(
+            now=self.now(), attempts=options.attempts, backoff=options.backoff, review=options.review
+        )
+
+
+def lookup(db: sa.Connection, task_id: str) -> Task | None:
+    row = db.execute(_BY_ID, {"id": task_id}).mappings().first()
+    return Task(**row) if row else None
+
+
+def get(db: sa.Connection, task_id: str) -> Task:
+    """Raises `Refused` for an id that no task has."""
+    if (task := lookup(db, task_id)) is None:
+        raise Refused(f"no task has the id {task_id[:80]!r}. `treadle status` lists them.")
+    return task
+
+
+def find(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Task]:
+    """Oldest first."""
+    rows = db.execute(tasks.select().where(*where)).mappings()
+    return sorted((Task(**row) for row in rows), key=lambda task: task.seq)
+
+
+def in_state(db: sa.Connection, *states: State) -> list[Task]:
+    return find(db, tasks.c.state.in_(states))
+
+
+def held_by_jobs(db: sa.Connection) -> list[Task]:
+    return find(db, tasks.c.job.is_not(None))
+
+
+def contenders(db: sa.Connection) -> list[Task]:
+    return find(db, tasks.c.contested.is_not(None))
+
+
+def columns_of(task: Task) -> dict[str, Any]:
+    return {name: getattr(task, name) for name in _FIELDS}
+
+
+def _name(happening: Happening) -> str:
+    """A command's name, or a class's in the form `broke-the-gate`."""
+    if isinstance(happening, Command):
+        return happening.name
+    return re.sub(r"(?<=.)([A-Z])", r"-\1", type(happening).__name__).lower()

@@ -1,0 +1,245 @@
+"""All that can happen to a task. `transitions` says what each makes of it."""
+
+import json
+from dataclasses import dataclass
+from typing import ClassVar
+
+from treadle_plugins.factory.tasks.model import PendingCall, Work
+from treadle_plugins.factory.tasks.reasons import Reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """What a person or a plugin does."""
+
+    name: ClassVar[str]
+    by: str = ""
+    text: str = ""
+    work: Work | None = None
+    """The person's own commits, from which the task goes on."""
+
+    @property
+    def summary(self) -> str:
+        """For the history."""
+        return self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approve(Command):
+    name = "approve"
+    seen: str | None = None
+    """The commit that the approval is for."""
+
+    @property
+    def summary(self) -> str:
+        return self.seen or ""
+
+
+class Reject(Command):
+    name = "reject"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer(Command):
+    name = "answer"
+    call_id: str | None = None
+
+
+class Retry(Command):
+    name = "retry"
+
+
+class Send(Command):
+    name = "send"
+
+
+class Take(Command):
+    name = "take"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Return(Command):
+    name = "return"
+    is_empty: bool = False
+    """Whether the branch changes nothing, so that there is nothing to gate."""
+
+
+class MarkDone(Command):
+    name = "done"
+
+
+class Cancel(Command):
+    name = "cancel"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit(Command):
+    """None, or an empty `text`, leaves a value as it is. An empty model or backend means the default."""
+
+    name = "edit"
+    after: tuple[str, ...] | None = None
+    priority: int | None = None
+    model: str | None = None
+    backend: str | None = None
+    labels: tuple[str, ...] | None = None
+    review: bool | None = None
+
+    @property
+    def summary(self) -> str:
+        names = ("after", "priority", "model", "backend", "labels", "review")
+        given = {name: getattr(self, name) for name in names} | {"text": self.text or None}
+        changes = {name: value for name, value in given.items() if value is not None}
+        return json.dumps(changes, ensure_ascii=False)
+
+
+COMMANDS = (Approve, Reject, Answer, Retry, Send, Edit, Take, Return, MarkDone, Cancel)
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the job that holds a task says. It may come twice, or late from a worker taken for dead."""
+
+    job: str
+
+
+@dataclass(frozen=True)
+class Progressed(Report):
+    text: str
+
+
+@dataclass(frozen=True)
+class CallWaits(Report):
+    call: PendingCall
+
+
+@dataclass(frozen=True)
+class CallEnded(Report):
+    call_id: str
+
+
+@dataclass(frozen=True)
+class AgentEnded(Report):
+    last_words: str
+    conversation: str | None
+    notes_read: int
+
+
+@dataclass(frozen=True)
+class Passed(Report):
+    """The work has passed its gate. The same job goes on to the `task.merge` hooks."""
+
+    work: Work
+
+
+@dataclass(frozen=True)
+class Ending(Report):
+    """The job is over, and lets go of the task."""
+
+    reason: Reason | None = None
+
+
+class Allowed(Ending):
+    """The `task.merge` hooks allow the work. With a reason, they ask for a person's review."""
+
+
+class Undecided(Ending):
+    """The `task.merge` hooks could not tell."""
+
+
+class Unchanged(Ending):
+    """There is nothing to land."""
+
+
+class Failed(Ending):
+    """The agent's fault, and the only ending that uses up an attempt."""
+
+
+class Asked(Ending):
+    """The agent has a question."""
+
+
+class Stuck(Ending):
+    """Another attempt would not help."""
+
+
+class Errored(Ending):
+    """The backend or the slot failed."""
+
+
+class Interrupted(Ending):
+    """Nothing was found out about the task."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the merge queue has found out about `work`. The task may have other work by now."""
+
+    work: str
+
+
+@dataclass(frozen=True)
+class Blocked(Finding):
+    reason: Reason | None
+
+
+@dataclass(frozen=True)
+class Conflicted(Finding):
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class BrokeTheGate(Finding):
+    report: str
+
+
+class Redundant(Finding):
+    """The target has the change already."""
+
+
+class Unapproved(Finding):
+    """It needs an approval, and has none that can be trusted."""
+
+
+@dataclass(frozen=True)
+class LandingBegun(Finding):
+    """The target is about to move, so it is too late for a person to stop the task."""
+
+    job: str
+    worker: str
+
+
+@dataclass(frozen=True)
+class Started:
+    job: str
+    worker: str
+
+
+@dataclass(frozen=True)
+class Saved:
+    job: str
+    work: Work
+
+
+@dataclass(frozen=True)
+class Landed:
+    """Whatever has happened to the task meanwhile, its commit is on the target."""
+
+    commit: str
+
+
+@dataclass(frozen=True)
+class Charged:
+    cost: float
+
+
+@dataclass(frozen=True)
+class Flaked:
+    """A gate of its merge failed, and then passed."""
+
+
+@dataclass(frozen=True)
+class RefDeleted:
+    ref: str
+
+
+Happening = Command | Report | Finding | Started | Saved | Landed | Charged | Flaked | RefDeleted

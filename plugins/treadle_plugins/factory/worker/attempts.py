@@ -1,0 +1,185 @@
+"""The attempts of this worker: each from its job's start to its report, whatever happens in between."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+
+from treadle import Agent, Api, TreadleError, UnknownAgent
+from treadle_plugins.factory.options import Options
+from treadle_plugins.factory.slots.pool import Slots
+from treadle_plugins.factory.store.tasks import TaskStore, held_by_jobs
+from treadle_plugins.factory.tasks import happenings as h
+from treadle_plugins.factory.tasks.model import State, Task, Work
+from treadle_plugins.factory.tasks.reasons import Reason
+from treadle_plugins.factory.tasks.wording import sentence
+from treadle_plugins.factory.worker import endings
+from treadle_plugins.factory.worker.attempt import Attempt, Run, current
+from treadle_plugins.factory.worker.check import Checker
+from treadle_plugins.factory.worker.work import Workshop
+
+T = TypeVar("T")
+
+PROGRESS_INTERVAL = 1
+
+
+@dataclass(kw_only=True)
+class Attempts:
+    api: Api
+    options: Options
+    store: TaskStore
+    slots: Slots
+    workshop: Workshop
+    checker: Checker
+    on_start: Callable[[], None]
+    running: dict[str, Attempt] = field(default_factory=dict)
+    """By job."""
+    _gates: int = 0
+
+    async def run(self, job: str) -> None:
+        """The job of an attempt, or of a check that is run again."""
+        task = next((task for task in await self.store.read(held_by_jobs) if task.job == job), None)
+        if task is None:
+            return
+        self.running[job] = attempt = Attempt(task, job)
+        token = current.set(attempt)
+        self.on_start()  # A tick passes on whatever has happened to the task since it was read.
+        ending: h.Ending = h.Interrupted(job, Reason("interrupted"))
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._report_progress, attempt)
+                ending = await self._work_and_check(attempt) or ending
+                group.cancel_scope.cancel()
+        finally:
+            current.reset(token)
+            with anyio.CancelScope(shield=True):
+                try:
+                    await self._settle(attempt, await self._close(attempt, attempt.runs) or ending)
+                finally:
+                    del self.running[job]
+
+    def follow(self, jobs: Collection[str], busy: Sequence[Task]) -> None:
+        """`jobs` are those that ran before `busy` was read."""
+        by_job = {task.job: task for task in busy}
+        for job in jobs:
+            if attempt := self.running.get(job):
+                attempt.follow(by_job.get(job))
+
+    def of_agent(self, agent: Agent) -> Attempt | None:
+        by_label = (a for a in self.running.values() if a.task.id == agent.labels.get("task"))
+        return self.at(agent.slot) or next(by_label, None)
+
+    def at(self, path: Path | None) -> Attempt | None:
+        return next((attempt for attempt in self.running.values() if attempt.run_at(path)), None)
+
+    def run_in(self, slot: Path | None) -> Run | None:
+        """The run whose slot is just this one, and no folder within it."""
+        runs = (run for attempt in self.running.values() for run in attempt.runs)
+        return next((run for run in runs if run.slot.path == slot), None)
+
+    async def before_gate(self, slot: Path) -> None:
+        if not ((attempt := self.at(slot)) and (run := self.run_in(slot))):
+            return
+        run.gated, attempt.is_at_gate = None, True
+        if run.slot.owner:
+            with suppress(TreadleError):  # The save at the attempt's end reports it.
+                run.gated = await self.slots.commit(run.slot)
+        run.awaits_gate = True
+        self._set_clocks()
+
+    @asynccontextmanager
+    async def gating(self, slot: Path) -> AsyncIterator[None]:
+        """Around a gate's command. What it writes is nobody's work, and those behind it lose no time."""
+        if run := self.run_in(slot):
+            run.awaits_gate = False
+        self._gates += 1
+        self._set_clocks()
+        try:
+            yield
+        finally:
+            if run and run.gated:
+                with anyio.CancelScope(shield=True), suppress(TreadleError):
+                    await self.slots.disown(run.slot)
+            self._gates -= 1
+            self._set_clocks()
+
+    def _set_clocks(self) -> None:
+        # A clock stops only while some gate runs, because one that a plugin turns down never begins.
+        for attempt in self.running.values():
+            attempt.set_clock(stopped=self._gates > 0 and any(run.awaits_gate for run in attempt.runs))
+
+    async def _work_and_check(self, attempt: Attempt) -> h.Ending | None:
+        job, timeout = attempt.job, Reason("timeout", subject=f"{self.options.timeout:g}")
+        if attempt.task.state is State.WORKING:
+            try:
+                result = await self._bounded(attempt, self.workshop.work) or h.Failed(job, timeout)
+            except (TreadleError, OSError) as error:
+                result = h.Errored(job, Reason("slot-error", str(error)))
+            if attempt.is_recalled:
+                return None
+            if not isinstance(result, h.Passed):
+                return result
+            if unsaved := await self._close(attempt, attempt.runs[:-1]):
+                return unsaved
+            # What was gated is saved, and whatever a hook now writes in the slot is nobody's work.
+            self.slots.unassign(attempt.runs[-1].slot)
+            attempt.follow(await self._settle(attempt, result))
+        if attempt.is_recalled or attempt.task.state is not State.CHECKING:
+            return None
+        try:
+            verdict = await self._bounded(attempt, self.checker.check)
+        except (TreadleError, OSError) as error:
+            return h.Undecided(job, Reason("undecided", str(error)))
+        return verdict or h.Undecided(job, Reason("undecided", sentence(timeout)))
+
+    async def _bounded(self, attempt: Attempt, step: Callable[[Attempt], Awaitable[T]]) -> T | None:
+        """None if the step ran out of time or was recalled. It leaves no agent behind."""
+        try:
+            with attempt.start_clock(self.options.timeout):
+                return await step(attempt)
+            return None
+        finally:
+            is_late = attempt.scope.cancelled_caught and not attempt.is_recalled
+            how = (
+                ("timeout", "The attempt ran out of time.")
+                if is_late
+                else ("aborted", "The attempt is over.")
+            )
+            with anyio.CancelScope(shield=True):
+                for agent in self.api.agent.list():
+                    if attempt.run_at(agent.slot):
+                        with suppress(UnknownAgent):
+                            await self.api.agent.abort(agent.id, *how)
+                        await self.api.agent.close(agent.id)
+
+    async def _close(self, attempt: Attempt, runs: Sequence[Run]) -> h.Stuck | None:
+        """Save and remove slots. Gives an ending if one had to be left as it is."""
+        stuck = None
+        for run in [*runs]:
+            attempt.runs.remove(run)
+            owner = run.slot.owner
+            try:
+                await self.slots.close(run.slot)
+            except TreadleError as error:
+                self.api.session.tell(str(error))
+                stuck = h.Stuck(attempt.job, Reason("verbatim", str(error)))
+            if owner and run.slot.saved:  # Another run may have saved since this one last did.
+                await self.store.apply(
+                    owner.task_id, h.Saved(owner.job, Work(owner.ref, owner.base, run.slot.saved))
+                )
+        return stuck
+
+    async def _settle(self, attempt: Attempt, report: h.Passed | h.Ending) -> Task | None:
+        return await self.store.transact(endings.settle, attempt, report, self.api.agent.backend().name)
+
+    async def _report_progress(self, attempt: Attempt) -> None:
+        """For `status` in other terminals. It is done beside the agent, so that no tool call waits for it."""
+        reported = ""
+        while True:
+            await anyio.sleep(PROGRESS_INTERVAL)
+            if attempt.task.state is State.WORKING and attempt.progress != reported:
+                reported = attempt.progress
+                await self.store.apply(attempt.task.id, h.Progressed(attempt.job, reported))
