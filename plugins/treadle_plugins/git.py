@@ -1,12 +1,13 @@
 """The one git wrapper."""
 
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from treadle import Api, Completed, ProcessError, TreadleError
+from treadle import Api, Completed, ProcessError, TreadleError, printable
 
 OLDEST_GIT = (2, 38)
 # Hooks may be files of the repository, which agents write. Nobody is there to type a password.
@@ -19,9 +20,18 @@ class GitError(TreadleError):
     """A git command failed. The message has what git said."""
 
 
+def shown(name: str | Path) -> str:
+    """A file's name as one line that a person, a model or a database can take, such as `caf\\xe9.log`."""
+    text = str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return printable(text.replace("\r", r"\r").replace("\n", r"\n"))
+
+
 @dataclass(frozen=True)
 class Git:
-    """Runs git in `cwd`, and with a `slot` inside that slot's sandbox."""
+    """Runs git in `cwd`, and with a `slot` inside that slot's sandbox.
+
+    Its output loses no byte, so a name in it can go back to git. For anybody else, it needs `shown`.
+    """
 
     api: Api
     cwd: Path
@@ -43,7 +53,8 @@ class Git:
 
     async def names(self, *args: str | Path) -> list[str]:
         """The entries of an output that `-z` has separated."""
-        return (await self.run(*args)).stdout.split("\0")[:-1]
+        output = (await self.run(*args)).stdout
+        return os.fsdecode(output.encode(errors="surrogateescape")).split("\0")[:-1]
 
     async def run(self, *args: str | Path, stdin: str | None = None, ok: Sequence[int] = (0,)) -> Completed:
         """Raises `GitError` unless the exit code is in `ok` and the output is whole."""
@@ -51,11 +62,14 @@ class Git:
         wrapper = _DETACHED if self.detached and shutil.which("setsid") and shutil.which("timeout") else ()
         argv = [*wrapper, "git", *settings, *args]
         env = {**_ENV, **self.env}
-        done = await self.api.process.run(argv, cwd=self.cwd, slot=self.slot, env=env, stdin=stdin)
+        data = None if stdin is None else stdin.encode(errors="surrogateescape")
+        done = await self.api.process.run(
+            argv, cwd=self.cwd, slot=self.slot, env=env, stdin=data, lossless=True
+        )
         if done.timed_out or done.dropped:
             raise GitError(f"git {args[0]} {'timed out' if done.timed_out else 'printed too much'}")
         if done.exit_code not in ok:
-            raise GitError(f"git {args[0]} failed: {(done.stderr or done.stdout).strip()[-2000:]}")
+            raise GitError(f"git {args[0]} failed: {(done.stderr or printable(done.stdout)).strip()[-2000:]}")
         return done
 
 

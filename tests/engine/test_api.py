@@ -188,3 +188,9 @@ async def test_a_log_that_is_deleted_under_a_run_starts_anew(tmp_path):
         engine.api.observe("later")
     assert [record["check"] for record in records(folder)] == ["later"]
     assert (folder / ".gitignore").read_text() == "*\n"
+
+
+@pytest.mark.parametrize(("lossless", "text"), [(False, "caf\ufffd"), (True, "caf\udce9")])
+async def test_a_byte_that_is_not_utf8_survives_only_in_a_lossless_output(tmp_path, lossless, text):
+    async with engine_in(tmp_path) as engine:
+        assert (await engine.api.process.run(["printf", r"caf\351"], lossless=lossless)).stdout == text

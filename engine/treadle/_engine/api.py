@@ -136,6 +136,7 @@ class ProcessApi:
         stdin: str | bytes | None = None,
         timeout: float | None = 600,
         slot: str | Path | None = None,
+        lossless: bool = False,
     ) -> Completed:
         """Run a command, with no shell. With a `slot` it starts there, in the sandbox that hooks choose."""
         home = self._services.cwd
@@ -146,6 +147,7 @@ class ProcessApi:
             stdin=stdin,
             timeout=timeout,
             slot=home / slot if slot else None,
+            lossless=lossless,
         )
         completed: Completed = await self._services.hooks.emit(e, self._run, self._plugin)
         return completed
@@ -159,6 +161,7 @@ class ProcessApi:
                 stdin=e.stdin,
                 timeout=e.timeout,
                 sandbox=e.sandbox and e.sandbox.allowing(pass_env=e.env),
+                lossless=e.lossless,
             )
         raise ProcessError(f"the session ended while {e.argv[0]} ran")
 

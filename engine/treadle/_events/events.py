@@ -150,6 +150,8 @@ class ProcessRun(Event[Completed]):
     timeout: float | None = 600
     slot: Path | None = None
     sandbox: Sandbox | None = None
+    lossless: bool = False
+    """Keep the bytes of stdout that are not UTF-8, as Python keeps them in a file's name."""
 
     def __post_init__(self) -> None:
         if isinstance(self.argv, str):

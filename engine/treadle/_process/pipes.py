@@ -35,9 +35,9 @@ class Excerpt:
     def clear(self) -> None:
         self._kept.clear()
 
-    def text(self) -> str:
+    def text(self, errors: str = "replace") -> str:
         gap = b"\n[... %d bytes dropped ...]\n" % self.dropped if self.dropped else b""
-        return (self._kept[: self._head] + gap + self._kept[self._head :]).decode(errors="replace")
+        return (self._kept[: self._head] + gap + self._kept[self._head :]).decode(errors=errors)
 
 
 class Reader(ByteReceiveStream):

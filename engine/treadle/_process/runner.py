@@ -31,6 +31,7 @@ async def run(
     stdin: str | bytes | None = None,
     timeout: float | None = 600,
     sandbox: Sandbox | None = None,
+    lossless: bool = False,
 ) -> Completed:
     """Run a command to its end. `env` is its whole environment. Raises `ProcessError` if it cannot start."""
     command = Command(argv=argv, cwd=Path(cwd), env=env)
@@ -56,7 +57,7 @@ async def run(
         raise ProcessError(f"the container went away while {argv[0]!r} ran: {child.lost}")
     return Completed(
         exit_code=code,
-        stdout=stdout.text(),
+        stdout=stdout.text("surrogateescape" if lossless else "replace"),
         stderr=stderr.text(),
         timed_out=timed_out,
         dropped=stdout.dropped + stderr.dropped,

@@ -154,7 +154,6 @@ class Factory(LoopHooks):
 
     async def _serve(self, connection: Connection, *, until_idle: bool) -> None:
         from treadle_plugins.factory.repository import Repository
-        from treadle_plugins.factory.slots.pool import refuse_local_filters
         from treadle_plugins.factory.store.target import stored_target
         from treadle_plugins.factory.worker.shift import work_shift
         from treadle_plugins.factory.worker.tick import Loop
@@ -162,7 +161,6 @@ class Factory(LoopHooks):
         api, store = connection.api, connection.store
         store.database.patience = OUTAGE
         repo = await Repository.open(api, self, last_target=await store.read(stored_target))
-        await refuse_local_filters(repo.git)
         self._loop = Loop(api, self, store, repo)
         self._loop.is_winding_down = self._is_winding_down
         await work_shift(self._loop, until_idle=until_idle)

@@ -9,13 +9,14 @@ from typing import Self
 import anyio
 
 from treadle import Api, SetupError, printable
+from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.tasks.model import Task
-from treadle_plugins.git import Git, GitError, git_problem
+from treadle_plugins.git import Git, GitError, git_problem, shown
 
 UNFINISHED = "Work in progress, committed by Treadle"
 _NOTE = "TREADLE-CONFLICTS"
-_FETCH = (
+FETCH = (
     *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head"),
     *("--no-recurse-submodules", "--no-filter", "--refmap="),
 )
@@ -28,6 +29,9 @@ class Merged:
     conflicts: list[str]
     """Files that the tree holds with conflict markers, or in one side's version and named in a note."""
 
+    def __post_init__(self) -> None:
+        vars(self)["conflicts"] = [*map(shown, self.conflicts)]
+
 
 class Repository:
     def __init__(
@@ -38,7 +42,9 @@ class Repository:
         name, email = identity
         settings = (f"user.name={name}", f"user.email={email}", "core.fsync=objects,reference")
         self.git = replace(git, settings=settings)
+        self.lfs = Lfs(self.git, git_dir, self.remote)
         self._locking = replace(self.git, detached=True)
+        self._tip_ref = f"refs/treadle/remote/{target}" if self.remote else self.branch
         self._shared = options.database is not None
         self._refs, self._fetching = anyio.Lock(), anyio.Lock()
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
@@ -85,10 +91,13 @@ class Repository:
     async def _tip(self) -> str:
         if self.remote is None:
             return await self.git("rev-parse", "--verify", f"{self.branch}^{{commit}}")
-        mirror = f"refs/treadle/remote/{self.target}"
         async with self._fetching:
-            await self._locking(*_FETCH, self.remote, f"+{self.branch}:{mirror}")
-            return await self.git("rev-parse", "--verify", mirror)
+            await self._locking(*FETCH, self.remote, f"+{self.branch}:{self._tip_ref}")
+            return await self.git("rev-parse", "--verify", self._tip_ref)
+
+    async def fork_point(self, commit: str) -> str:
+        """The commit of the target that `commit` is built on. The remote is not asked."""
+        return await self.git.ask("merge-base", commit, self._tip_ref) or commit
 
     async def tree(self, commit: str) -> str:
         return await self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
@@ -146,7 +155,7 @@ class Repository:
         pattern = "-G^(<{3,}|>{3,}) [0-9a-f]{40}"  # an attribute sets their length
         touched = await self.git.names("diff-tree", "-r", "-z", "--name-only", "--text", pattern, base, work)
         grep = ("--literal-pathspecs", "grep", "--quiet", "--extended-regexp", pattern[2:], work, "--")
-        marked = [name for name in touched if await self.git.ask(*grep, name) is not None]
+        marked = [shown(name) for name in touched if await self.git.ask(*grep, name) is not None]
         return marked + [_NOTE] * await self._has(f"{work}:{_NOTE}")
 
     async def message(self, task: Task) -> str:
@@ -175,9 +184,11 @@ class Repository:
         await self._write("update-ref", *((ref, commit) if commit else ("-d", ref)))
 
     async def keep(self, source: Path, name: str, ref: str) -> str:
-        """Fetch the ref `name` of another repository as `ref`, and give its commit."""
-        await self._write(*_FETCH, source, f"+{name}:{ref}")
-        return await self.git("rev-parse", "--verify", f"{ref}^{{commit}}")
+        """Fetch the ref `name` of another repository as `ref`, with its LFS content, and give its commit."""
+        await self._write(*FETCH, source, f"+{name}:{ref}")
+        commit = await self.git("rev-parse", "--verify", f"{ref}^{{commit}}")
+        await self.lfs.adopt(source, commit, self._tip_ref)
+        return commit
 
     async def share(self, ref: str) -> None:
         """Let the other workers have some saved work, if there can be others."""
@@ -192,17 +203,23 @@ class Repository:
         return {ref: commit for commit, ref in map(str.split, lines)}
 
     async def push(self, commit: str, ref: str) -> None:
+        """Push a commit, after its LFS content. The target takes none whose content is missing."""
         assert self.remote
+        await self.lfs.upload(commit, self._tip_ref, complete=ref == self.branch)
         flags = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
         await self._locking("push", *flags, self.remote, f"{commit}:{ref}")
 
     async def obtain(self, work: str, ref: str | None) -> bool:
-        """Whether `work` is here, after asking the remote for `ref` if need be."""
+        """Whether `work` is here, after asking the remote for `ref` and its LFS content if need be."""
         if not await self._has(work) and self.remote and ref:
             with suppress(GitError):
                 async with self._fetching:
-                    await self._locking(*_FETCH, self.remote, f"{ref}:{ref}")
-        return await self._has(work)
+                    await self._locking(*FETCH, self.remote, f"{ref}:{ref}")
+        if not await self._has(work):
+            return False
+        if self.remote:
+            await self.lfs.obtain(work, self._tip_ref)
+        return True
 
     async def _write(self, *args: str | Path) -> None:
         # Git would go on after a cancellation, and race with the clean-up that follows it.

@@ -122,11 +122,15 @@ async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Fi
     try:
         require_extra("factory", "dbos")
         from treadle_plugins.factory.repository import Repository
+        from treadle_plugins.factory.slots.clone import Clone
+        from treadle_plugins.factory.slots.filters import refuse_broken_filters
         from treadle_plugins.factory.slots.pool import slots_root
 
         slots_root(api, options)
         if git.status == "ok":
-            await Repository.open(api, options)
+            repo = await Repository.open(api, options)
+            with TemporaryDirectory(prefix="treadle-") as scratch:
+                await refuse_broken_filters(repo, Clone(api, Path(scratch).resolve()))
     except TreadleError as error:
         yield Finding("FAIL", "factory", str(error))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cloning import fresh_clone, plain_git
 from support.factory import Shop
 from treadle import SetupError, sandbox_problem
 from treadle.testing import Call, Say
@@ -81,6 +82,7 @@ async def test_only_the_agents_own_work_lands(tmp_path):
     assert set(shop.git("log", "--all", "--format=%an %ae").splitlines()) == {
         "Shop Keeper shop@example.invalid"
     }
+    fresh_clone(shop)
 
 
 async def test_a_pass_that_a_fresh_slot_would_not_give_does_not_land(tmp_path):
@@ -118,6 +120,7 @@ async def test_a_red_gates_files_and_line_ends_are_not_work_but_its_fixes_and_a_
     assert shop.git("diff", "--name-only", before, "main").split() == [".gitmodules", "code", "lib", "more"]
     assert shop.git("show", "main:code") == "tidy"
     assert shop.git("rev-parse", "main:lib") == library.git("rev-parse", "HEAD")
+    fresh_clone(plain_git(shop), check)
 
 
 async def test_a_required_filter_that_slots_would_bypass_stops_the_start(shop):
@@ -166,7 +169,7 @@ async def test_a_gate_that_reaches_only_the_checkouts_code_stops_the_start_with_
     assert shop.tasks()["breaking"]["attempts"] == 0
 
 
-async def test_a_slot_that_cannot_be_saved_stays_and_its_task_says_where(shop):
+async def test_a_slot_that_stayed_for_a_file_is_saved_and_removed_once_a_person_has_mended_it(shop):
     shop.add(sealed="echo mine > sealed && chmod 0 sealed")
 
     async with shop.factory() as factory:
@@ -179,3 +182,15 @@ async def test_a_slot_that_cannot_be_saved_stays_and_its_task_says_where(shop):
     kept.chmod(0o644)
     tasks = await shop.drain()
     assert shop.git("show", f"{tasks['sealed']['ref']}:sealed") == "mine"
+
+
+async def test_a_slot_that_cannot_be_saved_at_all_stays_and_its_task_says_where(shop):
+    shop.git("update-ref", "refs/treadle/tasks/task", "HEAD")  # No ref can be made beneath this one.
+    shop.add(task="echo mine > new")
+
+    async with shop.factory() as factory:
+        await factory.run(until_idle=True)
+
+    (kept,) = shop.slots.glob("*/*/repo/new")
+    assert shop.states() == {"task": "parked"}
+    assert str(kept.parent) in shop.tasks()["task"]["reason"]

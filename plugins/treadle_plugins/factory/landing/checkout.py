@@ -9,7 +9,7 @@ from treadle_plugins.factory.landing.rollback import holds, rollback
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.wording import sentence
-from treadle_plugins.git import Git, GitError
+from treadle_plugins.git import Git, GitError, shown
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
 # hook fails. So the files move if and only if the branch does, and no commit can come between the two.
@@ -99,10 +99,13 @@ async def _changes(git: Git, old: str, new: str) -> dict[str, str]:
 
 
 async def _overlap(git: Git, old: str, new: str) -> set[str]:
+    """A person's files that the move would overwrite, named for them to read."""
     changed = await _changes(git, old, new)
     entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
     dirty = {entry[3:]: entry[:2] for entry in entries}
-    found = changed.keys() & dirty.keys()
+    # A move leaves a submodule's folder alone, as `git pull` does, so nothing in there is at stake.
+    submodules = {name for name, how in dirty.items() if how == " M" and (git.cwd / name / ".git").exists()}
+    found = (changed.keys() & dirty.keys()) - {name for name in submodules if changed.get(name) == "M"}
     if found:  # what is staged just as the merge has it is no loss
         differing = await git.names("diff-index", "--cached", "-z", "--name-only", new)
         found = {name for name in found if name in differing or dirty[name][1] != " "}
@@ -123,4 +126,4 @@ async def _overlap(git: Git, old: str, new: str) -> set[str]:
         else:
             if path.is_dir():
                 found.update(await git.names("--literal-pathspecs", "ls-files", "-z", "--others", "--", name))
-    return found
+    return set(map(shown, found))

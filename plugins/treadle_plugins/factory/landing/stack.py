@@ -1,5 +1,6 @@
 """Stacking the ready tasks on the tip, one commit each, and saying why a task is left out."""
 
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,5 +115,7 @@ class Stacker:
         reason = None if self.repo.remote else await checkout.overlap(self.repo, tip, tree)
         if reason:
             files = {Path(reason.subject, name) for name in reason.names[:WATCHED_OVERLAPS]}
+            # A name that is not UTF-8 is only shown here, so its folder stands in for it.
+            files = {file if os.path.lexists(file) else file.parent for file in files}
             self.round.watched |= files | watch.checkout_files(self.repo) | watch.index_files(self.repo)
         return reason

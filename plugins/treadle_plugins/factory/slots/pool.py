@@ -1,64 +1,31 @@
-"""Slots: a clone for each attempt and each merge gate, whose work is saved before it is removed.
-
-ROOT/NAME/repo       the slot itself
-ROOT/NAME/saved.git  where its work is committed, for the main repository to fetch
-ROOT/NAME/made       the changes that are not the agent's
-ROOT/NAME.json       whose work it holds. Without this file there is nothing to save.
-"""
+"""Slots: a clone for each attempt and each merge gate, whose work is saved before it is removed."""
 
 import json
 import os
+import secrets
 import shutil
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from hashlib import sha256
-from importlib.resources import files
 from pathlib import Path
 
 import anyio
 
-from treadle import Api, SetupError, TreadleError
+from treadle import Api, SetupError, ToolCall, TreadleError
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.repository import UNFINISHED, Repository
-from treadle_plugins.git import Git, GitError
+from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.slots import opening, snapshot, written
+from treadle_plugins.factory.slots.clone import SAVED_BRANCH, Clone
+from treadle_plugins.factory.slots.filters import refuse_broken_filters
+from treadle_plugins.factory.slots.left_out import LeftOut, describe
+from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
+from treadle_plugins.factory.slots.submodules import SubmoduleWork
+from treadle_plugins.git import GitError, shown
+
+__all__ = ["Owner", "Saved", "Slot", "Slots", "slots_root"]
 
 SETUP_TIMEOUT = 1800
-
-
-@dataclass(frozen=True, kw_only=True)
-class Owner:
-    task_id: str
-    job: str
-    ref: str
-    base: str
-    start: str
-    copied: list[str]
-
-
-@dataclass(frozen=True)
-class Saved:
-    commit: str
-    whole: bool = False
-    """Whether the slot held nothing else, not even an ignored file or an empty folder."""
-
-
-@dataclass(eq=False)
-class Slot:
-    home: Path
-    start: str = ""
-    copied: list[str] = field(default_factory=list)
-    problem: str = ""
-    """The `setup` command that failed, with its output."""
-    owner: Owner | None = None
-    saved: str | None = None
-
-    @property
-    def path(self) -> Path:
-        return self.home / "repo"
-
-    @property
-    def label(self) -> Path:
-        return self.home.with_name(f"{self.home.name}.json")
 
 
 def slots_root(api: Api, options: Options) -> Path:
@@ -78,17 +45,6 @@ def slots_root(api: Api, options: Options) -> Path:
     return parent / sha256(os.fsencode(api.session.state_dir)).hexdigest()[:12]
 
 
-async def refuse_local_filters(git: Git) -> None:
-    """A clone lacks the repository's own settings, so it would commit in the clear what a filter encrypts."""
-    query = ("--local", "--includes", "--type=bool", "--get-regexp", r"^filter\..*\.required$")
-    for line in (await git.ask("config", *query) or "").splitlines():
-        if line.endswith(".required true"):
-            raise SetupError(
-                f"This repository's own git config requires {line.removesuffix('.required true')}. "
-                "Slots would commit files without that filter, so the factory cannot run here."
-            )
-
-
 class Slots:
     """Owns the folders under one root. `on_saved` is told the owner and the commit of each save."""
 
@@ -103,17 +59,24 @@ class Slots:
         self._api, self._options, self._repo, self._root = api, options, repo, root
         self._on_saved = on_saved
 
+    async def check_filters(self) -> None:
+        """Raises `SetupError` if a content filter of the repository would not run in a slot."""
+        slot = self._make(f"filters-{secrets.token_hex(4)}")
+        try:
+            await refuse_broken_filters(self._repo, self._clone(slot))
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._remove(slot)
+
     async def open(self, name: str, start: str) -> Slot:
         """A fresh slot at the commit `start`, with `copy` and `setup` done."""
-        slot, repo = Slot(self._root / name, start), self._repo
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        slot.home.mkdir()
+        slot = self._make(name, start)
         try:
-            await repo.pin(_pin(slot), start)
-            changed = await self._script(slot, ["open"], repo.git.cwd, repo.git_dir, start, *repo.identity)
+            await self._repo.pin(_pin(slot), start)
+            slot.opened = await opening.fill(self._clone(slot), self._repo, start)
             await self._copy(slot)
-            slot.problem = await self._set_up(slot)
-            if changed or slot.copied or self._options.setup:
+            slot.problem = "\n".join(filter(None, [*slot.opened.problems, await self._set_up(slot)]))
+            if slot.opened.changed or slot.copied or self._options.setup:
                 await self.disown(slot)
         except BaseException:
             await self.close(slot)
@@ -129,65 +92,129 @@ class Slots:
             os.fsync(file.fileno())
         draft.replace(slot.label)
 
-    def unassign(self, slot: Slot) -> None:
-        """From now on nothing in the slot is saved."""
+    def unassign(self, slot: Slot, saved: Saved | None = None) -> None:
+        """From now on nothing in the slot is saved. What its last save left out is named to the operator."""
+        if slot.owner and saved:
+            self._report(slot.owner, saved)
         slot.label.unlink(missing_ok=True)
         slot.owner = None
 
+    @contextmanager
+    def watch(self, slot: Slot, call: ToolCall) -> Iterator[None]:
+        """Around each tool call in the slot, to tell the agent's own files from what its builds leave."""
+        paths: set[Path] = set()
+        try:
+            with written.watching(call, slot.path, paths):
+                yield
+        finally:
+            slot.strays.note_written(paths)
+
     async def save(self, slot: Slot) -> Saved:
         """Commit all that the slot holds, under its owner's ref in the main repository."""
-        owner = slot.owner
+        owner, repo = slot.owner, self._repo
         assert owner
-        output = await self._script(slot, ["stage", "save"], owner.start, UNFINISHED, *owner.copied)
-        commit, lacking = output.split("\n", 1)
-        if commit not in (owner.base, slot.saved):
-            commit = await self._repo.keep(slot.home / "saved.git", "refs/heads/treadle", owner.ref)
-            try:
-                await self._repo.share(owner.ref)
-            except GitError as error:
-                self._api.session.tell(f"Only this machine has the work of {owner.task_id}: {error}")
-            await self._on_saved(owner, commit)
-            self._api.observe("task-save", taskId=owner.task_id, ref=owner.ref, commit=commit)
-            slot.saved = commit
-        return Saved(commit, whole=not lacking)
+        top = await snapshot.take(self._clone(slot), "save", repo.identity, owner.start, owner.copied)
+        if top.commit not in (owner.base, slot.saved):
+            await self._keep(slot, owner)
+        if slot.submodules is None:
+            refs = f"refs/treadle/submodules/{owner.task_id}/{owner.job}"
+            slot.submodules = SubmoduleWork(repo, owner.base, refs)
+        items = [*slot.strays.left_out(top, owner.copied), *await slot.submodules.left_out(top)]
+        if top.commit != owner.base:
+            items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, top.commit)]
+        return Saved(top.commit, top.whole and not items, tuple(items), tuple(slot.strays.ignored(top)))
+
+    async def untold(self, slot: Slot) -> list[LeftOut]:
+        """Save the slot, and give what is left out that no earlier call has given."""
+        items = [item for item in (await self.save(slot)).left_out if (item.kind, item.path) not in slot.told]
+        slot.told.update((item.kind, item.path) for item in items)
+        return items
 
     async def commit(self, slot: Slot) -> Saved:
-        """Save the slot, and move its own HEAD and index to that commit, as a fresh slot would have them."""
-        saved, git = await self.save(slot), Git(self._api, slot.path, slot=slot.path)
-        moved = await git.ask("--git-dir=.git", "reset", "--quiet", saved.commit, "--") is not None
-        return Saved(saved.commit, whole=saved.whole and moved)
+        """Save the slot, and set its HEAD, its index and the target's branches as a fresh slot has them."""
+        saved, clone = await self.save(slot), self._clone(slot)
+        with suppress(GitError):
+            await opening.restore_target(clone, self._repo, slot.opened)
+            await clone.theirs("reset", "--quiet", saved.commit, "--")
+            return saved
+        return replace(saved, whole=False)
 
     async def disown(self, slot: Slot) -> None:
         """What has changed since the slot was opened or saved is not the agent's work."""
-        await self._script(slot, ["stage", "disown"], slot.start, UNFINISHED, *slot.copied)
+        top = await snapshot.take(self._clone(slot), "disown", self._repo.identity, slot.start, slot.copied)
+        slot.strays.disown(top)
 
-    async def close(self, slot: Slot) -> None:
-        """Save the slot and remove it. If it cannot be saved, it stays, and the error says where."""
+    async def close(self, slot: Slot) -> Saved | None:
+        """Save the slot, name what is left out to the operator, and remove it. Gives that save, if any.
+
+        A slot with a file that git will not take stays. So does one that cannot be saved at all, and then
+        the error says where it is.
+        """
         with anyio.CancelScope(shield=True):
+            saved = None
             if slot.owner and slot.path.is_dir():
                 try:
-                    await self.save(slot)
-                except TreadleError as error:
+                    saved = await self.save(slot)
+                except (TreadleError, OSError) as error:
                     raise TreadleError(
                         f"The work could not be saved, and stays in {slot.path}: {error}"
                     ) from error
-            self.unassign(slot)
-            await self._repo.pin(_pin(slot), None)
-            await anyio.to_thread.run_sync(shutil.rmtree, slot.home, True)
-            if slot.home.exists():  # some tools make their folders read-only
-                await self._api.process.run(["chmod", "-R", "u+rwX", slot.home])
-                await anyio.to_thread.run_sync(shutil.rmtree, slot.home, True)
+                self._report(slot.owner, saved)
+            if saved and any(item.kind == "unsavable" for item in saved.left_out):
+                (slot.home / "kept").write_text(saved.commit)
+            else:
+                self.unassign(slot)
+                await self._repo.pin(_pin(slot), None)
+                await self._remove(slot)
+        return saved
 
-    async def salvage(self) -> None:
-        """Close the slots that an earlier run has left."""
+    async def salvage(self) -> list[tuple[Owner, Saved]]:
+        """Close the slots that an earlier run has left. Gives the saves of those that it never closed."""
+        saves = []
         for name in sorted({path.name.removesuffix(".json") for path in self._root.glob("*")}):
             slot = Slot(self._root / name)
             try:
                 if slot.label.exists():
                     slot.owner = Owner(**json.loads(slot.label.read_bytes()))
-                await self.close(slot)
+                if was_closed := (slot.home / "kept").exists():
+                    slot.saved = (slot.home / "kept").read_text()
+                owner = slot.owner
+                if (saved := await self.close(slot)) and owner and not was_closed:
+                    saves.append((owner, saved))
             except (TreadleError, ValueError, TypeError) as error:
                 self._api.session.tell(f"The slot {slot.home} is left as it is. {error}")
+        return saves
+
+    def _make(self, name: str, start: str = "") -> Slot:
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self._root / name).mkdir()
+        return Slot(self._root / name, start)
+
+    def _clone(self, slot: Slot) -> Clone:
+        return Clone(self._api, slot.home)
+
+    async def _keep(self, slot: Slot, owner: Owner) -> None:
+        commit = await self._repo.keep(self._clone(slot).saved_git, SAVED_BRANCH, owner.ref)
+        try:
+            await self._repo.share(owner.ref)
+        except GitError as error:
+            self._api.session.tell(f"Only this machine has the work of {owner.task_id}: {error}")
+        await self._on_saved(owner, commit)
+        self._api.observe("task-save", taskId=owner.task_id, ref=owner.ref, commit=commit)
+        slot.saved = commit
+
+    def _report(self, owner: Owner, saved: Saved) -> None:
+        if saved.left_out or saved.ignored:
+            items = [*map(asdict, saved.left_out)]
+            self._api.observe("task-left-out", taskId=owner.task_id, items=items, ignored=saved.ignored)
+        if saved.left_out:
+            self._api.session.tell(f"{owner.task_id}: {describe(saved.left_out)}")
+
+    async def _remove(self, slot: Slot) -> None:
+        await anyio.to_thread.run_sync(shutil.rmtree, slot.home, True)
+        if slot.home.exists():  # Some tools make their folders read-only.
+            await self._api.process.run(["chmod", "-R", "u+rwX", slot.home])
+            await anyio.to_thread.run_sync(shutil.rmtree, slot.home, True)
 
     async def _copy(self, slot: Slot) -> None:
         for pattern in self._options.copy:
@@ -209,15 +236,6 @@ class Slots:
                 how = "timed out" if done.timed_out else f"ended with exit code {done.exit_code}"
                 return f"The setup command `{command}` {how}:\n{(done.stdout + done.stderr).strip()[-8000:]}"
         return ""
-
-    async def _script(self, slot: Slot, names: list[str], *args: str | Path) -> str:
-        """Run some of the scripts as one, in the sandbox, where all of the slot's home is writable."""
-        script = "".join((files(__package__) / "scripts" / f"{name}.sh").read_text() for name in names)
-        name = names[-1]
-        done = await self._api.process.run(["sh", "-ec", script, name, *args], slot=slot.home)
-        if done.exit_code:
-            raise GitError(f"cannot {name} the slot: {done.stderr.strip()[-2000:] or done.exit_code}")
-        return done.stdout
 
 
 def _pin(slot: Slot) -> str:

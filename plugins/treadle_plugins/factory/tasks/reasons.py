@@ -24,6 +24,7 @@ Kind = Literal[
     "spawn-error",
     "backend-error",
     "slot-error",
+    "left-out",
     "foreign-result",
     # What the `task.merge` hooks said.
     "denied",

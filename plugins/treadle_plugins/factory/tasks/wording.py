@@ -24,6 +24,7 @@ SENTENCES: dict[Kind, str] = {
     "spawn-error": "Its agent could not start: {detail}",
     "backend-error": "The backend failed: {detail}",
     "slot-error": "The attempt could not go on: {detail}",
+    "left-out": "{detail}",
     "foreign-result": "A task.work hook gave a result that did not come from `next`. {detail}",
     "denied": "The merge was denied: {detail}",
     "undecided": "Its task.merge hooks could not tell: {detail}",

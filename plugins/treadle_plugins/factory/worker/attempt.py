@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from treadle import TurnComplete
-from treadle_plugins.factory.slots.pool import Saved, Slot
+from treadle_plugins.factory.slots.slot import Saved, Slot
 from treadle_plugins.factory.tasks.happenings import Ending, Passed
 from treadle_plugins.factory.tasks.model import State, Task
 

@@ -10,6 +10,7 @@ import anyio
 
 from treadle import Agent, Api, TreadleError, UnknownAgent
 from treadle_plugins.factory.options import Options
+from treadle_plugins.factory.slots.left_out import describe
 from treadle_plugins.factory.slots.pool import Slots
 from treadle_plugins.factory.store.tasks import TaskStore, held_by_jobs
 from treadle_plugins.factory.tasks import happenings as h
@@ -57,7 +58,7 @@ class Attempts:
             current.reset(token)
             with anyio.CancelScope(shield=True):
                 try:
-                    await self._settle(attempt, await self._close(attempt, attempt.runs) or ending)
+                    await self._settle(attempt, await self._close_all(attempt, ending))
                 finally:
                     del self.running[job]
 
@@ -122,10 +123,11 @@ class Attempts:
                 return None
             if not isinstance(result, h.Passed):
                 return result
-            if unsaved := await self._close(attempt, attempt.runs[:-1]):
-                return unsaved
+            *others, kept = attempt.runs
+            for run in others:
+                await self._close(attempt, run)
             # What was gated is saved, and whatever a hook now writes in the slot is nobody's work.
-            self.slots.unassign(attempt.runs[-1].slot)
+            self.slots.unassign(kept.slot, kept.gated)
             attempt.follow(await self._settle(attempt, result))
         if attempt.is_recalled or attempt.task.state is not State.CHECKING:
             return None
@@ -155,22 +157,29 @@ class Attempts:
                             await self.api.agent.abort(agent.id, *how)
                         await self.api.agent.close(agent.id)
 
-    async def _close(self, attempt: Attempt, runs: Sequence[Run]) -> h.Stuck | None:
-        """Save and remove slots. Gives an ending if one had to be left as it is."""
-        stuck = None
-        for run in [*runs]:
-            attempt.runs.remove(run)
-            owner = run.slot.owner
-            try:
-                await self.slots.close(run.slot)
-            except TreadleError as error:
-                self.api.session.tell(str(error))
-                stuck = h.Stuck(attempt.job, Reason("verbatim", str(error)))
-            if owner and run.slot.saved:  # Another run may have saved since this one last did.
-                await self.store.apply(
-                    owner.task_id, h.Saved(owner.job, Work(owner.ref, owner.base, run.slot.saved))
-                )
-        return stuck
+    async def _close(self, attempt: Attempt, run: Run) -> Reason | None:
+        """Save a slot and remove it. Gives why a person must see to it, if so. They have been told."""
+        attempt.runs.remove(run)
+        owner, trouble = run.slot.owner, None
+        try:
+            if (saved := await self.slots.close(run.slot)) and saved.needs_person:
+                trouble = Reason("left-out", describe(saved.left_out))
+        except TreadleError as error:
+            self.api.session.tell(str(error))
+            trouble = Reason("left-out", str(error))
+        if owner and run.slot.saved:  # Another run may have saved since this one last did.
+            work = Work(owner.ref, owner.base, run.slot.saved)
+            await self.store.apply(owner.task_id, h.Saved(owner.job, work))
+        return trouble
+
+    async def _close_all(self, attempt: Attempt, ending: h.Ending) -> h.Ending:
+        """The task waits if its next slot would lack some of the work that it goes on from."""
+        troubles = [await self._close(attempt, run) for run in [*attempt.runs]]
+        if not (troubles and (trouble := troubles[-1])):
+            return ending
+        if isinstance(ending, h.Asked) and ending.reason:
+            return h.Asked(ending.job, Reason("question", f"{ending.reason.detail}\n{trouble.detail}"))
+        return h.Stuck(ending.job, trouble)
 
     async def _settle(self, attempt: Attempt, report: h.Passed | h.Ending) -> Task | None:
         return await self.store.transact(endings.settle, attempt, report, self.api.agent.backend().name)

@@ -1,5 +1,6 @@
 """The hooks through which the loop follows its agents and gates. They do nothing while no loop runs."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from treadle import (
     Stop,
     ToolCall,
     ToolResult,
+    TreadleError,
     TurnComplete,
     TurnStep,
     UserAsk,
@@ -25,9 +27,10 @@ from treadle import (
     on,
 )
 from treadle_plugins.factory.options import Options
+from treadle_plugins.factory.slots.left_out import describe
 from treadle_plugins.factory.tasks.happenings import CallEnded, CallWaits
 from treadle_plugins.factory.tasks.model import PendingCall, title
-from treadle_plugins.factory.worker.attempt import AGENT_VARIABLE, Attempt, current
+from treadle_plugins.factory.worker.attempt import AGENT_VARIABLE, Attempt, Run, current
 from treadle_plugins.gate import GateResult, GateRun
 
 if TYPE_CHECKING:
@@ -52,15 +55,15 @@ class LoopHooks(Options):
             e = replace(e, env=env, labels={"task": attempt.task.id, **e.labels})
         return await next(e)
 
-    @on("agent.stop")
+    @on("agent.stop", budget=PATIENT)
     async def expect_gate(self, api: Api, e: AgentStop, next: Next[AgentStop, Stop]) -> Stop:
         agent = api.agent.get(e.agent_id)
-        if (
-            not agent.read_only
-            and (attempt := self._attempt_of(agent))
-            and (run := attempt.run_at(agent.slot))
-        ):
+        if self._loop and not agent.read_only and (run := self._run_of(agent)):
             run.gated = None
+            if agent.parent_id is None and run.slot.owner:
+                with suppress(TreadleError):  # The save at the attempt's end reports it.
+                    if items := await self._loop.slots.untold(run.slot):
+                        return Stop(block=describe(items, "agent"))
         return await next(e)
 
     @on(GateRun, budget=PATIENT)
@@ -91,6 +94,13 @@ class LoopHooks(Options):
             if e.tool == "record_progress":
                 attempt.own_words = title(str(e.input.get("message", "")), 200)
         return await next(e)
+
+    @on("tool.call")
+    async def watch_writes(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
+        if not (self._loop and (run := self._run_of(api.agent.get(e.agent_id)))):
+            return await next(e)
+        with self._loop.slots.watch(run.slot, e):
+            return await next(e)
 
     @on("user.ask", kind="approval", budget=_UNTIL_ANSWERED)
     async def await_answer(self, api: Api, e: UserAsk, next: Next[UserAsk, Answer]) -> Answer:
@@ -126,3 +136,7 @@ class LoopHooks(Options):
 
     def _attempt_of(self, agent: Agent) -> Attempt | None:
         return self._loop.attempts.of_agent(agent) if self._loop else None
+
+    def _run_of(self, agent: Agent) -> Run | None:
+        attempt = self._attempt_of(agent)
+        return attempt.run_at(agent.slot) if attempt else None

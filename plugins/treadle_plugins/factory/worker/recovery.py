@@ -6,7 +6,9 @@ from contextlib import suppress
 from treadle import Api
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots.pool import Owner, Slots, slots_root
+from treadle_plugins.factory.slots.left_out import describe
+from treadle_plugins.factory.slots.pool import Slots, slots_root
+from treadle_plugins.factory.slots.slot import Owner
 from treadle_plugins.factory.store.tasks import TaskStore, lookup
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import State, Task, Work
@@ -22,6 +24,13 @@ def slots_of(api: Api, options: Options, repo: Repository, store: TaskStore) -> 
         await store.transact(lambda tx: (task := lookup(tx.db, owner.task_id)) and tx.apply(task, saved))
 
     return Slots(api, options, repo, slots_root(api, options), record)
+
+
+async def salvage(store: TaskStore, slots: Slots) -> None:
+    """Save the slots that an earlier run has left. A task waits if its next slot would lack some of that."""
+    for owner, saved in await slots.salvage():
+        if saved.needs_person and await store.read(lookup, owner.task_id) is not None:
+            await store.apply(owner.task_id, h.Stuck(owner.job, Reason("left-out", describe(saved.left_out))))
 
 
 async def release_interrupted(store: TaskStore, repo: Repository, tasks: Iterable[Task]) -> None:

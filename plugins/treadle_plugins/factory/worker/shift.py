@@ -13,7 +13,7 @@ from treadle_plugins.factory.store.home import locked
 from treadle_plugins.factory.store.tasks import held_by_jobs
 from treadle_plugins.factory.tasks.model import State
 from treadle_plugins.factory.tasks.wording import sentence
-from treadle_plugins.factory.worker.recovery import record_if_landed, release_interrupted
+from treadle_plugins.factory.worker.recovery import record_if_landed, release_interrupted, salvage
 from treadle_plugins.factory.worker.tick import Loop
 
 
@@ -36,7 +36,8 @@ async def work_shift(loop: Loop, *, until_idle: bool) -> None:
             async with anyio.create_task_group() as group:
                 beat = partial(store.write, workers.beat, loop.worker, options.takeover)
                 group.start_soon(_every_beat, loop, beat)
-                await loop.slots.salvage()
+                await salvage(store, loop.slots)
+                await loop.slots.check_filters()
                 await _check_target(loop)
                 await _serve(loop, until_idle=until_idle)
                 group.cancel_scope.cancel()

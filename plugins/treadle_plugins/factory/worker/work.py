@@ -14,7 +14,9 @@ from treadle_plugins.factory.landing.gates import GateCache
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.import_isolation import ImportIsolation
-from treadle_plugins.factory.slots.pool import Owner, Saved, Slots
+from treadle_plugins.factory.slots.left_out import describe, describe_ignored
+from treadle_plugins.factory.slots.pool import Slots
+from treadle_plugins.factory.slots.slot import Owner, Saved
 from treadle_plugins.factory.store import picking
 from treadle_plugins.factory.store.tasks import TaskStore
 from treadle_plugins.factory.tasks import happenings as h
@@ -115,10 +117,10 @@ class Workshop:
             is_default = attempt.task.backend in (None, self.api.agent.backend().name)
             run.ending = endings.of_turn(attempt, run, turn, on_default_backend=is_default)
             return replace(worked, error=turn.error)
-        # What the gate itself wrote in the slot is not the agent's work.
-        run.gated = run.gated or Saved((await self.slots.save(run.slot)).commit)
-        run.ending = await self._judge(attempt, run, run.gated, Reason("unchanged", turn.answer[:2000]))
-        return replace(worked, commit=run.gated.commit)
+        saved = await self._as_gated(run)
+        words = f"{turn.answer[:2000]}\n{describe_ignored(saved.ignored)}".strip()
+        run.ending = await self._judge(attempt, run, saved, Reason("unchanged", words))
+        return replace(worked, commit=saved.commit)
 
     async def _spawn(self, task: Task, slot: Path, e: TaskWork) -> Agent:
         keywords = _spawn_keywords(task, slot)
@@ -181,11 +183,17 @@ class Workshop:
             return h.Failed(attempt.job, Reason("gate-red", gate.report))
         if gate.result != "pass":
             return h.Stuck(attempt.job, Reason("gate-unknown", f"The gate could not run. {gate.report}"))
-        saved = run.gated or Saved((await self.slots.save(run.slot)).commit)
-        return await self._judge(attempt, run, saved, Reason("redundant"))
+        return await self._judge(attempt, run, await self._as_gated(run), Reason("redundant"))
+
+    async def _as_gated(self, run: Run) -> Saved:
+        """What the gate itself wrote in the slot is not the agent's work."""
+        run.gated = run.gated or replace(await self.slots.save(run.slot), whole=False)
+        return run.gated
 
     async def _judge(self, attempt: Attempt, run: Run, saved: Saved, if_empty: Reason) -> h.Passed | h.Ending:
         """Of a slot whose gate has passed."""
+        if saved.needs_person:
+            return h.Stuck(attempt.job, Reason("left-out", describe(saved.left_out)))
         tree = await self.repo.tree(saved.commit)
         if tree == await self.repo.tree(run.base):
             return h.Unchanged(attempt.job, if_empty)

@@ -1,6 +1,6 @@
-# Commits the slot's files on the branch of `saved.git`, with all of the agent's commits as ancestors.
-# Prints the commit, and then the first thing in the slot that the commit lacks, if there is one.
-theirs() { GIT_ALLOW_PROTOCOL=none git --git-dir=.git "$@" 2>/dev/null; }
+# Commits a clone's files on the branch of `saved.git`, with all of the agent's commits as ancestors.
+# Prints three lines: the commit; a word if the clone holds more than its own HEAD; and the first thing in
+# the clone that the commit lacks, if there is one.
 
 # Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
 fit() (
@@ -18,18 +18,26 @@ fit() (
 )
 
 # What is disowned stays out, unless the agent has since changed or staged it.
-if [ -s ../made ]; then
-    on_their_index diff-index --cached "$start" >../staged || true
-    ours diff-index --cached "$start" | grep -aFxf ../made | grep -avFxf ../staged | tee -a ../lacking |
-        sed 's/^:\([0-7]*\) [0-7]* \([0-9a-f]*\) [0-9a-f]* ./\1 \2/' | ours update-index --index-info
+if [ -s "$here/made" ]; then
+    on_their_index diff-index --cached "$start" >"$here/staged" || true
+    ours diff-index --cached "$start" | grep -aFxf "$here/made" | grep -avFxf "$here/staged" |
+        tee -a "$here/lacking" | sed 's/^:\([0-7]*\) [0-7]* \([0-9a-f]*\) [0-9a-f]* ./\1 \2/' |
+        ours update-index --index-info
 fi
 tree=$(ours write-tree)
 
 last=$(ours rev-parse HEAD)
 head=$(theirs rev-parse --verify HEAD) || head=$start
 others=
-for other in $(theirs for-each-ref --format='%(objectname)' refs/heads || true; theirs rev-list --walk-reflogs refs/stash); do
-    [ "$other" = "$head" ] || others="$others $(fit "$other" "$@")"
+# The branches and tags that the clone came with, or has fetched, are not the agent's.
+ours for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags |
+    sed '\| refs/heads/treadle$|d; s/ .*//' >"$here/given"
+printf '%s\n' "$head" "$start" >>"$here/given"
+tips=$(theirs for-each-ref --format='%(objectname)' refs/heads refs/tags | grep -vFxf "$here/given" | sort -u)
+for other in $tips $(theirs rev-list --walk-reflogs refs/stash); do
+    other=$(theirs rev-parse --verify "$other^{commit}") || continue
+    new=$(theirs rev-list -1 "$other" --not --remotes) || new=$other
+    [ -z "$new" ] || others="$others $(fit "$other" "$@")"
 done
 head=$(fit "$head" "$@")
 head=${head:-$start}
@@ -47,4 +55,8 @@ if [ "$tree" != "$(ours rev-parse "$last^{tree}")" ] || [ -n "$(ours rev-list -1
     ours update-ref HEAD "$commit"
 fi
 echo "$commit"
-{ cat ../lacking; ours ls-files --others --directory; } | head -n 1
+if [ "$tree" != "$(ours rev-parse "$head^{tree}")" ] || [ -n "$(ours rev-list -1 $others --not "$head" "$start")" ]; then
+    printf more
+fi
+echo
+{ cat "$here/lacking"; ours ls-files --others --directory 2>/dev/null; } | head -n 1

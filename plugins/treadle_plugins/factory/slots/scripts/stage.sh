@@ -1,47 +1,64 @@
-# Puts the slot's files in a scratch index, for the script that follows this one.
-#
-# The agent's own .git may be locked, in mid-merge, gone or booby-trapped. It is only read, and may fail.
-start=$1 message=$2
-shift 2 # the rest are the copied files, which must reach no commit
+# Puts a clone's files in a scratch index, for the script that follows this one.
+# Lists in `unsaved` what git would not take, and in `ignored` what it ignores.
+message=$2
+start=$(ours rev-parse --verify "$1")
+shift 2 # The rest are the copied files, which must reach no commit.
 
-ours() { git --git-dir="$here/saved.git" --work-tree=. --literal-pathspecs -c core.quotePath=false "$@"; }
-on_their_index() { (GIT_INDEX_FILE=.git/index && [ -f .git/index ] && ours "$@") 2>/dev/null; }
 uncopy() { [ $# = 0 ] || ours rm -r --quiet --cached --force --ignore-unmatch -- "$@"; }
 patterns() { sed 's/[][*?\\ ]/\\&/g; s|^|/|'; }
+# Each submodule is saved by itself. Git must not look into one here, where it would obey the agent's config.
+link() {
+    [ -s "$here/links" ] || return 0
+    ours update-index -z --index-info <"$here/links"
+    ours update-index -z --assume-unchanged --stdin <"$here/linked"
+}
+unstaged() { ours ls-files -z --others --modified --exclude-standard; }
 
-here=$PWD
-rm -f ./*.lock saved.git/HEAD.lock saved.git/refs/heads/treadle.lock
+rm -f ./*.lock saved.git/*.lock saved.git/refs/heads/treadle.lock
+# Git reads each file again that is as young as the index. After this it does so only once.
+(cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
 cp -p saved.git/index index
 : >lacking
+: >unsaved
 : >>made
-[ $# = 0 ] || printf '%s\n' "$@" | patterns >>saved.git/info/exclude # so that they are not even read
-cd repo
+[ $# = 0 ] || printf '%s\n' "$@" | patterns >>saved.git/info/exclude # So they are not even read.
+cd "$work"
+their_index=$(theirs rev-parse --git-path index) || their_index=.git/index
 export GIT_INDEX_FILE="$here/index"
 
+# Where a nested repository has taken a file's place, git would make a submodule of it.
+link
+ours diff-files -z --name-only --diff-filter=T 2>/dev/null | ours update-index -z --force-remove --stdin
+
 # Which ignored files are tracked all the same is the agent's choice.
-if on_their_index ls-files -z --cached --ignored --exclude-standard >../forced; then
+if on_their_index ls-files -z --stage --ignored --cached --exclude-standard >"$here/forced"; then
     ours ls-files -z --cached --ignored --exclude-standard | ours update-index -z --force-remove --stdin
-    ours update-index -z --add --remove --replace --stdin <../forced || true
+    matching -v ^160000 <"$here/forced" | ours update-index -z --index-info
+    link
 fi
 
-# So is which nested repositories are submodules.
-if [ -f .gitmodules ]; then
-    on_their_index ls-files --stage | grep ^160000 | while read -r mode id _ path; do
-        if ours config --file .gitmodules --fixed-value --get-regexp '\.path$' "$path" >/dev/null; then
-            printf '%s %s\t%s\n' "$mode" "$id" "$path"
-            ls -A -- "$path" >>../lacking || true
-        fi
-    done | ours update-index --index-info
-fi
-
-# Git takes no file from any other nested repository, unless it already tracks something there.
+# Git takes no file from a nested repository that is no submodule, unless it already tracks something there.
 empty=$(ours hash-object -w --stdin </dev/null)
-for _ in 1 2 3 4 5; do
-    ours ls-files --others --exclude-standard | grep '/$' >../nested || break
-    cat ../nested >>../lacking
-    sed "s|.*|100644 $empty 0	&.treadle-placeholder|" ../nested | ours update-index --index-info
+: >"$here/nested.before"
+while ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; do
+    [ "$(cat "$here/nested")" != "$(cat "$here/nested.before")" ] || break
+    tee -a "$here/lacking" <"$here/nested" >"$here/nested.before"
+    sed "s|/\(\"\{0,1\}\)\$|/.treadle-placeholder\1|; s|^|100644 $empty 0	|" "$here/nested" |
+        ours update-index --index-info 2>/dev/null
 done
 
-# Git warns of a file that a fresh slot would have with other line ends.
-ours -c core.safecrlf=warn add --all 2>>../lacking || { tail -n 20 ../lacking >&2 && false; }
+# Git also warns of a file that a fresh slot would have with other line ends.
+code=0
+ours -c core.safecrlf=warn add --all --ignore-errors 2>"$here/warnings" || code=$?
+if [ $code -gt 1 ]; then
+    # Some errors, such as a filter's, end the whole command. One file must cost no other.
+    unstaged >"$here/unsaved"
+    GIT_DIR=$here/saved.git GIT_WORK_TREE=. xargs -0 -n 1 sh -c \
+        'git -c core.safecrlf=warn update-index --add --remove --replace -- "$1" || true' add \
+        <"$here/unsaved" 2>/dev/null
+fi
 uncopy "$@"
+if [ $code != 0 ]; then unstaged >"$here/unsaved" 2>/dev/null; fi
+cat "$here/warnings" >>"$here/lacking"
+ours ls-files -z --others --ignored --exclude-standard --directory >"$here/ignored" 2>/dev/null
+

@@ -1,0 +1,151 @@
+"""Git LFS content, which git's own fetch and push leave behind."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from hashlib import file_digest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+
+from treadle_plugins.git import Git, GitError, shown
+
+_POINTER = re.compile(
+    r"^([0-9a-f]+) blob \d+\nversion https://git-lfs\.github\.com/spec/v1\n"
+    r"(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize [1-9]",
+    re.MULTILINE,
+)
+# A pointer is smaller than 1 KiB, so this many fit in a command's output, and in its arguments.
+_BATCH = 1500
+
+
+class Lfs:
+    """Owns what goes into and out of one repository's LFS store. Without LFS, nothing here runs git-lfs."""
+
+    def __init__(self, git: Git, git_dir: Path, remote: str | None = None) -> None:
+        self._git, self._git_dir, self._remote = git, git_dir, remote
+        self._store: Path | None = None
+
+    async def used_by(self, commit: str) -> bool:
+        """Whether the attributes of `commit` put anything in LFS."""
+        grep = ("grep", "--quiet", "-E", r"^[^#].*[[:space:]]filter=lfs([[:space:]]|$)", commit)
+        return await self._git.ask(*grep, "--", ":(glob)**/.gitattributes") is not None
+
+    async def adopt(self, source: Path, commit: str, known: str) -> None:
+        """Copy from the repository `source` the content that `commit` and its history add to `known`."""
+        if not (stores := [store for store in _stores(source, self._git_dir) if _is_filled(store)]):
+            return
+        ours = await self._objects()
+        for oid in set((await self._pointers(commit, known)).values()):
+            for store in stores:
+                if not _place(ours, oid).exists():
+                    await anyio.to_thread.run_sync(_copy_if_genuine, store, ours, oid)
+
+    async def download(self, *commits: str) -> str:
+        """Fetch what the files of these commits lack. Gives the error, if some of it did not come."""
+        remotes = (await self._git("remote")).split("\n")
+        if not (remote := self._remote or ("origin" if "origin" in remotes else remotes[0])):
+            return ""
+        try:
+            await self._git("lfs", "fetch", self._address(remote, remotes), *commits)
+        except GitError as error:
+            return str(error)
+        return ""
+
+    async def obtain(self, work: str, known: str) -> None:
+        """Fetch the content of saved work, with its branches and stashes. A slot names what did not come."""
+        if await self._matters(work) and await self._missing(work, known):
+            commits = await self._git("rev-list", f"--max-count={_BATCH}", work, "--not", known)
+            await self.download(*commits.split())
+
+    async def upload(self, commit: str, known: str, *, complete: bool) -> None:
+        """Send the content that `commit` adds to `known`. With `complete`, a gap is a `GitError`."""
+        assert self._remote
+        if not await self._matters(commit):
+            return
+        if complete and (names := await self.lacking(known, commit)):
+            raise GitError(f"Git LFS has no content for: {', '.join(map(shown, names[:10]))}")
+        store, pointers = await self._objects(), await self._pointers(commit, known)
+        for oids in _batches(sorted({oid for oid in pointers.values() if _place(store, oid).exists()})):
+            remote = self._address(self._remote, (await self._git("remote")).split("\n"))
+            await self._git("lfs", "push", "--object-id", remote, *oids)
+
+    async def lacking(self, base: str, commit: str) -> list[str]:
+        """The files that `commit` changes to a pointer whose content is neither here nor on the remote."""
+        if not (await self._matters(commit) and await self._missing(commit, base)):
+            return []
+        await self.download(commit)
+        blobs = await self._missing(commit, base)
+        words = await self._git.names("diff-tree", "-r", "-z", base, commit)
+        changes = zip(words[::2], words[1::2], strict=True)
+        return [name for change, name in changes if change.split()[3] in blobs]
+
+    async def _matters(self, commit: str) -> bool:
+        return _is_filled(await self._objects()) or await self.used_by(commit)
+
+    async def _missing(self, commit: str, known: str) -> set[str]:
+        store, pointers = await self._objects(), await self._pointers(commit, known)
+        return {blob for blob, oid in pointers.items() if not _place(store, oid).exists()}
+
+    async def _pointers(self, commit: str, known: str) -> dict[str, str]:
+        """The content's id for each pointer's blob that `commit` and its history add to `known`."""
+        small = ("--filter=blob:limit=1024", "--filter=object:type=blob", "--filter-provided-objects")
+        blobs = await self._git("rev-list", "--objects", "--no-object-names", *small, commit, "--not", known)
+        pointers: dict[str, str] = {}
+        for batch in _batches(blobs.split()):
+            pointers.update(_POINTER.findall(await self._git("cat-file", "--batch", stdin="\n".join(batch))))
+        return pointers
+
+    async def _objects(self) -> Path:
+        if self._store is None:
+            storage = await self._git.ask("config", "lfs.storage") or "lfs"
+            self._store = self._git_dir / storage / "objects"
+        return self._store
+
+    def _address(self, remote: str, names: list[str]) -> str:
+        """Git takes a folder's path for a remote, but git-lfs wants a URL."""
+        if remote in names or not (folder := self._git.cwd / remote).is_dir():
+            return remote
+        return folder.resolve().as_uri()
+
+
+def _stores(source: Path, ours: Path) -> list[Path]:
+    """The LFS stores of a repository, and of the others whose objects it borrows."""
+    alternates = source / "objects/info/alternates"
+    lines = alternates.read_bytes().splitlines() if alternates.exists() else []
+    others = (Path(os.path.realpath(source / "objects" / os.fsdecode(line))).parent for line in lines)
+    return [git_dir / "lfs/objects" for git_dir in (source, *others) if git_dir != ours]
+
+
+def _is_filled(store: Path) -> bool:
+    try:
+        return any(store.glob("*/*/*"))
+    except OSError:
+        return False
+
+
+def _place(store: Path, oid: str) -> Path:
+    return store / oid[:2] / oid[2:4] / oid
+
+
+def _copy_if_genuine(source: Path, store: Path, oid: str) -> None:
+    """An agent can write `source`, so a file there counts only if it has the hash that it is named after."""
+    theirs, ours = _place(source, oid), _place(store, oid)
+    if not (os.access(theirs, os.R_OK) and theirs.is_file()):
+        return
+    try:
+        ours.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=store.parent) as folder:
+            draft = Path(shutil.copyfile(theirs, Path(folder, oid)))
+            with draft.open("rb") as file:
+                if file_digest(file, "sha256").hexdigest() == oid:
+                    os.fsync(file.fileno())
+                    draft.replace(ours)
+    except OSError as error:
+        raise GitError(f"cannot keep Git LFS content in {store}: {error}") from None
+
+
+def _batches(words: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (words[at : at + _BATCH] for at in range(0, len(words), _BATCH))

@@ -1,0 +1,91 @@
+"""What a slot holds that will not land, and the words for it."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, assert_never
+
+Kind = Literal[
+    "ignored",  # The agent wrote it, and git ignores it.
+    "copied",  # The agent wrote to a `copy` file.
+    "git-folder",  # It is named `.git`, as a nested repository's history is.
+    "unsavable",  # Git cannot read it, or refuses its name.
+    "submodule",  # A submodule holds edits, branches or stashes.
+    "pointer",  # A fresh clone could not fetch a submodule's commit.
+    "lfs",  # A Git LFS pointer has no content.
+]
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Every field is plain text that JSON and a database can hold."""
+
+    kind: Kind
+    path: str
+    """From the top of the slot."""
+    place: str = ""
+    """The folder that keeps it: the slot, or the repository that has `ref`."""
+    ref: str = ""
+    detail: str = ""
+    """What git said."""
+
+    @property
+    def needs_person(self) -> bool:
+        """Whether the task must wait, because `merged` would not be true."""
+        return self.kind in ("unsavable", "submodule", "pointer", "lfs")
+
+
+def describe(items: Iterable[LeftOut], reader: Literal["agent", "person"] = "person") -> str:
+    """A line for each, with what needs a person first."""
+    ordered = sorted(items, key=lambda item: not item.needs_person)
+    lines = [f"- {item.path}: {_why(item)} {_advice(item, reader)}".rstrip() for item in ordered]
+    if len(lines) > _MOST_NAMED:
+        more = f"- And {len(lines) - _MOST_NAMED} more, which the log lists under `task-left-out`."
+        lines[_MOST_NAMED:] = [more]
+    if reader == "person":
+        return "\n".join(["Some of the work cannot land:", *lines])
+    opening = "Before you finish: some of what you left will not land."
+    closing = "Mend what you can, or finish again to leave it so. You are told this only once."
+    return "\n".join([opening, *lines, closing])
+
+
+def describe_ignored(paths: Sequence[str]) -> str:
+    """For a task that changed nothing, whose work may have been among these."""
+    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+    return f"It left only what git ignores: {', '.join(paths[:_MOST_NAMED])}{more}." if paths else ""
+
+
+def _why(item: LeftOut) -> str:
+    match item.kind:
+        case "ignored":
+            return "git ignores it."
+        case "copied":
+            return "it is a copy of the checkout's untracked file, and reaches no commit."
+        case "git-folder":
+            return "git stores nothing of that name. The files beside it are saved as plain files."
+        case "unsavable":
+            return f"git cannot read it, or refuses its name. {item.detail}".rstrip()
+        case "submodule":
+            return "this submodule holds work, which Treadle does not push to the submodule's repository."
+        case "pointer":
+            return f"a fresh clone could not fetch this submodule's commit. {item.detail}".rstrip()
+        case "lfs":
+            return "it is a Git LFS pointer whose content is nowhere."
+        case _:
+            assert_never(item.kind)
+
+
+def _advice(item: LeftOut, reader: Literal["agent", "person"]) -> str:
+    if reader == "agent":
+        if item.kind == "ignored":
+            return "If it is part of the work, stage it with `git add -f`."
+        if item.ref:
+            return "If you leave it, it is kept, and the task waits for a person."
+        return "If you leave it, the task waits for a person." if item.needs_person else ""
+    if item.ref:
+        look = shlex.join(["git", "-C", item.place, "log", "-p", item.ref])
+        return f"It is kept: see `{look}`. Push what should land to the submodule's repository."
+    if item.place:
+        return f"It stays in {item.place} until you delete that folder."
+    return ""

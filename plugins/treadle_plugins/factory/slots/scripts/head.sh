@@ -1,0 +1,14 @@
+# Comes before each script. They start in a clone's own folder, and its files are in $work.
+here=$PWD work=$1
+shift
+export LC_ALL=C # A name is bytes.
+
+ours() { git --git-dir="$here/saved.git" --work-tree=. --literal-pathspecs -c core.quotePath=false "$@"; }
+# The agent's own .git may be locked, in mid-merge, gone or booby-trapped. It is only read, and may fail.
+theirs() { (unset GIT_INDEX_FILE && GIT_ALLOW_PROTOCOL=none git --git-dir=.git "$@") 2>/dev/null; }
+on_their_index() {
+    (GIT_INDEX_FILE=$their_index && export GIT_INDEX_FILE && [ -f "$their_index" ] && ours "$@") 2>/dev/null
+}
+# This is grep for lists that `-z` has separated.
+matching() { tr '\0\n' '\n\0' | { grep -a "$@" || true; } | tr '\0\n' '\n\0'; }
+

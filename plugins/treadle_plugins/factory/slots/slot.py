@@ -1,0 +1,68 @@
+"""A slot, whose work it holds, and what a save of it gives.
+
+ROOT/NAME/repo       the slot itself
+ROOT/NAME/saved.git  where its work is committed, for the main repository to fetch
+ROOT/NAME/made       the changes that are not the agent's
+ROOT/NAME/modules/   those two again, for each submodule
+ROOT/NAME/kept       the last saved commit, if the slot has stayed for a person
+ROOT/NAME.json       whose work it holds. Without this file there is nothing to save.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from treadle_plugins.factory.slots.left_out import LeftOut
+from treadle_plugins.factory.slots.opening import Opened
+from treadle_plugins.factory.slots.strays import Strays
+from treadle_plugins.factory.slots.submodules import SubmoduleWork
+
+
+@dataclass(frozen=True, kw_only=True)
+class Owner:
+    task_id: str
+    job: str
+    ref: str
+    base: str
+    start: str
+    copied: list[str]
+
+
+@dataclass(frozen=True)
+class Saved:
+    commit: str
+    whole: bool = False
+    """Whether the slot held nothing else, not even an ignored file or an empty folder."""
+    left_out: tuple[LeftOut, ...] = ()
+    ignored: tuple[str, ...] = ()
+    """What git ignores in the slot, but for what `setup` and gates made. A folder stands for all in it."""
+
+    @property
+    def needs_person(self) -> bool:
+        """Whether the commit must not land as it is."""
+        return any(item.needs_person for item in self.left_out)
+
+
+@dataclass(eq=False)
+class Slot:
+    home: Path
+    start: str = ""
+    copied: list[str] = field(default_factory=list)
+    problem: str = ""
+    """The `setup` command that failed, or the submodule or LFS content that is missing, with the error."""
+    owner: Owner | None = None
+    saved: str | None = None
+    opened: Opened = field(default_factory=Opened)
+    told: set[tuple[str, str]] = field(default_factory=set)
+    """The kind and the path of each thing that the agent knows to be left out."""
+    submodules: SubmoduleWork | None = None
+
+    def __post_init__(self) -> None:
+        self.strays = Strays(self.home)
+
+    @property
+    def path(self) -> Path:
+        return self.home / "repo"
+
+    @property
+    def label(self) -> Path:
+        return self.home.with_name(f"{self.home.name}.json")
