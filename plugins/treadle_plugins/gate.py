@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -25,10 +25,13 @@ from treadle import (
 
 TAIL_LINES = 150
 TAIL_CHARACTERS = 20_000
-# What sh exits with for a command that it cannot execute or find, and the code of one that never ran.
-_DID_NOT_RUN = (126, 127, -1)
+NOT_RUNNABLE = (126, 127)
+"""What sh exits with for a command that it cannot execute or find."""
+_NEVER_RAN = -1
 MAX_TIMEOUTS = 2
 """In one turn. A gate that hangs keeps all others waiting, so its agent gets one chance to mend that."""
+
+Purpose = Literal["work", "target", "merge"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,8 @@ class GateRun(Event[GateResult]):
     slot: Path
     agent_id: str | None = None
     stop_hook_active: bool = False
+    purpose: Purpose = "work"
+    """What the slot holds: somebody's work, the target as it is, or work merged onto that."""
 
 
 @dataclass
@@ -68,6 +73,7 @@ class Gate:
     events: ClassVar = (GateRun,)
     _blocks: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
     _timeouts: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+    _ran_on_target: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     @on("session.start")
     async def check_options(self, api: Api, e: SessionStart, next: Next[SessionStart, None]) -> None:
@@ -126,7 +132,7 @@ class Gate:
             api.observe("gate-start", agentId=e.agent_id, cwd=e.slot, stopHookActive=e.stop_hook_active)
             gate = GateResult(output="The gate was cut short.")
             try:
-                gate = await self._run_all(api, e.slot, started + self.timeout)
+                gate = await self._run_all(api, e, started + self.timeout)
                 return gate
             finally:
                 api.observe(
@@ -140,13 +146,19 @@ class Gate:
                     output=gate.output,
                 )
 
-    async def _run_all(self, api: Api, slot: Path, deadline: float) -> GateResult:
+    async def _run_all(self, api: Api, e: GateRun, deadline: float) -> GateResult:
         gate = GateResult()
         for command in self.commands:
             try:
-                gate = await self._run_one(api, command, slot, max(deadline - time.monotonic(), 0.001))
+                gate = await self._run_one(api, command, e.slot, max(deadline - time.monotonic(), 0.001))
             except TreadleError as error:
                 gate = GateResult(command=command, output=str(error))
+            if e.purpose == "target" and gate.result == "unknown":
+                self._ran_on_target.discard(command)
+            elif e.purpose == "target":
+                self._ran_on_target.add(command)
+            elif gate.exit_code in NOT_RUNNABLE and command in self._ran_on_target:
+                gate = replace(gate, result="fail")  # It ran without this work, so the work is in its way.
             if gate.result != "pass":
                 break
         return gate
@@ -159,7 +171,7 @@ class Gate:
         result: Literal["pass", "fail", "unknown"] = "fail" if code else "pass"
         if done.timed_out:
             result, output = "fail", f"{output}\n[The gate timed out after {self.timeout:g} s.]"
-        elif code in _DID_NOT_RUN:
+        elif code in (*NOT_RUNNABLE, _NEVER_RAN):
             result = "unknown"
         elif code == 2:  # also sh's code for bad syntax, which the agent cannot mend
             parsed = await api.process.run(["sh", "-n", "-c", script], cwd=slot, slot=slot)

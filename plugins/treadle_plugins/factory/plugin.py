@@ -37,6 +37,7 @@ MAX_FILED = 10
 MAX_GENERATIONS = 3
 OUTAGE = 120
 """Seconds for which a loop waits for a database server that is away."""
+_NO_TASK = ToolResult(deny="Only the agent that was given a task can do that. Say it in your answer.")
 _FOLLOW_UP = re.compile(r"\.f[0-9a-f]{6}")
 
 
@@ -140,6 +141,25 @@ class Factory(LoopHooks):
             e = replace(e, after=[parent] if after_this else [])
         added = await api.emit(e)
         return f"Filed as {added.task_id}." if added.task_id else ToolResult(deny=added.deny)
+
+    @tool
+    async def give_up(self, api: Api, agent: Agent, reason: str) -> ToolResult:
+        """Say that you cannot do your task, and why. It then waits for a person, as do the tasks after it."""
+        attempt, run = self._attempt_of(agent), self._run_of(agent)
+        if not (self._loop and attempt and run and run.agent_id == agent.id):
+            return _NO_TASK
+        return self._loop.stopping.give_up(attempt, run, reason)
+
+    @tool
+    async def wait_for_task(self, api: Api, agent: Agent, task_id: str) -> ToolResult:
+        """Put your task off until another has landed, such as one that you filed with after_this false.
+
+        Your work is kept. An id that no task has gives you a list of the open ones.
+        """
+        attempt, run = self._attempt_of(agent), self._run_of(agent)
+        if not (self._loop and attempt and run and run.agent_id == agent.id):
+            return _NO_TASK
+        return await self._loop.stopping.wait_for(attempt, run, task_id)
 
     def _connect(self, api: Api) -> Connection:
         # It is made on first use, because a plugin further out may file a task before `open` is reached.

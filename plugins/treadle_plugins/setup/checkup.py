@@ -121,6 +121,7 @@ async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Fi
     """The checks with which its loop starts."""
     try:
         require_extra("factory", "dbos")
+        from treadle_plugins.factory.landing.refusals import push_warning
         from treadle_plugins.factory.repository import Repository
         from treadle_plugins.factory.slots.clone import Clone
         from treadle_plugins.factory.slots.filters import refuse_broken_filters
@@ -131,6 +132,8 @@ async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Fi
             repo = await Repository.open(api, options)
             with TemporaryDirectory(prefix="treadle-") as scratch:
                 await refuse_broken_filters(repo, Clone(api, Path(scratch).resolve()))
+            if warning := await push_warning(repo):
+                yield Finding("note", "factory", warning)
     except TreadleError as error:
         yield Finding("FAIL", "factory", str(error))
 

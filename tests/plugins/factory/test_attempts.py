@@ -160,12 +160,11 @@ async def test_the_clock_stands_still_for_an_attempt_that_waits_behind_anothers_
 
 
 async def test_a_gate_that_cannot_run_parks_the_task_at_once(shop):
-    shop.commit({"check": "true\n"})
-    shop.add(vandal="echo no-such-program > check")
+    shop.add(task="touch task")
 
-    tasks = await shop.drain(gate=Gate(commands=["sh check"]))
+    tasks = await shop.drain(gate=Gate(commands=["no-such-program"]), allow_red=True)
 
-    assert (tasks["vandal"]["state"], tasks["vandal"]["attempts"]) == ("parked", 1)
+    assert (tasks["task"]["state"], tasks["task"]["attempts"]) == ("parked", 1)
 
 
 async def test_backend_errors_hold_or_pause_the_loop_and_use_no_attempts(shop):

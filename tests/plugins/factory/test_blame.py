@@ -242,3 +242,27 @@ async def test_tasks_that_wait_for_the_checkout_cost_nothing_until_it_changes(sh
 
         (shop.repo / obstacle).unlink()
         await until(lambda: len(shop.landed()) == 3)
+
+
+async def test_a_denial_of_all_that_wait_pauses_the_loop_though_a_plain_task_would_pass(shop):
+    shop.add(a="touch a", b="touch b", c="touch c", fields={"labels": ["night"]})
+    await shop.drain(work, denying(lambda e: "night" in e.labels), slots=1)
+    assert set(shop.states().values()) == {"queued"}
+
+
+@pytest.mark.parametrize("result", ["fail", "unknown"])
+async def test_an_outage_during_a_batch_blames_nobody(shop, result):
+    shop.add(a="touch a", b="touch b")
+
+    @hook(GateRun)
+    async def outage(api, e, next):
+        is_out = shop.records("batch") or e.purpose == "merge"
+        # An outage that only keeps merges from being gated is no fault of theirs either.
+        if is_out and (result == "fail" or e.purpose == "merge"):
+            return GateResult(result=result, output="The daemon is away.")
+        return await next(e)
+
+    await shop.drain(review=True)
+    await shop.person.approve(["a", "b"])
+    await shop.drain(work, outage, attempts=1)
+    assert shop.states() == {"a": "merging", "b": "merging"}

@@ -5,6 +5,7 @@ import pytest
 from support import until
 from support.factory import wait_for
 from treadle.testing import Call
+from treadle_plugins import Gate
 
 
 def adds_a_line(hold=lambda name: "true"):
@@ -71,3 +72,15 @@ async def test_with_merge_union_a_changelog_needs_no_second_agent(shop):
     await shop.person.approve(["t1", "t2"])
     await shop.drain(adds_a_line())
     assert (shop.landed(), len(shop.records("agent.spawn"))) == (["t1", "t2"], 2)
+
+
+async def test_a_task_that_mends_a_red_target_does_not_wait_for_a_turn_that_cannot_begin(shop):
+    shop.commit({"CHANGES": "1\n2\n3\n4\n5\n6\n"})
+    shop.add(conflicting="sed -i s/1/one/ CHANGES", mender="sed -i s/6/six/ CHANGES; touch cure")
+    async with shop.running(gate=Gate(commands=["test -e cure -o ! -e flaw"]), review=True):
+        await until(lambda: set(shop.states().values()) == {"review"})
+        shop.commit({"flaw": "", "CHANGES": "first\n2\n3\n4\n5\n6\n"})
+        await shop.person.approve("conflicting")
+        await until(lambda: shop.records("hold"))
+        await shop.person.approve("mender")
+        await until(lambda: shop.landed() == ["mender"])

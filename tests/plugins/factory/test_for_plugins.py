@@ -169,3 +169,16 @@ async def test_a_hook_cannot_pass_work_that_no_gate_has_passed(shop, calls_next)
         return replace(await next(e) if calls_next else Worked(), outcome="done")
 
     assert (await shop.drain(work, pretend, attempts=1))["a"]["state"] == "parked"
+
+
+async def test_a_work_hook_that_fails_for_one_task_holds_no_backend(shop):
+    shop.expects_hook_errors = True
+    shop.add(a="touch a")
+
+    @hook(TaskWork)
+    async def broken(api, e, next):
+        raise KeyError("route")
+
+    found = await shop.drain(work, broken)
+
+    assert (found["a"]["state"], found["a"]["attempts"], shop.records("hold")) == ("parked", 0, [])

@@ -3,7 +3,6 @@
 import pytest
 
 from support.factory_agent import work
-from treadle.testing import Call
 
 
 def refs(shop):
@@ -15,7 +14,7 @@ def conversations(shop):
 
 
 def script(prompt):
-    yield from [Call("Bash", command="echo fine > twice")] if "did not land" in prompt else work(prompt)
+    yield from work("echo fine > twice" if "did not land" in prompt else prompt)
 
 
 @pytest.fixture

@@ -95,3 +95,20 @@ async def test_a_database_that_goes_away_during_the_start_is_waited_for(shops, p
             await until(lambda: a.states()["task"] == "merged")
     finally:
         postgres.control("restart", "-m", "fast")
+
+
+async def test_after_an_outage_of_the_database_no_worker_takes_a_live_one_for_dead(shop, shops, postgres):
+    (a, b), go = shops, shop.root / "go"
+    for one in shops:
+        one.configure("true", database=postgres.url, remote="origin", takeover=6, slots=1)
+    a.add(one=f"{wait_for(go)}; touch one", two=f"{wait_for(go)}; touch two")
+
+    with a.worker("--until-idle") as first, b.worker("--until-idle") as second:
+        await until(lambda: a.records("tool.call") and b.records("tool.call"))
+        postgres.control("stop", "-m", "fast")
+        await anyio.sleep(7)
+        postgres.control("start")
+        go.touch()
+        assert (first.wait(150), second.wait(150)) == (0, 0), a.output + b.output
+
+    assert not a.records("takeover") + b.records("takeover")

@@ -266,3 +266,18 @@ async def test_what_an_attempt_reports_after_losing_its_task_is_ignored(queue):
 
     task = await queue.store.read(get, "t1")
     assert (task.state, task.ref, task.work) == ("working", "refs/new", "new")
+
+
+async def test_a_dead_workers_late_save_does_not_replace_what_a_person_returned(queue):
+    task = await queue.claim()
+    await queue.store.apply("t1", h.Take())
+    await queue.store.apply("t1", h.Return(text="Add tests.", work=Work("refs/by-hand", "base", "theirs")))
+    await queue.store.apply("t1", h.Saved(task.job, Work("refs/old", "base", "old")))
+    assert (await queue.store.read(get, "t1")).work == "theirs"
+
+
+def test_a_state_folder_that_is_a_link_has_one_queue_for_commands_and_engines(shop):
+    (shop.root / "elsewhere").mkdir()
+    shop.state.symlink_to(shop.root / "elsewhere")
+    shop.add(a="Work.")
+    assert shop.states() == {"a": "queued"}

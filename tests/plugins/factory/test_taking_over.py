@@ -1,5 +1,6 @@
 """A person takes a task, works on its branch, and hands it back."""
 
+import anyio
 import pytest
 
 from support import until
@@ -169,3 +170,43 @@ async def test_a_commit_on_a_parked_tasks_ref_is_used_after_an_answer(shop):
     await shop.drain(script)
 
     assert shop.files() == {"base.txt", "draft", "mine"}
+
+
+async def test_work_can_be_returned_from_its_own_branch_before_any_loop_has_run(taken):
+    taken.git("switch", "-q", "treadle/a")
+    taken.commit({"by-hand": ""})
+    await taken.person.return_("a")
+    await taken.drain()
+    assert (taken.files(), taken.prompts("a")) == ({"base.txt", "by-hand"}, [])
+
+
+async def test_an_amended_commit_on_the_ref_counts_as_a_persons(shop):
+    shop.add(a="touch a")
+    ref = (await shop.drain(review=True))["a"]["ref"]
+    shop.git("switch", "-q", "--detach", ref)
+    shop.write({"a": "amended"})
+    shop.git("commit", "-qa", "--amend", "--no-edit")
+    shop.git("update-ref", ref, "HEAD")
+    with pytest.raises(Refused, match="treadle task take a"):
+        await shop.person.approve("a")
+
+
+async def test_take_says_what_the_branch_lacks(shop):
+    shop.add(a="mkdir .GIT; touch .GIT/x fine # hang")
+    async with shop.factory() as factory, anyio.create_task_group() as group:
+        group.start_soon(factory.run)
+        await until(lambda: shop.records("tool.result"))
+        await shop.person.take("a")
+        group.cancel_scope.cancel()
+    assert ".GIT" in shop.tasks()["a"]["reason"]
+
+
+async def test_with_resume_an_agent_that_was_ended_by_take_goes_on_in_its_conversation(shop):
+    shop.add(a="touch draft # hang")
+    async with shop.running(resume=True):
+        await until(lambda: shop.records("tool.result"))
+        await shop.person.take("a")
+        await shop.person.return_("a", "Go on.")
+        await until(lambda: len(shop.records("agent.spawn")) == 2)
+    first, second = shop.records("agent.spawn")
+    assert second["resumeFrom"] == first["agentId"]

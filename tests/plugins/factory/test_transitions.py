@@ -36,7 +36,7 @@ def something(rng, task):
     job = task.job if task.job and rng.random() < 0.9 else f"job{rng.randrange(1000)}"
     commit = task.work if task.work and rng.random() < 0.9 else f"commit{rng.randrange(1000)}"
     work, why = Work(f"refs/{job}", "base", f"commit{rng.randrange(1000)}"), Reason("verbatim", "Because.")
-    endings = (h.Undecided, h.Unchanged, h.Failed, h.Asked, h.Stuck, h.Errored, h.Interrupted)
+    endings = (h.Undecided, h.Unchanged, h.Failed, h.Asked, h.Postponed, h.Stuck, h.Errored, h.Interrupted)
     onward = [h.Started(job, "w"), h.Passed(job, work), h.Allowed(job), h.Approve(seen=commit)]
     choices = [
         *onward * 8,
@@ -50,7 +50,7 @@ def something(rng, task):
         h.Saved(job, work),
         h.Blocked(commit, why),
         h.Conflicted(commit, ("CHANGES",)),
-        h.BrokeTheGate(commit, "Red."),
+        h.TurnedDown(commit, why),
         h.Redundant(commit),
         h.Unapproved(commit),
         h.LandingBegun(commit, job, "w"),
@@ -121,7 +121,7 @@ def test_only_the_agents_own_fault_counts_as_a_failure(moves):
     blamed = Counter(
         type(happening) for before, happening, _, after in moves if after.failures > before.failures
     )
-    assert {h.Failed, h.BrokeTheGate} <= blamed.keys() <= {h.Failed, h.BrokeTheGate, h.Conflicted}
+    assert {h.Failed, h.TurnedDown} <= blamed.keys() <= {h.Failed, h.TurnedDown, h.Conflicted}
     assert all(after.attempts >= 0 for *_, after in moves)
 
 

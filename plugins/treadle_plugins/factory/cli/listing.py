@@ -111,7 +111,7 @@ def _entry(task: Report, width: int, now: float) -> str:
         notes[3:-8] = [f"[...] `treadle task show {task['id']}` has all of it."]
     if task["progress"] and task["state"] == "working":
         notes.insert(0, task["progress"])
-    if task["last_words"] and task["state"] in ("review", "merged"):
+    if task["last_words"] and task["state"] in ("review", "merging", "merged", "parked"):
         notes.insert(0, f"It said: {title(task['last_words'].strip(), 160)}")
     if task["ref"] and task["state"] in ("parked", "cancelled", "done"):
         notes.append(f"Its work is saved as {task['ref']}")

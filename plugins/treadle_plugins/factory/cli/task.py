@@ -172,11 +172,18 @@ def edit(
 @task.command()
 def take(ids: Ids) -> None:
     """End a task's agent, and put its work on the branch treadle/ID for you. Nothing is checked out."""
+
+    async def act(commands: "OperatorCommands") -> list[tuple[str, dict[str, Any]]]:
+        branches = await commands.take(ids)
+        found = {one["id"]: one for one in await commands.status(ids)}
+        return [
+            (branch, found[task_id]) for branch, task_id in zip(branches, dict.fromkeys(ids), strict=True)
+        ]
+
     # If its loop has died, this command saves the slot, which takes the sandbox.
-    branches = _operate(lambda commands: commands.take(ids), sandboxed=True)
-    for task_id, branch in zip(dict.fromkeys(ids), branches, strict=True):
+    for branch, taken in _operate(act, sandboxed=True):
         print(branch)
-        _say(f"To work on it: `git switch {branch}`. Then commit, and `treadle task return {task_id}`.")
+        _say(f"To work on it: `git switch {branch}`, and commit there.", *taken["reason"].splitlines()[1:])
 
 
 @task.command("return")

@@ -15,10 +15,14 @@ from treadle_plugins.factory.store import target
 from treadle_plugins.factory.store.tasks import TaskStore
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.transitions import backoff_delay
-from treadle_plugins.gate import GateResult, GateRun
+from treadle_plugins.gate import GateResult, GateRun, Purpose
 
 REMOTE_POLL = 10
 """Seconds between looks at a red target on a remote, where no file tells of a new commit."""
+
+SETUP = "setup"
+"""The `command` of a gate that did not run because its slot could not be prepared."""
+_PURPOSES: dict[str, Purpose] = {"target": "target", "batch": "merge"}
 
 
 class GateCache:
@@ -36,14 +40,19 @@ class GateCache:
                 return GateResult(result="pass")
             slot = await self._slots.open(f"gate-{secrets.token_hex(4)}", commit)
             try:
-                gate = GateResult(output=slot.problem)
+                gate = GateResult(command=SETUP, output=slot.problem)
                 if not slot.problem:
-                    gate = await self._api.emit(GateRun(slot=slot.path))
+                    gate = await self._api.emit(
+                        GateRun(slot=slot.path, purpose=_PURPOSES.get(record, "work"))
+                    )
             finally:
                 await self._slots.close(slot)
             await self._store.write(target.record_gate, tree, passes=gate.result == "pass")
         self._api.observe(record, **fields, commit=commit, result=gate.result)
         return gate
+
+    async def is_remembered(self, commit: str) -> bool:
+        return await self._store.read(target.has_passed, await self._repo.tree(commit))
 
     async def remember_pass(self, tree: str) -> None:
         await self._store.write(target.record_gate, tree, passes=True)

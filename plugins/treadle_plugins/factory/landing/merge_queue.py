@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from math import inf
 
 from treadle import Api, TreadleError
-from treadle_plugins.factory.landing import checkout, watch
-from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
+from treadle_plugins.factory.landing import checkout, refusals, watch
+from treadle_plugins.factory.landing.gates import SETUP, GateCache, TargetHealth
 from treadle_plugins.factory.landing.stack import Layer, Round, Stacker
 from treadle_plugins.factory.landing.watch import Standstill
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.store import holds
 from treadle_plugins.factory.store.database import StateError
 from treadle_plugins.factory.store.tasks import TaskStore, Transaction, contenders, get, in_state
 from treadle_plugins.factory.tasks import happenings as h
@@ -24,7 +25,11 @@ from treadle_plugins.git import GitError
 
 
 class _Outdated(Exception):
-    """While the stack was gated, one of its tasks was stopped or lost its turn."""
+    """Something that the round counted on has changed, such as a task, the tip or an earlier pass."""
+
+
+class _Settled(Exception):
+    """A landing has failed, and its tasks have been told why."""
 
 
 @dataclass(kw_only=True)
@@ -40,6 +45,8 @@ class MergeQueue:
     """Work that was in a batch that met an error. Each goes alone, so that the cause holds up no other."""
     _no_menders: set[tuple[str, str | None]] = field(default_factory=set)
     """Each red tip, with work that does not make it pass."""
+    _refused: set[tuple[str, ...]] = field(default_factory=set)
+    """The work of each stack that the remote has refused."""
 
     async def advance(self, job: str) -> Standstill | None:
         """Land some of the ready tasks, send some back, or say why they all wait."""
@@ -58,6 +65,8 @@ class MergeQueue:
         tip = None
         try:
             tip = await self.repo.tip()
+            if any(task.state is State.QUEUED for task in await self.store.read(contenders)):
+                round.target_is_red = await self._red(tip, again=False) is not None
             stacker = Stacker(self.repo, round, self.options.review)
             if not (stack := await stacker.stack(tip, tasks)):
                 return
@@ -65,6 +74,8 @@ class MergeQueue:
                 await self._land(job, round, tip, stack)
             elif red := await self._red(tip, again=False) or await self._bisect(job, round, tip, stack, gate):
                 await self._find_mender(job, stacker, tip, tasks, red)
+        except _Settled:
+            return
         except _Outdated:
             round.moved = True
         except StateError:
@@ -76,16 +87,19 @@ class MergeQueue:
         self, job: str, round: Round, tip: str, stack: list[Layer], failure: GateResult
     ) -> Reason | None:
         """Send back the first layer that fails, and land those beneath it. Gives a red target's reason."""
-        good, bad = 0, len(stack)
+        good, bad, has_just_passed = 0, len(stack), False
         while bad - good > 1:
             middle = (good + bad) // 2
+            is_remembered = await self.gates.is_remembered(stack[middle - 1].commit)
             if (gate := await self._gate(stack[:middle])).result == "pass":
-                good = middle
+                good, has_just_passed = middle, not is_remembered
             else:
-                bad, failure = middle, gate
-        # The machine may be at fault. So something must pass now, and then the suspect must fail again.
+                bad, failure, has_just_passed = middle, gate, False
+        # The machine may be at fault. So what lies beneath must pass now, and then the suspect fail again.
         if not good and (red := await self._red(tip, again=True)):
             return red
+        if good and not has_just_passed and (await self._gate(stack[:good], again=True)).result != "pass":
+            raise _Outdated
         suspect = stack[bad - 1]
         if (gate := await self._gate(stack[:bad])).result == "pass":
             await self.gates.count_flake(suspect.commit, [suspect.task_id], failure.report)
@@ -95,7 +109,9 @@ class MergeQueue:
             await self._land(job, round, tip, stack[:good])
         elif await self.repo.tip() != tip:
             raise _Outdated
-        await round.report(suspect.task_id, h.BrokeTheGate(suspect.work, gate.report))
+        if gate.result != "fail" and gate.command != SETUP:
+            raise TreadleError(f"The gate of its merge could not run. {gate.report}")
+        await round.report(suspect.task_id, h.TurnedDown(suspect.work, Reason("merge-red", gate.report)))
         return None
 
     async def _red(self, tip: str, *, again: bool) -> Reason | None:
@@ -115,22 +131,46 @@ class MergeQueue:
                 await stacker.round.block(task, red)
         return None
 
-    async def _gate(self, stack: Sequence[Layer]) -> GateResult:
-        return await self.gates.of(stack[-1].commit, "batch", taskIds=[layer.task_id for layer in stack])
+    async def _gate(self, stack: Sequence[Layer], *, again: bool = False) -> GateResult:
+        ids = [layer.task_id for layer in stack]
+        return await self.gates.of(stack[-1].commit, "batch", again=again, taskIds=ids)
 
     async def _land(self, job: str, round: Round, old: str, stack: Sequence[Layer]) -> None:
         new = stack[-1].commit
-        await self.store.transact(_begin_landing, stack, job, self.worker)
+        await self.store.transact(_begin_landing, round, stack, job, self.worker)
         try:
             await checkout.land(self.repo, old, new)
-        except (TreadleError, OSError):
+        except (TreadleError, OSError) as error:
             if not await self._has_landed(new):  # The answer may be all that was lost.
-                await self.store.transact(_give_up_landing, stack, job)
+                await self.store.transact(_release, stack, job)
+                await self._judge_refusal(round, old, stack, error)
                 raise
         ids = [layer.task_id for layer in stack]
         self.api.observe("land", taskIds=ids, target=self.repo.target, old=old, new=new)
-        await self.store.transact(_record_landing, stack)
+        await self.store.transact(_record_landing, stack, job)
         round.moved = True
+
+    async def _judge_refusal(self, round: Round, tip: str, stack: Sequence[Layer], error: Exception) -> None:
+        """Raises `_Settled` if the remote has said no, and it is certain to whom."""
+        refusal = refusals.refusal_in(error, self.repo.target)
+        if refusal is None or await self.repo.tip() != tip:
+            return
+        # A hook may fail for a moment, so a first refusal is only tried again.
+        works = tuple(layer.work for layer in stack)
+        is_repeated, self._refused = works in self._refused, {*self._refused, works}
+        if not is_repeated:
+            return
+        if await refusals.hits_everybody(self.repo, tip, refusal):
+            await self.store.transact(holds.pause, Reason("pushes-refused", refusal.words, self.repo.target))
+            for task in await self.store.read(in_state, State.MERGING):
+                await round.block(task, Reason("branch-refused", refusal.words, self.repo.target))
+            raise _Settled
+        if len(stack) == 1:
+            self._refused.remove(works)
+            await round.report(
+                stack[0].task_id, h.TurnedDown(works[0], Reason("push-refused", refusal.words))
+            )
+            raise _Settled
 
     async def _has_landed(self, commit: str) -> bool:
         with suppress(GitError):
@@ -149,8 +189,8 @@ class MergeQueue:
             await round.block(task, Reason("landing-error", str(error)))
 
 
-def _begin_landing(tx: Transaction, stack: Sequence[Layer], job: str, worker: str) -> None:
-    others = contenders(tx.db)
+def _begin_landing(tx: Transaction, round: Round, stack: Sequence[Layer], job: str, worker: str) -> None:
+    others = round.rivals(contenders(tx.db))
     for layer in stack:
         task = get(tx.db, layer.task_id)
         if turn_to_wait_for(task, layer.paths, others):
@@ -159,11 +199,12 @@ def _begin_landing(tx: Transaction, stack: Sequence[Layer], job: str, worker: st
             raise _Outdated
 
 
-def _give_up_landing(tx: Transaction, stack: Sequence[Layer], job: str) -> None:
+def _release(tx: Transaction, stack: Sequence[Layer], job: str) -> None:
     for layer in stack:
         tx.apply(get(tx.db, layer.task_id), h.Interrupted(job))
 
 
-def _record_landing(tx: Transaction, stack: Sequence[Layer]) -> None:
+def _record_landing(tx: Transaction, stack: Sequence[Layer], job: str) -> None:
     for layer in stack:
         tx.apply(get(tx.db, layer.task_id), h.Landed(layer.commit))
+    _release(tx, stack, job)  # The job still holds a task that a person stopped just too late.

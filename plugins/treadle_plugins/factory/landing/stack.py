@@ -39,6 +39,10 @@ class Round:
     target_is_red: bool = False
     watched: set[Path] = field(default_factory=set)
 
+    def rivals(self, contenders: Sequence[Task]) -> list[Task]:
+        """No queued task starts on a red target, so none may keep out a task that could mend it."""
+        return [task for task in contenders if not (self.target_is_red and task.state is State.QUEUED)]
+
     async def report(self, task_id: str, happening: h.Happening) -> None:
         task = await self.store.apply(task_id, happening)
         if not (isinstance(task, Task) and task.state is State.MERGING):
@@ -101,12 +105,12 @@ class Stacker:
                 task.id, h.Conflicted(work, (*conflicts,)) if conflicts else h.Redundant(work)
             )
             return None
-        others = await self.round.store.read(contenders)
+        others = self.round.rivals(await self.round.store.read(contenders))
         paths = await self.repo.changed_paths(base, work) if others else set()
         if reason := turn_to_wait_for(task, paths, others) or await self._overlap(tip, merged.tree):
             await self.round.block(task, reason)
             return None
-        if task.reason and task.reason.kind not in ("landing-error", "target-red"):
+        if task.reason and task.reason.kind not in ("landing-error", "branch-refused", "target-red"):
             await self.round.report(task.id, h.Blocked(work, None))
         commit = await self.repo.commit(merged.tree, top, message=await self.repo.message(task))
         return Layer(task.id, work, commit, paths)

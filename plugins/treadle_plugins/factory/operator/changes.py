@@ -37,6 +37,8 @@ async def commit_by_a_person(repo: Repository, task: Task) -> str | None:
         return None
     if task.work and (not await repo.resolve(task.work) or await repo.contains(task.work, tip)):
         return None  # Another worker has saved more than this machine has fetched.
+    if task.work and not await repo.contains(tip, task.work):
+        return tip  # The factory only ever adds to a ref, so this was amended or rebased.
     subject = await repo.git("log", "-1", "--no-show-signature", "--format=%s", tip)
     return None if subject == UNFINISHED else tip
 

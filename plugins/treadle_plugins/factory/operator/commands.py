@@ -15,7 +15,7 @@ from treadle_plugins.factory.landing import approvals
 from treadle_plugins.factory.operator import changes, handover, orders, reports
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.store import filing, holds
-from treadle_plugins.factory.store.target import stored_target
+from treadle_plugins.factory.store.target import set_first_target, stored_target
 from treadle_plugins.factory.store.tasks import get
 from treadle_plugins.factory.tasks import drafts
 from treadle_plugins.factory.tasks import happenings as h
@@ -194,6 +194,8 @@ class OperatorCommands:
         async def take() -> None:
             try:
                 await self._give(ids, h.Take(), check)
+                # The person will switch branches, after which the current one no longer names the target.
+                await connection.store.write(set_first_target, repo.target)
                 branches.extend(
                     [await handover.hand_over(connection, repo, task_id) for task_id in _each(ids)]
                 )

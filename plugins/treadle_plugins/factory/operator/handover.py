@@ -10,7 +10,7 @@ from treadle_plugins.factory.store.home import locked
 from treadle_plugins.factory.store.tasks import get
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.model import Task, Work
-from treadle_plugins.factory.worker.recovery import release_interrupted, slots_of
+from treadle_plugins.factory.worker.recovery import release_interrupted, salvage, slots_of
 
 
 async def check_branch(repo: Repository, task: Task) -> None:
@@ -58,7 +58,7 @@ async def _once_saved(connection: Connection, repo: Repository, task_id: str) ->
         if await store.read(workers.works_at, task.worker, home.name):
             with locked(home.lock_file) as has_died:
                 if has_died:
-                    await slots_of(api, connection.options, repo, store).salvage()
+                    await salvage(store, slots_of(api, connection.options, repo, store))
                     await release_interrupted(store, repo, [task])
         elif task.worker not in await store.read(workers.living):
             api.session.tell(f"The worker that had {task.id} is silent, so this is what it saved last.")

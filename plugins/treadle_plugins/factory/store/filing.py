@@ -49,6 +49,12 @@ def set_after(db: sa.Connection, task_id: str, after: Collection[str]) -> None:
     _add_needs(db, task_id, after)
 
 
+def add_after(db: sa.Connection, task_id: str, needed: str, limit: int) -> None:
+    if len(after := {*comes_after(db, task_id), needed}) > limit:
+        raise Refused(f"it comes after {limit} tasks already")
+    set_after(db, task_id, after)
+
+
 def _add_one(tx: Transaction, draft: TaskAdd, named: set[str], by: str) -> tuple[str, bool]:
     text, task_id = clean_text(draft.text), draft.task_id or _next_id(tx.db, named)
     if stored := lookup(tx.db, task_id):

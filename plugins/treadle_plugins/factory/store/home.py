@@ -18,8 +18,8 @@ class Home:
     @classmethod
     def of(cls, checkout: Path, state_dir: Path) -> Self:
         """`git clean -xfd` deletes a checkout's `.treadle`, so the queue lies in git's own folder."""
-        git_dir = checkout / ".git"
-        if state_dir != checkout / ".treadle" or not git_dir.exists():
+        git_dir, state_dir = checkout / ".git", state_dir.resolve()
+        if state_dir != (checkout / ".treadle").resolve() or not git_dir.exists():
             return cls(state_dir, state_dir)
         if git_dir.is_file():  # A worktree's or a submodule's file names the real folder.
             git_dir = checkout / git_dir.read_text().removeprefix("gitdir:").strip()

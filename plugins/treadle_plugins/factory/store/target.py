@@ -16,6 +16,11 @@ def stored_target(db: sa.Connection) -> str:
     return target
 
 
+def set_first_target(db: sa.Connection, target: str) -> None:
+    """For work that begins before any loop has run."""
+    db.execute(control.update().where(control.c.target == "").values(target=target))
+
+
 def set_target(db: sa.Connection, target: str, backend: str, *, is_named: bool) -> None:
     """For a loop's start. Raises `SetupError` if a mere change of branch would redirect work under way."""
     stored = stored_target(db)

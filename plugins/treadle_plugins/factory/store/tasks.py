@@ -168,7 +168,7 @@ def columns_of(task: Task) -> dict[str, Any]:
 
 
 def _name(happening: Happening) -> str:
-    """A command's name, or a class's in the form `broke-the-gate`."""
+    """A command's name, or a class's in the form `turned-down`."""
     if isinstance(happening, Command):
         return happening.name
     return re.sub(r"(?<=.)([A-Z])", r"-\1", type(happening).__name__).lower()

@@ -158,6 +158,10 @@ class Asked(Ending):
     """The agent has a question."""
 
 
+class Postponed(Ending):
+    """The agent waits for another task, which its own now comes after."""
+
+
 class Stuck(Ending):
     """Another attempt would not help."""
 
@@ -188,8 +192,10 @@ class Conflicted(Finding):
 
 
 @dataclass(frozen=True)
-class BrokeTheGate(Finding):
-    report: str
+class TurnedDown(Finding):
+    """The gate of its merge, or the remote, has said no to this very work."""
+
+    reason: Reason
 
 
 class Redundant(Finding):

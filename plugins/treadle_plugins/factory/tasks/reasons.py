@@ -15,6 +15,8 @@ Kind = Literal[
     "markers",
     "question",
     "unchanged",
+    "gave-up",
+    "waited",
     "unread",
     "interrupted",
     "gate-red",
@@ -24,6 +26,7 @@ Kind = Literal[
     "spawn-error",
     "backend-error",
     "slot-error",
+    "hook-error",
     "left-out",
     "foreign-result",
     # What the `task.merge` hooks said.
@@ -33,6 +36,8 @@ Kind = Literal[
     # What the merge queue found.
     "conflict",
     "merge-red",
+    "push-refused",
+    "branch-refused",
     "redundant",
     "turn",
     "absent",
@@ -53,6 +58,7 @@ Kind = Literal[
     "auth",
     "brakes",
     "spawns-denied",
+    "pushes-refused",
     "rate-limit",
     "breaker",
     "target-red",

@@ -111,6 +111,8 @@ def _obey(task: Task, command: h.Command, given: Circumstances) -> Task | Refusa
         case h.Send(), state if state in OPEN:
             noted = _noted(task, Note("message", command.text))
             return replace(noted, gate_first=False) if state is State.QUEUED else noted
+        case h.Edit(review=True), State.MERGING if task.worker in given.living:
+            return Refusal("landing")
         case h.Edit(), state if state not in FREEING:
             return _edit(task, command)
         case h.Cancel(), State.CANCELLED:
@@ -156,6 +158,9 @@ def _edit(task: Task, edit: h.Edit) -> Task | Refusal:
 def _hear(task: Task, report: h.Report, given: Circumstances) -> Task | Refusal:
     running = task.state in (State.WORKING, State.CHECKING)
     match report:
+        case h.Stuck(_, reason) if reason and task.state is State.TAKEN and task.reason:
+            # The person must know what their branch lacks.
+            return _released(replace(task, reason=replace(task.reason, detail=reason.detail)))
         case h.Ending():
             return _released(_end(task, report, given) if running else task)
         case h.AgentEnded(_, words, conversation, read):
@@ -200,6 +205,9 @@ def _end(task: Task, ending: h.Ending, given: Circumstances) -> Task:
             return _failed(task, reason, given)
         case h.Asked():
             return replace(task, state=State.PARKED, reason=reason, attempts=counted)
+        case h.Postponed():
+            # It gives up its turn at any path, where the task that it waits for may be behind it.
+            return replace(queued, reason=None, feedback=reason, attempts=counted, contested=())
         case h.Stuck():
             return replace(task, state=State.PARKED, reason=reason)
         case h.Errored():
@@ -224,8 +232,8 @@ def _merge(task: Task, finding: h.Finding, given: Circumstances) -> Task | Refus
             return replace(
                 task, state=State.QUEUED, reason=reason, feedback=reason, conflicts=task.conflicts + 1
             )
-        case h.BrokeTheGate(_, report):
-            return _failed(task, Reason("merge-red", report), given)
+        case h.TurnedDown(_, reason):
+            return _failed(task, reason, given)
         case h.Redundant():
             return replace(task, state=State.NO_CHANGE, reason=Reason("redundant"))
         case h.Unapproved():
@@ -240,8 +248,10 @@ def _failed(task: Task, reason: Reason | None, given: Circumstances) -> Task:
 
 def _afresh(task: Task, command: h.Command, *, gate_first: bool = False) -> Task:
     """Queued again by a person, with all of its attempts before it."""
+    if command.work:  # A dead worker's job may still hold the task, and what it saves is older than this.
+        task = _released(_with_work(task, command.work))
     return replace(
-        _with_work(task, command.work),
+        task,
         state=State.QUEUED,
         reason=None,
         gate_first=gate_first and not task.has_unread_notes,
@@ -255,9 +265,7 @@ def _is_newest(task: Task, job: str, work: Work) -> bool:
     """Whether a save is the task's newest work. It may be of a slot that a dead worker left long ago."""
     if task.state in (State.CHECKING, State.REVIEW, State.MERGING, State.MERGED):
         return False  # What was gated is what lands.
-    if task.job == job:
-        return not (task.state is State.QUEUED and task.gate_first)  # A person's work is newer.
-    return task.job is None and (task.work is None or task.ref == work.ref)
+    return task.job == job or (task.job is None and (task.work is None or task.ref == work.ref))
 
 
 def _with_work(task: Task, work: Work | None) -> Task:

@@ -15,6 +15,8 @@ SENTENCES: dict[Kind, str] = {
     "markers": "Conflict markers are left in: {names}.",
     "question": "It asks: {detail}",
     "unchanged": "The agent changed nothing. It said: {detail}",
+    "gave-up": "The agent gave up: {detail}",
+    "waited": "It waited for {names}.",
     "unread": "A message came too late for its agent, so another will read it.",
     "interrupted": "The last attempt was interrupted. The next goes on from what it saved.",
     "gate-red": "The work so far fails the gate. {detail}",
@@ -24,6 +26,7 @@ SENTENCES: dict[Kind, str] = {
     "spawn-error": "Its agent could not start: {detail}",
     "backend-error": "The backend failed: {detail}",
     "slot-error": "The attempt could not go on: {detail}",
+    "hook-error": "{detail}",
     "left-out": "{detail}",
     "foreign-result": "A task.work hook gave a result that did not come from `next`. {detail}",
     "denied": "The merge was denied: {detail}",
@@ -31,6 +34,8 @@ SENTENCES: dict[Kind, str] = {
     "review": "It has passed its gate, and waits for a review. {detail}",
     "conflict": "Its merge had a conflict in: {names}.",
     "merge-red": "It passed alone, but fails the gate when merged onto the target. {detail}",
+    "push-refused": "The remote refused its commit, and would take one without this change:\n{detail}",
+    "branch-refused": "The remote takes no push to {subject}:\n{detail}",
     "redundant": "The target has this change already.",
     "turn": "Waits for its turn at {names}, where {subject} is mended first.",
     "absent": "Its work, {subject}, is not on this machine. Start the worker that has it.",
@@ -40,7 +45,7 @@ SENTENCES: dict[Kind, str] = {
     "landing-error": "It cannot land for now: {detail}",
     "proposed": "An agent filed it, and it starts only when a person says so.",
     "rejected": "Sent back by {subject}: {detail}",
-    "taken": "Taken over by {subject}, on the branch {names}.",
+    "taken": "Taken over by {subject}, on the branch {names}.\n{detail}",
     "done": "Marked as done by {subject}.",
     "cancelled": "Cancelled by {subject}, with `treadle task cancel`.",
     "call": "The call {subject} waits for approval: {detail}",
@@ -49,6 +54,10 @@ SENTENCES: dict[Kind, str] = {
     "auth": "Paused by an auth error: {detail}\nSign in, then `treadle resume`.",
     "brakes": "Paused by the brakes: {detail}\nRestart the loop, then `treadle resume`.",
     "spawns-denied": "Paused, because every agent is denied: {detail}\nSee to that, then `treadle resume`.",
+    "pushes-refused": (
+        "Paused, because the remote takes no push to {subject}:\n{detail}\n"
+        "See to that, then `treadle resume`."
+    ),
     "rate-limit": "A rate limit holds new attempts on {names} until {subject}: {detail}",
     "breaker": "After errors in a row, the breaker holds new attempts on {names} until {subject}: {detail}",
     "target-red": "The target {names} fails its own gate at {subject}. {detail}",
@@ -99,6 +108,8 @@ def _way_on(task_id: str, state: State, reasons: list[Reason]) -> str:
         return ""
     elif "proposed" in kinds:
         commands = [f"approve {task_id}", f"cancel {task_id}"]
+    elif "gave-up" in kinds:
+        commands = [f"answer {task_id} TEXT", f"take {task_id}"]
     else:
         commands = [f"answer {task_id} TEXT" if "question" in kinds else f"retry {task_id}"]
     return f"To go on: {' or '.join(f'`treadle task {command}`' for command in commands)}."

@@ -30,6 +30,13 @@ class Run:
     awaits_gate: bool = False
     """Whether it has asked for a gate that has not begun."""
     gate_timeouts: int = 0
+    gate_exit_code: int | None = None
+    """Of the last command."""
+    agent_id: str | None = None
+    first_answer: str | None = None
+    """What the agent said when it first stopped with nothing changed, if it did."""
+    own_ending: Ending | None = None
+    """Set once the agent has given up, or waits for another task."""
     notes_read: int = 0
     turn: TurnComplete | None = None
     """The agent's last."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import anyio
 
-from treadle import Agent, Api, TreadleError, UnknownAgent
+from treadle import Agent, Api, HookError, TreadleError, UnknownAgent
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.slots.left_out import describe
 from treadle_plugins.factory.slots.pool import Slots
@@ -117,6 +117,8 @@ class Attempts:
         if attempt.task.state is State.WORKING:
             try:
                 result = await self._bounded(attempt, self.workshop.work) or h.Failed(job, timeout)
+            except HookError as error:
+                result = h.Errored(job, Reason("hook-error", str(error)))
             except (TreadleError, OSError) as error:
                 result = h.Errored(job, Reason("slot-error", str(error)))
             if attempt.is_recalled:
@@ -174,6 +176,10 @@ class Attempts:
 
     async def _close_all(self, attempt: Attempt, ending: h.Ending) -> h.Ending:
         """The task waits if its next slot would lack some of the work that it goes on from."""
+        if attempt.runs and attempt.runs[-1].agent_id and attempt.runs[-1].turn is None:
+            # Its turn was cut short, which leaves its conversation fit to be carried on.
+            cut_short = h.AgentEnded(attempt.job, attempt.task.last_words, attempt.runs[-1].agent_id, 0)
+            await self.store.apply(attempt.task.id, cut_short)
         troubles = [await self._close(attempt, run) for run in [*attempt.runs]]
         if not (troubles and (trouble := troubles[-1])):
             return ending

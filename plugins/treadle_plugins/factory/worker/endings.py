@@ -81,9 +81,9 @@ def settle(
         case h.Interrupted() if reason and reason.kind == "rate-limit":
             holds.rate_limited(tx, backend, reason.detail, attempt.retry_after)
             report = h.Interrupted(report.job)
-        case h.Errored():
+        case h.Errored() if reason and reason.kind != "hook-error":
             holds.backend_failed(tx, backend, sentence(reason))
-        case h.Passed() | h.Failed() | h.Asked() | h.Unchanged() if not task.gate_first:
+        case h.Passed() | h.Failed() | h.Asked() | h.Unchanged() | h.Postponed() if not task.gate_first:
             holds.backend_worked(tx, backend)
     settled = tx.apply(task, report)
     return None if isinstance(settled, Refusal) else settled

@@ -1,6 +1,5 @@
 """The hooks through which the loop follows its agents and gates. They do nothing while no loop runs."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,6 @@ from treadle import (
     Stop,
     ToolCall,
     ToolResult,
-    TreadleError,
     TurnComplete,
     TurnStep,
     UserAsk,
@@ -27,7 +25,6 @@ from treadle import (
     on,
 )
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.slots.left_out import describe
 from treadle_plugins.factory.tasks.happenings import CallEnded, CallWaits
 from treadle_plugins.factory.tasks.model import PendingCall, title
 from treadle_plugins.factory.worker.attempt import AGENT_VARIABLE, Attempt, Run, current
@@ -60,10 +57,8 @@ class LoopHooks(Options):
         agent = api.agent.get(e.agent_id)
         if self._loop and not agent.read_only and (run := self._run_of(agent)):
             run.gated = None
-            if agent.parent_id is None and run.slot.owner:
-                with suppress(TreadleError):  # The save at the attempt's end reports it.
-                    if items := await self._loop.slots.untold(run.slot):
-                        return Stop(block=describe(items, "agent"))
+            if agent.id == run.agent_id and (stop := await self._loop.stopping.before_gate(run, e.answer)):
+                return stop
         return await next(e)
 
     @on(GateRun, budget=PATIENT)
@@ -82,8 +77,9 @@ class LoopHooks(Options):
                 done = await next(await loop.isolation.confine(e, slot))
             except ProcessError:  # A landing may remove a file just as the sandbox goes to hide it.
                 done = await next(await loop.isolation.confine(e, slot))
-        if done.timed_out and (run := loop.attempts.run_in(slot)):
-            run.gate_timeouts += 1
+        if run := loop.attempts.run_in(slot):
+            run.gate_timeouts += done.timed_out
+            run.gate_exit_code = done.exit_code
         return done
 
     @on("tool.call")

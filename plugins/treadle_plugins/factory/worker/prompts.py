@@ -9,7 +9,11 @@ INSTRUCTIONS = """\
 You work unattended on one task, in a clone that is yours alone. When you finish, all that you left in the \
 folder is committed for you, the project's checks run, and then it is merged. Do not push. If the task \
 needs no change, change nothing and say why. If you cannot go on without a person, call ask_user. If you \
-find other work that needs doing, call file_task and leave it."""
+cannot do it at all, call give_up. If you find other work that needs doing, call file_task and leave it, and \
+if yours must come after another task, call wait_for_task."""
+NOTHING_CHANGED = """\
+You have changed nothing. If the task was done already, say so and finish: the tasks that come after it will \
+then start. If it is not done, do it now, or call give_up with the reason."""
 RESUMED = (
     "You have worked on this task before, in this conversation. Your old folder is gone: work in {slot}."
 )

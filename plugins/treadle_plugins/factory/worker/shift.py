@@ -17,6 +17,25 @@ from treadle_plugins.factory.worker.recovery import record_if_landed, release_in
 from treadle_plugins.factory.worker.tick import Loop
 
 
+class _Heartbeat:
+    """Owns when this worker last showed that it lives, and until when a gap in that counts."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._takeover = loop, loop.options.takeover
+        self._last = self._steady_from = anyio.current_time()
+
+    @property
+    def is_steady(self) -> bool:
+        return self._steady_from <= anyio.current_time() <= self._last + self._takeover / 2
+
+    async def beat(self) -> None:
+        await self._loop.store.write(workers.beat, self._loop.worker, self._takeover)
+        now = anyio.current_time()
+        if now > self._last + self._takeover / 2:
+            self._steady_from = now + self._takeover
+        self._last = now
+
+
 async def work_shift(loop: Loop, *, until_idle: bool) -> None:
     store, repo, options, home = loop.store, loop.repo, loop.options, loop.store.database.home
     await _check_plugins(loop)
@@ -34,23 +53,23 @@ async def work_shift(loop: Loop, *, until_idle: bool) -> None:
         await store.write(workers.join, loop.worker, home.name, options.takeover)
         try:
             async with anyio.create_task_group() as group:
-                beat = partial(store.write, workers.beat, loop.worker, options.takeover)
-                group.start_soon(_every_beat, loop, beat)
+                heartbeat = _Heartbeat(loop)
+                group.start_soon(_every_beat, loop, heartbeat.beat)
                 await salvage(store, loop.slots)
                 await loop.slots.check_filters()
                 await _check_target(loop)
-                await _serve(loop, until_idle=until_idle)
+                await _serve(loop, heartbeat, until_idle=until_idle)
                 group.cancel_scope.cancel()
         finally:
             with anyio.CancelScope(shield=True), suppress(TreadleError):
                 await _leave(loop)
 
 
-async def _serve(loop: Loop, *, until_idle: bool) -> None:
+async def _serve(loop: Loop, heartbeat: _Heartbeat, *, until_idle: bool) -> None:
     async with loop.jobs.launched(loop.handlers), anyio.create_task_group() as group:
-        await _take_over(loop)
+        await _take_over(loop, None)
         if loop.store.database.shared:
-            group.start_soon(_every_beat, loop, partial(_take_over, loop))
+            group.start_soon(_every_beat, loop, partial(_take_over, loop, heartbeat))
         await loop.keep_ticking(until_idle=until_idle)
         # DBOS records a job's end a moment after it, and until then the job keeps its place in its queue.
         with anyio.move_on_after(2):
@@ -98,10 +117,12 @@ async def _every_beat(loop: Loop, duty: Callable[[], Awaitable[object]]) -> None
         await duty()
 
 
-async def _take_over(loop: Loop) -> None:
+async def _take_over(loop: Loop, heartbeat: _Heartbeat | None) -> None:
     # They are read in this order, so that a job or a worker that begins meanwhile is not taken for lost.
     busy, jobs = await loop.store.read(held_by_jobs), await loop.jobs.unfinished()
     living = {loop.worker, *await loop.store.read(workers.living)}
+    if heartbeat and not heartbeat.is_steady:
+        return  # What silenced the others may be an outage of the database, which silenced us too.
     await loop.jobs.cancel([job for job, worker in jobs.items() if worker not in living])
     lost = [task for task in busy if task.worker not in living]
     for worker in {task.worker for task in lost}:

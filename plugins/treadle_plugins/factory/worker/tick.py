@@ -31,6 +31,7 @@ from treadle_plugins.factory.worker.duty import Duty
 from treadle_plugins.factory.worker.jobs import Handler, Jobs, Kind
 from treadle_plugins.factory.worker.notices import Notices
 from treadle_plugins.factory.worker.recovery import slots_of
+from treadle_plugins.factory.worker.stopping import Stopping
 from treadle_plugins.factory.worker.work import Workshop
 
 POLL = 0.25
@@ -63,6 +64,7 @@ class Loop:
         self.slots = slots = slots_of(api, options, repo, store)
         self.isolation = ImportIsolation(api, repo)
         self.costs = Costs(api, store, options.max_cost)
+        self.stopping = Stopping(store=store, repo=repo, slots=slots)
         self.jobs = Jobs(store.database, self.worker, self.wake)
         gates = GateCache(api, repo, slots, store)
         self.target = TargetHealth(options, repo, gates, store)
@@ -78,6 +80,7 @@ class Loop:
                 repo=repo,
                 slots=slots,
                 gates=gates,
+                target=self.target,
                 isolation=self.isolation,
             ),
             checker=Checker(api=api, repo=repo, slots=slots),
@@ -255,4 +258,4 @@ class Loop:
 def _subject(survey: Survey) -> object:
     """What a landing depends on in the rows. So does a start, because a landing may mend the target."""
     ready = [(task.id, task.work, task.approved, task.review) for task in survey.merging]
-    return ready, [(task.id, task.state) for task in survey.contenders]
+    return ready, [(task.id, task.state) for task in survey.contenders], survey.paused

@@ -10,7 +10,7 @@ import anyio
 
 from treadle import Agent, Api, SpawnDenied, SpawnError, TreadleError, TurnComplete, TurnError
 from treadle_plugins.factory.events import TaskStart, TaskWork, Worked
-from treadle_plugins.factory.landing.gates import GateCache
+from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.import_isolation import ImportIsolation
@@ -18,14 +18,14 @@ from treadle_plugins.factory.slots.left_out import describe, describe_ignored
 from treadle_plugins.factory.slots.pool import Slots
 from treadle_plugins.factory.slots.slot import Owner, Saved
 from treadle_plugins.factory.store import picking
-from treadle_plugins.factory.store.tasks import TaskStore
+from treadle_plugins.factory.store.tasks import TaskStore, in_state
 from treadle_plugins.factory.tasks import happenings as h
-from treadle_plugins.factory.tasks.model import Task, Work
+from treadle_plugins.factory.tasks.model import State, Task, Work
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.worker import endings
 from treadle_plugins.factory.worker.attempt import Attempt, Run
 from treadle_plugins.factory.worker.prompts import INSTRUCTIONS, RESUMED, prompt, said
-from treadle_plugins.gate import GateRun
+from treadle_plugins.gate import NOT_RUNNABLE, GateRun
 
 MAX_LAST_WORDS = 4000
 DENIAL_SAMPLE = 20
@@ -40,6 +40,7 @@ class Workshop:
     repo: Repository
     slots: Slots
     gates: GateCache
+    target: TargetHealth
     isolation: ImportIsolation
 
     async def work(self, attempt: Attempt) -> h.Passed | h.Ending:
@@ -103,24 +104,37 @@ class Workshop:
         try:
             agent = await self._spawn(attempt.task, run.slot.path, e)
         except SpawnDenied as error:
-            hits_all = await self._denies_every_task(run.slot.path)
+            hits_all = await self._denies_every_task(attempt.task, run.slot.path)
             run.ending = endings.of_denial(attempt.job, str(error), hits_all=hits_all)
             return replace(worked, outcome="denied", reason=str(error))
         except SpawnError as error:
             run.ending = endings.of_spawn_error(attempt.job, attempt.task, str(error))
             return replace(worked, outcome="error", reason=str(error), error=TurnError(kind="crash"))
+        run.agent_id = agent.id
         run.turn = turn = await self._steer_until_idle(attempt, run, agent)
         worked = replace(
             worked, outcome=turn.outcome, answer=turn.answer, reason=turn.reason, agent_id=agent.id
         )
         if turn.outcome != "done":
-            is_default = attempt.task.backend in (None, self.api.agent.backend().name)
-            run.ending = endings.of_turn(attempt, run, turn, on_default_backend=is_default)
+            run.ending = run.own_ending or await self._of_unfinished(attempt, run, turn)
             return replace(worked, error=turn.error)
         saved = await self._as_gated(run)
-        words = f"{turn.answer[:2000]}\n{describe_ignored(saved.ignored)}".strip()
+        answers = dict.fromkeys(answer[:2000] for answer in (run.first_answer, turn.answer) if answer)
+        words = "\n".join([*answers, describe_ignored(saved.ignored)]).strip()
         run.ending = await self._judge(attempt, run, saved, Reason("unchanged", words))
         return replace(worked, commit=saved.commit)
+
+    async def _of_unfinished(self, attempt: Attempt, run: Run, turn: TurnComplete) -> h.Ending:
+        # The gate's program may have left the machine since it ran on the target.
+        may_be_the_machine = turn.outcome == "gate_failed" and run.gate_exit_code in NOT_RUNNABLE
+        if (
+            may_be_the_machine
+            and not self.options.allow_red
+            and await self.target.problem(await self.repo.tip(), again=True)
+        ):
+            return h.Interrupted(attempt.job)
+        is_default = attempt.task.backend in (None, self.api.agent.backend().name)
+        return endings.of_turn(attempt, run, turn, on_default_backend=is_default)
 
     async def _spawn(self, task: Task, slot: Path, e: TaskWork) -> Agent:
         keywords = _spawn_keywords(task, slot)
@@ -136,10 +150,13 @@ class Workshop:
                 self.api.session.tell(f"{task.id} goes on in a new conversation: {error}")
         return await self.api.agent.spawn(e.prompt, **keywords)
 
-    async def _denies_every_task(self, slot: Path) -> bool:
-        """The hooks are asked about a task with nothing special to it, and then about those that wait."""
-        plain = Task(id="any-task", text="Do nothing.", attempts=1)
-        for task in (plain, *await self.store.read(picking.ready, limit=DENIAL_SAMPLE)):
+    async def _denies_every_task(self, denied: Task, slot: Path) -> bool:
+        """The hooks are asked about other tasks. If there are few, a plain one joins them."""
+        tasks = await self.store.read(picking.ready, limit=DENIAL_SAMPLE)
+        tasks += [task for task in await self.store.read(in_state, State.WORKING) if task.id != denied.id]
+        if len(tasks) < 2:
+            tasks.append(Task(id="any-task", text="Do nothing.", attempts=1))
+        for task in tasks:
             with suppress(SpawnError):
                 if await self.api.agent.denial(task.text, **_spawn_keywords(task, slot)) is None:
                     return False
