@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from treadle import Event, Model, TurnError, Verdict, event
+from treadle_plugins.gate import GateResult
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +106,29 @@ class TaskMerge(Event[Verdict]):
     def for_review(self, reason: str) -> Self:
         """Pass this to `next`. If no hook denies the work, it then waits for a person's approval."""
         return replace(self, review=(*self.review, reason))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialMerged:
+    tip: str | None = None
+    """The target's newest commit. There is none while no loop runs."""
+    commit: str | None = None
+    """A commit on `tip` with the change, unless that has a conflict. No ref holds it."""
+
+
+@event("factory.trial_merge", result=TrialMerged)
+class TrialMerge(Event[TrialMerged]):
+    """Asks what the target would be if the change from `base` to `commit` landed now. Nothing lands."""
+
+    base: str
+    commit: str
+
+
+@event("factory.trial_gate", result=GateResult)
+class TrialGate(Event[GateResult]):
+    """Gates a commit of the main repository in a fresh slot. The result is `unknown` while no loop runs."""
+
+    commit: str
 
 
 @event("task.change")

@@ -30,8 +30,11 @@ from treadle_plugins.factory.events import (
     TaskMerge,
     TaskStart,
     TaskWork,
+    TrialGate,
+    TrialMerge,
 )
-from treadle_plugins.factory.worker.hooks import PATIENT, LoopHooks
+from treadle_plugins.factory.worker.hooks import PATIENT
+from treadle_plugins.factory.worker.trials import TrialHooks
 
 MAX_FILED = 10
 MAX_GENERATIONS = 3
@@ -42,10 +45,13 @@ _FOLLOW_UP = re.compile(r"\.f[0-9a-f]{6}")
 
 
 @dataclass(kw_only=True)
-class Factory(LoopHooks):
+class Factory(TrialHooks):
     """Takes queued tasks to gated commits. Loaded, it accepts tasks. `run` works on them."""
 
-    events: ClassVar = (TaskAdd, TaskStart, TaskWork, TaskMerge, TaskChange, TaskEnd, FactoryHold)
+    events: ClassVar = (
+        *(TaskAdd, TaskStart, TaskWork, TaskMerge, TaskChange, TaskEnd),
+        *(FactoryHold, TrialMerge, TrialGate),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

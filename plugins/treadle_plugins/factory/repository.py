@@ -95,6 +95,10 @@ class Repository:
             await self._locking(*FETCH, self.remote, f"+{self.branch}:{self._tip_ref}")
             return await self.git("rev-parse", "--verify", self._tip_ref)
 
+    async def last_tip(self) -> str:
+        """As it was when the remote last answered."""
+        return await self.git("rev-parse", "--verify", self._tip_ref)
+
     async def fork_point(self, commit: str) -> str:
         """The commit of the target that `commit` is built on. The remote is not asked."""
         return await self.git.ask("merge-base", commit, self._tip_ref) or commit

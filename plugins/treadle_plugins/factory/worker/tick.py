@@ -66,7 +66,7 @@ class Loop:
         self.costs = Costs(api, store, options.max_cost)
         self.stopping = Stopping(store=store, repo=repo, slots=slots)
         self.jobs = Jobs(store.database, self.worker, self.wake)
-        gates = GateCache(api, repo, slots, store)
+        self.gates = gates = GateCache(api, repo, slots, store)
         self.target = TargetHealth(options, repo, gates, store)
         self.attempts = Attempts(
             api=api,
