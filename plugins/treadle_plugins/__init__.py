@@ -18,6 +18,8 @@ _HOMES = {
     "GateRun": "gate",
     "McpServers": "mcp_servers",
     "OperatorCommands": "factory.operator.commands",
+    "Protect": "protect",
+    "ProtectList": "protect_list",
     "Refused": "factory.tasks.drafts",
     "SlotGuard": "slot_guard",
     "TaskAdd": "factory.events",
@@ -27,6 +29,9 @@ _HOMES = {
     "TaskStart": "factory.events",
     "TaskWork": "factory.events",
     "Todo": "todo",
+    "TrialGate": "factory.events",
+    "TrialMerge": "factory.events",
+    "TrialMerged": "factory.events",
     "Worked": "factory.events",
 }
 
@@ -45,6 +50,9 @@ if TYPE_CHECKING:
     from treadle_plugins.factory.events import TaskMerge as TaskMerge
     from treadle_plugins.factory.events import TaskStart as TaskStart
     from treadle_plugins.factory.events import TaskWork as TaskWork
+    from treadle_plugins.factory.events import TrialGate as TrialGate
+    from treadle_plugins.factory.events import TrialMerge as TrialMerge
+    from treadle_plugins.factory.events import TrialMerged as TrialMerged
     from treadle_plugins.factory.events import Worked as Worked
     from treadle_plugins.factory.operator.commands import OperatorCommands as OperatorCommands
     from treadle_plugins.factory.plugin import Factory as Factory
@@ -53,6 +61,8 @@ if TYPE_CHECKING:
     from treadle_plugins.gate import GateResult as GateResult
     from treadle_plugins.gate import GateRun as GateRun
     from treadle_plugins.mcp_servers import McpServers as McpServers
+    from treadle_plugins.protect import Protect as Protect
+    from treadle_plugins.protect_list import ProtectList as ProtectList
     from treadle_plugins.slot_guard import SlotGuard as SlotGuard
     from treadle_plugins.todo import Todo as Todo
 else:

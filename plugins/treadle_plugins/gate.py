@@ -22,6 +22,7 @@ from treadle import (
     event,
     on,
 )
+from treadle_plugins.protect_list import ProtectList
 
 TAIL_LINES = 150
 TAIL_CHARACTERS = 20_000
@@ -119,6 +120,10 @@ class Gate:
         self._blocks.pop(e.agent_id, None)
         self._timeouts.pop(e.agent_id, None)
         await next(e)
+
+    @on(ProtectList)
+    async def name_commands(self, api: Api, e: ProtectList, next: Next[ProtectList, None]) -> None:
+        await next(e.including(commands=self.commands))
 
     @on(GateRun)
     async def run(self, api: Api, e: GateRun, next: Next[GateRun, GateResult]) -> GateResult:

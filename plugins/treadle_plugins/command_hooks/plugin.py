@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -32,6 +33,7 @@ from treadle_plugins.command_hooks import calls
 from treadle_plugins.command_hooks.reply import Reply
 from treadle_plugins.command_hooks.running import Runner
 from treadle_plugins.command_hooks.settings import Settings
+from treadle_plugins.protect_list import ProtectList
 from treadle_plugins.slot_guard import slot_of
 
 USUAL = (".claude/settings.json", ".claude/settings.local.json")
@@ -135,6 +137,14 @@ class CommandHooks:
         if not (agent := api.agent.get(e.agent_id)).parent_id:
             await self._runner(api, agent).fire("SessionEnd", "other", reason="other")
         await next(e)
+
+    @on(ProtectList)
+    async def name_hooks(self, api: Api, e: ProtectList, next: Next[ProtectList, None]) -> None:
+        commands = [
+            hook.command if hook.args is None else shlex.join([hook.command, *hook.args])
+            for hook in self._settings(api).hooks
+        ]
+        await next(e.including(files=self.files or USUAL, commands=commands))
 
     def _settings(self, api: Api) -> Settings:
         # Read on first use: a plugin further out may spawn an agent before `start` is reached.

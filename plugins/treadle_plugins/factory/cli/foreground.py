@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import anyio
 
-from treadle import Config, Engine, TreadleError, printable
+from treadle import Config, Engine, TreadleError, plugin_name, printable
 from treadle_plugins.factory.cli.listing import sections, totals
 from treadle_plugins.factory.cli.live import LiveTable
 from treadle_plugins.factory.operator import reports
@@ -15,6 +15,7 @@ from treadle_plugins.factory.store.database import Database
 from treadle_plugins.factory.store.views import Overview
 from treadle_plugins.factory.tasks.model import OPEN, State
 from treadle_plugins.factory.tasks.waiting import all_wait_for_people
+from treadle_plugins.protect import Protect
 
 
 async def run_in_foreground(database: Database, slots: int | None, until_idle: bool) -> int:
@@ -25,6 +26,7 @@ async def run_in_foreground(database: Database, slots: int | None, until_idle: b
     }
     config = replace(config, plugins={**outer, **config.plugins})
     plugins = config.load_plugins()
+    plugins += _missing_protection(plugins)
     factory = next(plugin for plugin in plugins if isinstance(plugin, Factory))
     plugins.remove(factory)
     factory = replace(factory, slots=slots or factory.slots)
@@ -58,6 +60,15 @@ async def run_in_foreground(database: Database, slots: int | None, until_idle: b
         left = reports.status(db, time.time(), reports.Filter(states=OPEN))
     table.sum_up(printable("\n".join([*sections(left.tasks), totals(left.overview)])))
     return _exit_code(left.overview, was_stopped=bool(stops) or engine.reason != "exit")
+
+
+def _missing_protection(plugins: list[object]) -> list[Protect]:
+    if any(isinstance(plugin, Protect) for plugin in plugins):
+        return []
+    protect = Protect()
+    if "protect" in map(plugin_name, plugins):  # A plugin of the user's own has that name.
+        vars(protect)["name"] = "treadle-protect"
+    return [protect]
 
 
 def _exit_code(left: Overview, *, was_stopped: bool) -> int:
