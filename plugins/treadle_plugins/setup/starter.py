@@ -10,6 +10,7 @@ from treadle_plugins.git import Git, GitError, git_problem
 from treadle_plugins.setup.leftovers import hook_files
 from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, missing_programs, working_sandbox
 from treadle_plugins.setup.project import Project, Recipe
+from treadle_plugins.setup.protection import protect_section
 
 _MODEL_EXAMPLES = {"builtin": "anthropic:claude-sonnet-5-5", "opencode": "PROVIDER/MODEL"}
 
@@ -27,6 +28,7 @@ async def write_starter(folder: Path) -> str:
     sandbox, why_none = await working_sandbox()
     dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
     sections = [_backend(choice), _gate(recipe), _factory(recipe, dotenvs)]
+    sections.append(protect_section(folder, recipe.gate))
     if hook_files(folder):
         sections.append(["[plugins.command-hooks]  # runs the hooks in .claude/, on every backend"])
     if sandbox is None:

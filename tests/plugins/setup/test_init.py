@@ -98,7 +98,7 @@ async def test_the_file_loads_runs_existing_hooks_and_leaves_secrets_to_the_pers
     told = await write_starter(person.project)
     config = Config.read(person.project)
     config.engine()
-    assert config.backend == "claude" and [*config.plugins] == ["gate", "factory", "command-hooks"]
+    assert config.backend == "claude" and [*config.plugins] == ["gate", "factory", "protect", "command-hooks"]
     assert config.plugins["factory"] == {
         "slots": 2,
         "resume": True,
