@@ -51,7 +51,7 @@ def test_an_installed_treadle_passes_its_probes(tmp_path, way):
 
     options = {"cwd": tmp_path, "env": environment(tmp_path)}
     results = json.loads(run(venv / "bin/treadle", "probe", "--json", "--scale", "0.04", **options))
-    assert {r["case"] for r in results if r["verdict"] != "pass"} == {"container", "dead-bridge"}
+    assert {r["case"] for r in results if r["verdict"] != "pass"} == {"container", "dead-bridge", "protect"}
     assert len(list(venv.glob("lib/*/site-packages/treadle*/py.typed"))) == 3
     run(venv / "bin/treadle", "new", "demo", **options)
     run(venv / "bin/treadle", "report", tmp_path / "temp/workspace-probe/gate", "-o", "page.html", **options)

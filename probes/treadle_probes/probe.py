@@ -60,7 +60,10 @@ class Probe(Protocol):
     """The runner makes one with no arguments, and runs a session until it is idle. Its hooks spawn agents."""
 
     def prepare(self, trial: Trial) -> Sequence[object]:
-        """Lay out the run folder, and return the plugins under test. They are loaded ahead of the probe."""
+        """Lay out the run folder, and return the plugins under test. They are loaded ahead of the probe.
+
+        The session works in the run folder, unless this sets the probe's `cwd` to another.
+        """
 
     def script(self, prompt: str) -> Generator[Any, str, Any]:
         """The session's model, unless the trial is live."""

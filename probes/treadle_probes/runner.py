@@ -90,10 +90,12 @@ class Runner:
         earlier, started = log.stat().st_size if log.exists() else 0, time.monotonic()
         plugins = {plugin_name(plugin): plugin for plugin in probe.prepare(trial)}
         self._seen.update(plugins)
+        cwd: Path | None = getattr(probe, "cwd", None)
         engine = Engine(
             [*(plugin for name, plugin in plugins.items() if name not in self.without), probe],
             run_dir=trial.run,
-            cwd=trial.run,
+            state_dir=cwd and cwd / ".treadle",
+            cwd=cwd or trial.run,
             backend=trial.backend,
             model=self.model if trial.live else probe.script,
             env=trial.env,
