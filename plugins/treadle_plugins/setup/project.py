@@ -83,7 +83,9 @@ class Project:
         # unittest passes when it finds nothing, so it is proposed only for tests that are its own.
         for folder in ("tests", "test", "."):
             if any(b"TestCase" in _head(path) for path in (self.root / folder).glob("test*.py")):
-                return [*gate, f"{run}python3 -m unittest discover -s {folder}"]
+                # The tests of a package may import from it, which works only from the folder above.
+                top = " -t ." if folder != "." and self._has(f"{folder}/__init__.py") else ""
+                return [*gate, f"{run}python3 -m unittest discover -s {folder}{top}"]
         return gate
 
     def _node(self) -> Recipe:

@@ -53,6 +53,11 @@ RECIPES = {
     ),
     "cargo": ({"Cargo.toml": "", "Makefile": "test:\n"}, [], ["cargo test"]),
     "make": ({"Makefile": "test: all\ncheck := yes\n"}, [], ["make test"]),
+    "unittest tests in a package": (
+        {"tests/__init__.py": "", "tests/test_a.py": "from . import TestCase"},
+        [],
+        ["python3 -m unittest discover -s tests -t ."],
+    ),
     "tests that unittest would not find": ({"tests/test_a.py": "def test_a(): ..."}, [], []),
     "odd shapes": ({"pyproject.toml": "tool = 1\ndependency-groups = []"}, [], []),
 }

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import pairwise
 from textwrap import indent
 
 import typer
@@ -40,7 +41,11 @@ def sections(tasks: Sequence[Report]) -> Iterator[str]:
     for heading, group in groups.items():
         if group:
             yield f"{heading}:"
-            yield from (_entry(task, width, now) for task in group)
+            for before, task in pairwise([None, *group]):
+                assert task
+                # Many queued tasks wait for the same thing, which is worth reading only once.
+                repeats = group is groups["Queued"] and before and before["reason"] == task["reason"]
+                yield _entry({**task, "reason": ""} if repeats else task, width, now)
 
 
 def totals(overview: Overview) -> str:
