@@ -37,10 +37,10 @@ class Lfs:
         """Copy from the repository `source` the content that `commit` and its history add to `known`."""
         if not (stores := [store for store in _stores(source, self._git_dir) if _is_filled(store)]):
             return
-        ours = await self._objects()
+        ours = await self.store()
         for oid in set((await self._pointers(commit, known)).values()):
             for store in stores:
-                if not _place(ours, oid).exists():
+                if not place_in(ours, oid).exists():
                     await anyio.to_thread.run_sync(_copy_if_genuine, store, ours, oid)
 
     async def download(self, *commits: str) -> str:
@@ -67,8 +67,8 @@ class Lfs:
             return
         if complete and (names := await self.lacking(known, commit)):
             raise GitError(f"Git LFS has no content for: {', '.join(map(shown, names[:10]))}")
-        store, pointers = await self._objects(), await self._pointers(commit, known)
-        for oids in _batches(sorted({oid for oid in pointers.values() if _place(store, oid).exists()})):
+        store, pointers = await self.store(), await self._pointers(commit, known)
+        for oids in _batches(sorted({oid for oid in pointers.values() if place_in(store, oid).exists()})):
             remote = self._address(self._remote, (await self._git("remote")).split("\n"))
             await self._git("lfs", "push", "--object-id", remote, *oids)
 
@@ -83,11 +83,11 @@ class Lfs:
         return [name for change, name in changes if change.split()[3] in blobs]
 
     async def _matters(self, commit: str) -> bool:
-        return _is_filled(await self._objects()) or await self.used_by(commit)
+        return _is_filled(await self.store()) or await self.used_by(commit)
 
     async def _missing(self, commit: str, known: str) -> set[str]:
-        store, pointers = await self._objects(), await self._pointers(commit, known)
-        return {blob for blob, oid in pointers.items() if not _place(store, oid).exists()}
+        store, pointers = await self.store(), await self._pointers(commit, known)
+        return {blob for blob, oid in pointers.items() if not place_in(store, oid).exists()}
 
     async def _pointers(self, commit: str, known: str) -> dict[str, str]:
         """The content's id for each pointer's blob that `commit` and its history add to `known`."""
@@ -98,7 +98,7 @@ class Lfs:
             pointers.update(_POINTER.findall(await self._git("cat-file", "--batch", stdin="\n".join(batch))))
         return pointers
 
-    async def _objects(self) -> Path:
+    async def store(self) -> Path:
         if self._store is None:
             storage = await self._git.ask("config", "lfs.storage") or "lfs"
             self._store = self._git_dir / storage / "objects"
@@ -126,13 +126,13 @@ def _is_filled(store: Path) -> bool:
         return False
 
 
-def _place(store: Path, oid: str) -> Path:
+def place_in(store: Path, oid: str) -> Path:
     return store / oid[:2] / oid[2:4] / oid
 
 
 def _copy_if_genuine(source: Path, store: Path, oid: str) -> None:
     """An agent can write `source`, so a file there counts only if it has the hash that it is named after."""
-    theirs, ours = _place(source, oid), _place(store, oid)
+    theirs, ours = place_in(source, oid), place_in(store, oid)
     if not (os.access(theirs, os.R_OK) and theirs.is_file()):
         return
     try:

@@ -24,6 +24,8 @@ class Options:
     """A PostgreSQL URL, for a queue that several machines share."""
     copy: Sequence[str] = ()
     """Untracked files of the checkout that each slot needs. They are never committed."""
+    not_secret: Sequence[str] = ()
+    """Names of variables, settings and `copy` files whose values may land, although they look secret."""
     setup: Sequence[str] = ()
     """Shell commands that prepare a fresh slot."""
     allow_red: bool = False
@@ -36,6 +38,10 @@ class Options:
     """A task that is sent back goes on in the same conversation."""
     park_filed: bool = False
     """The tasks that agents file wait, as parked, until a person approves them."""
+    sign: bool = False
+    """Sign the commits that land, as `git commit -S` would in the checkout."""
+    message_command: str | None = None
+    """A shell command that gets the file with each landing's message, as a `commit-msg` hook does."""
     slots_dir: Path | None = None
     backoff: float = 10
     """Seconds before the first retry of a backend, a hook or a red target. It doubles each time."""
@@ -46,7 +52,7 @@ class Options:
         for name in ("slots", "attempts", "timeout", "max_cost", "backoff", "takeover"):
             if (value := getattr(self, name)) is not None and not 0 < value < inf:
                 raise SetupError(f"{name} must be more than 0, not {value}")
-        for name in ("copy", "setup"):
+        for name in ("copy", "not_secret", "setup"):
             if isinstance(value := getattr(self, name), str):
                 raise SetupError(f"{name} is a list: try {name} = [{value!r}]")
         for path in map(PurePosixPath, self.copy):
@@ -55,6 +61,8 @@ class Options:
         for name in ("target", "remote"):
             if (value := getattr(self, name)) is not None and value[:1] in ("", "-"):
                 raise SetupError(f"{name} cannot be {value!r}")
+        if self.message_command is not None and not self.message_command.strip():
+            raise SetupError("message_command cannot be empty. Leave it out to run none.")
         if self.database is not None:
             if not self.database.startswith(("postgresql://", "postgres://")):
                 raise SetupError("database must be a postgresql:// URL. Leave it out to use SQLite.")

@@ -1,6 +1,5 @@
 """The main repository: the target's tip, merges made without a checkout, and refs that keep work."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,10 +7,11 @@ from typing import Self
 
 import anyio
 
-from treadle import Api, SetupError, printable
+from treadle import Api, SetupError
+from treadle_plugins.factory.leaks.known import Secrets
+from treadle_plugins.factory.leaks.scrub import Scrubbed, Scrubber
 from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.tasks.model import Task
 from treadle_plugins.git import Git, GitError, git_problem, shown
 
 UNFINISHED = "Work in progress, committed by Treadle"
@@ -20,7 +20,6 @@ FETCH = (
     *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head"),
     *("--no-recurse-submodules", "--no-filter", "--refmap="),
 )
-_OURS = re.compile(r"^(?=Treadle-)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,7 @@ class Repository:
         self.lfs = Lfs(self.git, git_dir, self.remote)
         self._locking = replace(self.git, detached=True)
         self._tip_ref = f"refs/treadle/remote/{target}" if self.remote else self.branch
+        self.secrets = Secrets(self.git, options, self._tip_ref)
         self._shared = options.database is not None
         self._refs, self._fetching = anyio.Lock(), anyio.Lock()
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
@@ -162,22 +162,6 @@ class Repository:
         marked = [shown(name) for name in touched if await self.git.ask(*grep, name) is not None]
         return marked + [_NOTE] * await self._has(f"{work}:{_NOTE}")
 
-    async def message(self, task: Task) -> str:
-        """For the one commit in which a task lands: its text, its agents' messages, and two trailers."""
-        flags = (
-            "-z",
-            "--first-parent",
-            "--no-merges",
-            "--reverse",
-            "--max-count=50",
-            "--format=%<(2000,trunc)%B",
-        )
-        log = await self.git.names("log", "--no-show-signature", *flags, f"{task.base}..{task.work}")
-        own = [f"* {message}" for message in map(str.strip, log) if message != UNFINISHED]
-        text = task.text.removeprefix(f"{task.title}\n").strip()[:4000]
-        prose = printable("\n\n".join([task.title, *([text] * (text != task.title)), *own]))
-        return f"{_OURS.sub('> ', prose)}\n\nTreadle-Task: {task.id}\nTreadle-Work: {task.work}"
-
     async def landed(self, work: str, tip: str) -> str | None:
         """The commit in which `work` has landed, if it has. The target itself is the record of that."""
         grep = f"--grep=^Treadle-Work: {work}$"
@@ -187,12 +171,16 @@ class Repository:
         """Keep a commit from being pruned, or with None let it go."""
         await self._write("update-ref", *((ref, commit) if commit else ("-d", ref)))
 
-    async def keep(self, source: Path, name: str, ref: str) -> str:
-        """Fetch the ref `name` of another repository as `ref`, with its LFS content, and give its commit."""
-        await self._write(*FETCH, source, f"+{name}:{ref}")
-        commit = await self.git("rev-parse", "--verify", f"{ref}^{{commit}}")
+    async def receive(self, source: Path, name: str, commit: str) -> None:
+        """Fetch `commit`, which is the ref `name` of another repository, with its LFS content."""
+        await self._write(*FETCH, source, name)
         await self.lfs.adopt(source, commit, self._tip_ref)
-        return commit
+
+    async def keep(self, commit: str, base: str, ref: str) -> Scrubbed:
+        """Put work under `ref`, without its secrets. No work gets a ref of the factory's in another way."""
+        scrubbed = await Scrubber(self.git, self.lfs, self.secrets).scrub(commit, base)
+        await self.pin(ref, scrubbed.commit)
+        return scrubbed
 
     async def share(self, ref: str) -> None:
         """Let the other workers have some saved work, if there can be others."""

@@ -56,7 +56,8 @@ def _code_files(config: Config) -> Iterator[str]:
 
 def _commands(config: Config) -> Iterator[str]:
     yield from _texts(config.plugins.get("gate", {}).get("commands"))
-    yield from _texts(config.plugins.get("factory", {}).get("setup"))
+    for option in ("setup", "message_command"):
+        yield from _texts(config.plugins.get("factory", {}).get(option))
     servers = config.plugins.get("mcp-servers", {}).get("servers")
     for table in (*config.backends.values(), *(servers.values() if isinstance(servers, Mapping) else ())):
         if isinstance(table, Mapping) and (argv := _texts(table.get("command"))):

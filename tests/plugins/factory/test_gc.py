@@ -88,3 +88,9 @@ def test_on_a_queue_that_no_loop_has_run_it_finds_nothing(shop):
     shop.configure()
     done = shop.treadle("gc", "--dry-run")
     assert done.stdout == "Would delete 0 refs, 0 conversations and 0 jobs.\n", done.stderr
+
+
+async def test_a_stash_that_did_not_land_with_its_task_stays(shop):
+    shop.add(a="echo aside > base.txt; git stash -q; touch a")
+    ref = (await shop.drain())["a"]["ref"]
+    assert (await shop.person.gc()).kept == [ref]

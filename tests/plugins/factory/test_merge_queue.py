@@ -57,7 +57,9 @@ async def test_of_two_tasks_that_pass_alone_and_break_together_one_lands_and_one
     assert (tasks[first]["attempts"], tasks[second]["attempts"]) == (1, 2)
     assert "f: not found" in shop.prompts(second)[1]
     assert (shop.repo / "use_b.sh").read_text() == "g\n"
-    failed = {shop.git("rev-parse", f"{r['commit']}^{{tree}}") for r in merge_gates(shop)}
+    failed = {
+        shop.git("rev-parse", f"{r['commit']}^{{tree}}") for r in merge_gates(shop) if r["result"] == "fail"
+    }
     assert failed
     assert failed.isdisjoint(shop.git("log", "-g", "--format=%T", "main").split())
 

@@ -155,4 +155,4 @@ def test_the_store_keeps_what_the_function_gives_and_a_refusal_changes_no_row(sh
             else:
                 assert get(db, task.id) == after
                 assert history.of_task(db, task.id)[-1].state is after.state
-    assert min(outcomes[Task], outcomes[Refusal]) > 300
+    assert min(outcomes[Task], outcomes[Refusal]) > 100

@@ -134,9 +134,9 @@ def send(ids: Ids, text: Text) -> None:
         if found["state"] == "working":
             _say(f"Sent to the agent of {found['id']}.")
         elif found["state"] in ("review", "merging"):
-            _say(f"{found['id']} is {found['state']}, so an agent reads this only if the task is sent back.")
+            _say(f"{_stands(found)}, so an agent reads this only if the task is sent back.")
         else:
-            _say(f"{found['id']} is {found['state']}. Its next agent will read this.")
+            _say(f"{_stands(found)}. Its next agent will read this.")
 
 
 @task.command()
@@ -231,7 +231,7 @@ def _change(ids: list[str], act: Callable[["OperatorCommands"], Awaitable[None]]
         return await commands.status(ids)
 
     found = _operate(act_and_look)
-    _say(*(f"{one['id']} is {one['state']}." for one in found))
+    _say(*(f"{_stands(one)}." for one in found))
     if any("no-loop" in one["causes"] for one in found):
         _say("No loop is running. Start one with `treadle factory`.")
 
@@ -262,6 +262,12 @@ async def _refuse_id_as_text(commands: "OperatorCommands", text: str) -> None:
 
     if await _is_id(commands, text):
         raise Refused(f"{text} is a task's id. After the ids, give the text for the agent.")
+
+
+def _stands(task: dict[str, Any]) -> str:
+    from treadle_plugins.factory.tasks.wording import standing_word
+
+    return f"{task['id']} is {standing_word(task['state'])}"
 
 
 def _say(*lines: str) -> None:

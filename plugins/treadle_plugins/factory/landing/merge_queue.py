@@ -7,8 +7,9 @@ from math import inf
 
 from treadle import Api, TreadleError
 from treadle_plugins.factory.landing import checkout, refusals, watch
+from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.landing.gates import SETUP, GateCache, TargetHealth
-from treadle_plugins.factory.landing.stack import Layer, Round, Stacker
+from treadle_plugins.factory.landing.stack import Layer, Round, Stacker, as_it_lands
 from treadle_plugins.factory.landing.watch import Standstill
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
@@ -48,6 +49,9 @@ class MergeQueue:
     _refused: set[tuple[str, ...]] = field(default_factory=set)
     """The work of each stack that the remote has refused."""
 
+    def __post_init__(self) -> None:
+        self._committer = Committer(self.repo, self.options)
+
     async def advance(self, job: str) -> Standstill | None:
         """Land some of the ready tasks, send some back, or say why they all wait."""
         tasks, round = await self.store.read(in_state, State.MERGING), Round(self.store)
@@ -67,7 +71,7 @@ class MergeQueue:
             tip = await self.repo.tip()
             if any(task.state is State.QUEUED for task in await self.store.read(contenders)):
                 round.target_is_red = await self._red(tip, again=False) is not None
-            stacker = Stacker(self.repo, round, self.options.review)
+            stacker = Stacker(self.repo, round, self.options.review, self._committer)
             if not (stack := await stacker.stack(tip, tasks)):
                 return
             if (gate := await self._gate(stack)).result == "pass":
@@ -136,6 +140,7 @@ class MergeQueue:
         return await self.gates.of(stack[-1].commit, "batch", again=again, taskIds=ids)
 
     async def _land(self, job: str, round: Round, old: str, stack: Sequence[Layer]) -> None:
+        stack = await as_it_lands(self._committer, old, stack)
         new = stack[-1].commit
         await self.store.transact(_begin_landing, round, stack, job, self.worker)
         try:

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treadle_plugins.factory.landing import approvals, checkout, watch
+from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.store.tasks import TaskStore, contenders
 from treadle_plugins.factory.tasks import happenings as h
@@ -27,6 +28,17 @@ class Layer:
     commit: str
     paths: Collection[str]
     """Those that it changes. They are only looked up while some path is contested."""
+
+
+async def as_it_lands(committer: Committer, tip: str, stack: Sequence[Layer]) -> Sequence[Layer]:
+    """Signed, if that is wanted. It is done last, so that nothing which fails the gate bears a signature."""
+    if not committer.options.sign:
+        return stack
+    signed = []
+    for layer in stack:
+        tip = await committer.signed(layer.commit, tip)
+        signed.append(replace(layer, commit=tip))
+    return signed
 
 
 @dataclass
@@ -59,6 +71,7 @@ class Stacker:
     round: Round
     review: bool
     """Whether every task needs an approval."""
+    committer: Committer
 
     async def stack(self, tip: str, tasks: Sequence[Task]) -> list[Layer]:
         stack: list[Layer] = []
@@ -110,9 +123,12 @@ class Stacker:
         if reason := turn_to_wait_for(task, paths, others) or await self._overlap(tip, merged.tree):
             await self.round.block(task, reason)
             return None
+        if not isinstance(message := await self.committer.message(task), str):
+            await self.round.report(task.id, message)
+            return None
         if task.reason and task.reason.kind not in ("landing-error", "branch-refused", "target-red"):
             await self.round.report(task.id, h.Blocked(work, None))
-        commit = await self.repo.commit(merged.tree, top, message=await self.repo.message(task))
+        commit = await self.repo.commit(merged.tree, top, message=message)
         return Layer(task.id, work, commit, paths)
 
     async def _overlap(self, tip: str, tree: str) -> Reason | None:

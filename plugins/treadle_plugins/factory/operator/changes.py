@@ -55,6 +55,11 @@ async def adopt(repo: Repository, task: Task, commit: str) -> Work:
     if not base:
         raise Refused(f"the commit {commit[:10]} for {task.id} shares no history with {repo.target}")
     ref = f"refs/treadle/tasks/{task.id}/by-hand-{commit[:12]}"
-    await repo.pin(ref, commit)
+    kept = await repo.keep(commit, base, ref)
+    if kept.commit != commit:
+        repo.git.api.session.tell(
+            f"{commit[:10]} or its history holds a secret, so {task.id} goes on from a copy without it. "
+            "Don't push your own commits."
+        )
     await repo.share(ref)
-    return Work(ref, base, commit)
+    return Work(ref, base, kept.commit)

@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 
 from treadle_plugins.factory.connection import Connection
 from treadle_plugins.factory.landing import approvals
-from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.repository import UNFINISHED, Repository
 from treadle_plugins.factory.slots.pool import slots_root
 from treadle_plugins.factory.store.tasks import Transaction, in_state
 from treadle_plugins.factory.tasks.happenings import RefDeleted
@@ -86,10 +86,20 @@ async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bo
     # Each attempt starts from the one before, so the work that landed has the earlier saves as its ancestors.
     if not (task.base and task.work and await repo.contains(task.work, commit)):
         return False
+    if await _has_side_work(repo, task.base, commit):
+        return False
     if task.state is State.MERGED:
         return task.commit is not None and await repo.contains(tip, task.commit)
     merged = await repo.merge(tip, task.base, task.work)
     return not merged.conflicts and merged.tree == await repo.tree(tip)
+
+
+async def _has_side_work(repo: Repository, base: str, commit: str) -> bool:
+    """A save keeps an agent's other branches and its stashes as further parents, and those never land."""
+    log = ("log", "--no-show-signature", "--format=%H %s", f"{base}..{commit}")
+    main_line = set((await repo.git(*log, "--first-parent")).splitlines())
+    others = set((await repo.git(*log)).splitlines()) - main_line
+    return any(line.partition(" ")[2] != UNFINISHED for line in others)
 
 
 async def _delete(

@@ -13,6 +13,8 @@ Kind = Literal[
     "submodule",  # A submodule holds edits, branches or stashes.
     "pointer",  # A fresh clone could not fetch a submodule's commit.
     "lfs",  # A Git LFS pointer has no content.
+    "secret",  # A file holds a secret value, or the mark that stands for one.
+    "secret-message",  # A commit's message holds a secret value.
 ]
 _MOST_NAMED = 20
 
@@ -28,7 +30,7 @@ class LeftOut:
     """The folder that keeps it: the slot, or the repository that has `ref`."""
     ref: str = ""
     detail: str = ""
-    """What git said."""
+    """What git said, or where a secret is from."""
 
     @property
     def needs_person(self) -> bool:
@@ -38,7 +40,7 @@ class LeftOut:
 
 def describe(items: Iterable[LeftOut], reader: Literal["agent", "person"] = "person") -> str:
     """A line for each, with what needs a person first."""
-    ordered = sorted(items, key=lambda item: not item.needs_person)
+    ordered = sorted(items, key=lambda item: not (item.needs_person or item.kind == "secret"))
     lines = [f"- {item.path}: {_why(item)} {_advice(item, reader)}".rstrip() for item in ordered]
     if len(lines) > _MOST_NAMED:
         more = f"- And {len(lines) - _MOST_NAMED} more, which the log lists under `task-left-out`."
@@ -72,6 +74,10 @@ def _why(item: LeftOut) -> str:
             return f"a fresh clone could not fetch this submodule's commit. {item.detail}".rstrip()
         case "lfs":
             return "it is a Git LFS pointer whose content is nowhere."
+        case "secret":
+            return f"it holds a secret from {item.detail}. What is saved has `[removed secret: ...]` there."
+        case "secret-message":
+            return f"one holds a secret from {item.detail}, which is taken out of what is saved."
         case _:
             assert_never(item.kind)
 
@@ -80,6 +86,10 @@ def _advice(item: LeftOut, reader: Literal["agent", "person"]) -> str:
     if reader == "agent":
         if item.kind == "ignored":
             return "If it is part of the work, stage it with `git add -f`."
+        if item.kind == "secret":
+            return "Delete the file, or take the value or that mark out of it, or else the attempt fails."
+        if item.kind == "secret-message":
+            return "Reword it."
         if item.ref:
             return "If you leave it, it is kept, and the task waits for a person."
         return "If you leave it, the task waits for a person." if item.needs_person else ""

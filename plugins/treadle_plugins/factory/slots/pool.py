@@ -75,6 +75,7 @@ class Slots:
             await self._repo.pin(_pin(slot), start)
             slot.opened = await opening.fill(self._clone(slot), self._repo, start)
             await self._copy(slot)
+            await self._repo.secrets.refresh()
             slot.problem = "\n".join(filter(None, [*slot.opened.problems, await self._set_up(slot)]))
             if slot.opened.changed or slot.copied or self._options.setup:
                 await self.disown(slot)
@@ -114,15 +115,17 @@ class Slots:
         owner, repo = slot.owner, self._repo
         assert owner
         top = await snapshot.take(self._clone(slot), "save", repo.identity, owner.start, owner.copied)
-        if top.commit not in (owner.base, slot.saved):
-            await self._keep(slot, owner)
+        if top.commit not in (owner.base, slot.taken):
+            await self._keep(slot, owner, top.commit)
+        commit = slot.saved or top.commit
         if slot.submodules is None:
             refs = f"refs/treadle/submodules/{owner.task_id}/{owner.job}"
             slot.submodules = SubmoduleWork(repo, owner.base, refs)
         items = [*slot.strays.left_out(top, owner.copied), *await slot.submodules.left_out(top)]
-        if top.commit != owner.base:
-            items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, top.commit)]
-        return Saved(top.commit, top.whole and not items, tuple(items), tuple(slot.strays.ignored(top)))
+        if commit != owner.base:
+            items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, commit)]
+        items = [replace(item, path=repo.secrets.mask(item.path)) for item in (*items, *slot.leaks)]
+        return Saved(commit, top.whole and not items, tuple(items), tuple(slot.strays.ignored(top)))
 
     async def untold(self, slot: Slot) -> list[LeftOut]:
         """Save the slot, and give what is left out that no earlier call has given."""
@@ -161,7 +164,7 @@ class Slots:
                     ) from error
                 self._report(slot.owner, saved)
             if saved and any(item.kind == "unsavable" for item in saved.left_out):
-                (slot.home / "kept").write_text(saved.commit)
+                (slot.home / "kept").write_text(f"{slot.taken or saved.commit} {saved.commit}")
             else:
                 self.unassign(slot)
                 await self._repo.pin(_pin(slot), None)
@@ -177,7 +180,7 @@ class Slots:
                 if slot.label.exists():
                     slot.owner = Owner(**json.loads(slot.label.read_bytes()))
                 if was_closed := (slot.home / "kept").exists():
-                    slot.saved = (slot.home / "kept").read_text()
+                    slot.taken, _, slot.saved = (slot.home / "kept").read_text().partition(" ")
                 owner = slot.owner
                 if (saved := await self.close(slot)) and owner and not was_closed:
                     saves.append((owner, saved))
@@ -193,15 +196,19 @@ class Slots:
     def _clone(self, slot: Slot) -> Clone:
         return Clone(self._api, slot.home)
 
-    async def _keep(self, slot: Slot, owner: Owner) -> None:
-        commit = await self._repo.keep(self._clone(slot).saved_git, SAVED_BRANCH, owner.ref)
+    async def _keep(self, slot: Slot, owner: Owner, taken: str) -> None:
+        await self._repo.receive(self._clone(slot).saved_git, SAVED_BRANCH, taken)
+        kept = await self._repo.keep(taken, owner.base, owner.ref)
+        slot.leaks = [LeftOut("secret", path, detail=origin) for path, origin in kept.files.items()]
+        if kept.messages:
+            slot.leaks.append(LeftOut("secret-message", "the commit messages", detail=kept.messages))
         try:
             await self._repo.share(owner.ref)
         except GitError as error:
             self._api.session.tell(f"Only this machine has the work of {owner.task_id}: {error}")
-        await self._on_saved(owner, commit)
-        self._api.observe("task-save", taskId=owner.task_id, ref=owner.ref, commit=commit)
-        slot.saved = commit
+        await self._on_saved(owner, kept.commit)
+        self._api.observe("task-save", taskId=owner.task_id, ref=owner.ref, commit=kept.commit)
+        slot.taken, slot.saved = taken, kept.commit
 
     def _report(self, owner: Owner, saved: Saved) -> None:
         if saved.left_out or saved.ignored:
@@ -234,7 +241,8 @@ class Slots:
             done = await self._api.process.run(argv, slot=slot.path, timeout=SETUP_TIMEOUT)
             if done.exit_code:
                 how = "timed out" if done.timed_out else f"ended with exit code {done.exit_code}"
-                return f"The setup command `{command}` {how}:\n{(done.stdout + done.stderr).strip()[-8000:]}"
+                output = self._repo.secrets.mask(done.stdout + done.stderr)
+                return f"The setup command `{command}` {how}:\n{output.strip()[-8000:]}"
         return ""
 
 

@@ -4,7 +4,7 @@ ROOT/NAME/repo       the slot itself
 ROOT/NAME/saved.git  where its work is committed, for the main repository to fetch
 ROOT/NAME/made       the changes that are not the agent's
 ROOT/NAME/modules/   those two again, for each submodule
-ROOT/NAME/kept       the last saved commit, if the slot has stayed for a person
+ROOT/NAME/kept       `taken` and `saved`, if the slot has stayed for a person
 ROOT/NAME.json       whose work it holds. Without this file there is nothing to save.
 """
 
@@ -41,6 +41,10 @@ class Saved:
         """Whether the commit must not land as it is."""
         return any(item.needs_person for item in self.left_out)
 
+    @property
+    def files_with_secrets(self) -> list[str]:
+        return [f"{item.path} (from {item.detail})" for item in self.left_out if item.kind == "secret"]
+
 
 @dataclass(eq=False)
 class Slot:
@@ -51,6 +55,10 @@ class Slot:
     """The `setup` command that failed, or the submodule or LFS content that is missing, with the error."""
     owner: Owner | None = None
     saved: str | None = None
+    taken: str | None = None
+    """The commit in `saved.git` from which `saved` was made, by taking out any secrets."""
+    leaks: list[LeftOut] = field(default_factory=list)
+    """Where that commit has them."""
     opened: Opened = field(default_factory=Opened)
     told: set[tuple[str, str]] = field(default_factory=set)
     """The kind and the path of each thing that the agent knows to be left out."""

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.store import history, workers
 from treadle_plugins.factory.store.history import Entry
+from treadle_plugins.factory.store.masking import masked
 from treadle_plugins.factory.store.schema import control, tasks
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.happenings import Command, Happening
@@ -88,15 +89,18 @@ class TaskStore:
         on_commit: Callable[[Sequence[Change]], None],
     ) -> None:
         self.database, self.now = database, now
+        self.mask: Callable[[str], str] = str
+        """Takes secrets out of the text in a transaction's arguments. The loop sets it."""
         self._options, self._on_commit = options, on_commit
 
     async def apply(self, task_id: str, happening: Happening) -> Task | Refusal:
-        return await self.transact(lambda tx: tx.apply(get(tx.db, task_id), happening))
+        return await self.transact(lambda tx, what: tx.apply(get(tx.db, task_id), what), happening)
 
     async def transact(
         self, fn: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """`fn` may run twice, if the server's answer to the commit is lost."""
+        args = masked(args, self.mask)
 
         def run() -> tuple[T, Transaction]:
             with self.database.writing() as db:

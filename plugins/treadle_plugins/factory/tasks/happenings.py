@@ -187,6 +187,13 @@ class Blocked(Finding):
 
 
 @dataclass(frozen=True)
+class MessageRefused(Finding):
+    words: str
+    is_certain: bool
+    """Whether the command is known to accept some message, so that the fault is in this one."""
+
+
+@dataclass(frozen=True)
 class Conflicted(Finding):
     paths: tuple[str, ...]
 

@@ -13,6 +13,7 @@ Kind = Literal[
     "ended",
     "timeout",
     "markers",
+    "secret",
     "question",
     "unchanged",
     "gave-up",
@@ -35,6 +36,7 @@ Kind = Literal[
     "review",
     # What the merge queue found.
     "conflict",
+    "message-refused",
     "merge-red",
     "push-refused",
     "branch-refused",

@@ -224,6 +224,11 @@ def _merge(task: Task, finding: h.Finding, given: Circumstances) -> Task | Refus
             if task.approved != task.work and (task.review or given.review):
                 return Refusal("unseen")
             return replace(task, job=job, worker=worker)
+        case h.MessageRefused(_, words, is_certain):
+            reason = Reason("message-refused", words)
+            if is_certain:
+                return _failed(task, reason, given)
+            return replace(task, state=State.PARKED, reason=reason, feedback=reason)
         case h.Conflicted(_, paths):
             reason = Reason("conflict", names=paths)
             task = replace(task, contested=tuple(sorted({*task.contested, *paths})))

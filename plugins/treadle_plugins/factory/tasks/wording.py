@@ -13,6 +13,10 @@ SENTENCES: dict[Kind, str] = {
     "ended": "It ended as {subject}. {detail}",
     "timeout": "It ran into the timeout of {subject} s.",
     "markers": "Conflict markers are left in: {names}.",
+    "secret": (
+        "A secret must not land, and one was in: {names}. The saved work has `[removed secret: ...]` in its "
+        "place. Delete the file, or take that mark out of it."
+    ),
     "question": "It asks: {detail}",
     "unchanged": "The agent changed nothing. It said: {detail}",
     "gave-up": "The agent gave up: {detail}",
@@ -33,6 +37,10 @@ SENTENCES: dict[Kind, str] = {
     "undecided": "Its task.merge hooks could not tell: {detail}",
     "review": "It has passed its gate, and waits for a review. {detail}",
     "conflict": "Its merge had a conflict in: {names}.",
+    "message-refused": (
+        "The project's message_command refused the commit message. To write another, make the work one "
+        "commit: `git reset --soft` to the target's branch, then `git commit`. The command said: {detail}"
+    ),
     "merge-red": "It passed alone, but fails the gate when merged onto the target. {detail}",
     "push-refused": "The remote refused its commit, and would take one without this change:\n{detail}",
     "branch-refused": "The remote takes no push to {subject}:\n{detail}",
@@ -78,8 +86,17 @@ _NEEDS_TEXT = (h.Reject, h.Answer, h.Send)
 def sentence(reason: Reason | None) -> str:
     if reason is None:
         return ""
-    names = listed(reason.names)
-    return SENTENCES[reason.kind].format(detail=reason.detail, subject=reason.subject, names=names).strip()
+    subject = standing_word(reason.subject) if reason.kind == "after" else reason.subject
+    return (
+        SENTENCES[reason.kind]
+        .format(detail=reason.detail, subject=subject, names=listed(reason.names))
+        .strip()
+    )
+
+
+def standing_word(state: str) -> str:
+    """A state as it reads after "is"."""
+    return "in review" if state == State.REVIEW else state
 
 
 def listed(names: Iterable[str]) -> str:
@@ -138,12 +155,12 @@ def refusal(task: Task, command: h.Command, why: Refusal, given: Circumstances) 
             return f"name one of the calls that wait in {task.id} with --call: {calls}"
         case "under-way":
             return (
-                f"{task.id} is {task.state.shown}, so it is too late to change its text or what it comes "
+                f"{task.id} is {standing_word(task.state.shown)}, so it is too late to change its text or what it comes "
                 f"after. `treadle task send {task.id} TEXT` reaches its agent."
             )
     others = ", ".join(f"`{other}`" for other in commands_that_work(task, given))
     would_work = f"What would work: {others}." if others else "For more work, use `treadle task add TEXT`."
-    return f"{task.id} is {task.state.shown}, {_WRONG_STATE[command.name]}. {would_work}"
+    return f"{task.id} is {standing_word(task.state.shown)}, {_WRONG_STATE[command.name]}. {would_work}"
 
 
 _WRONG_STATE = {

@@ -19,6 +19,7 @@ from treadle import (
     ToolCall,
     ToolResult,
     TurnComplete,
+    TurnStart,
     TurnStep,
     UserAsk,
     Verdict,
@@ -80,15 +81,15 @@ class LoopHooks(Options):
         if run := loop.attempts.run_in(slot):
             run.gate_timeouts += done.timed_out
             run.gate_exit_code = done.exit_code
-        return done
+        return replace(done, stdout=loop.repo.secrets.mask(done.stdout))
 
     @on("tool.call")
     async def note_progress(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
         if attempt := self._attempt_of(api.agent.get(e.agent_id)):
             attempt.tool_calls += 1
             attempt.last_tool, attempt.is_at_gate = e.tool, False
-            if e.tool == "record_progress":
-                attempt.own_words = title(str(e.input.get("message", "")), 200)
+            if e.tool == "record_progress" and self._loop:
+                attempt.own_words = title(self._loop.store.mask(str(e.input.get("message", ""))), 200)
         return await next(e)
 
     @on("tool.call")
@@ -114,6 +115,13 @@ class LoopHooks(Options):
         finally:
             with anyio.CancelScope(shield=True):
                 await loop.store.apply(attempt.task.id, CallEnded(attempt.job, e.id))
+
+    @on("turn.start", budget=PATIENT)
+    async def learn_secrets(self, api: Api, e: TurnStart, next: Next[TurnStart, None]) -> None:
+        if self._loop:
+            agent = api.agent.get(e.agent_id)
+            await self._loop.repo.secrets.learn({**(agent.sandbox.env if agent.sandbox else {}), **agent.env})
+        await next(e)
 
     @on("turn.step", budget=PATIENT)
     async def charge_step(self, api: Api, e: TurnStep, next: Next[TurnStep, None]) -> None:

@@ -37,7 +37,7 @@ class Stopping:
             if items := await self.slots.untold(run.slot):
                 return Stop(block=describe(items, "agent"))
             if run.first_answer is None and await self._is_unchanged(run):
-                run.first_answer = answer
+                run.first_answer = self.store.mask(answer)
                 return Stop(block=NOTHING_CHANGED)
         return None
 

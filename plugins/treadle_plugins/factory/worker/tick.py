@@ -60,6 +60,7 @@ class Loop:
         self.is_winding_down = False
         self.is_idle = False
         """Whether the last tick found nothing to do, and nothing has happened since."""
+        store.mask = repo.secrets.mask
         self.root = slots_root(api, options)
         self.slots = slots = slots_of(api, options, repo, store)
         self.isolation = ImportIsolation(api, repo)

@@ -111,7 +111,8 @@ class Workshop:
             run.ending = endings.of_spawn_error(attempt.job, attempt.task, str(error))
             return replace(worked, outcome="error", reason=str(error), error=TurnError(kind="crash"))
         run.agent_id = agent.id
-        run.turn = turn = await self._steer_until_idle(attempt, run, agent)
+        turn = await self._steer_until_idle(attempt, run, agent)
+        run.turn = turn = replace(turn, answer=self.store.mask(turn.answer))  # A cut could halve a secret.
         worked = replace(
             worked, outcome=turn.outcome, answer=turn.answer, reason=turn.reason, agent_id=agent.id
         )
@@ -211,6 +212,8 @@ class Workshop:
         """Of a slot whose gate has passed."""
         if saved.needs_person:
             return h.Stuck(attempt.job, Reason("left-out", describe(saved.left_out)))
+        if saved.files_with_secrets:
+            return h.Failed(attempt.job, Reason("secret", names=saved.files_with_secrets))
         tree = await self.repo.tree(saved.commit)
         if tree == await self.repo.tree(run.base):
             return h.Unchanged(attempt.job, if_empty)

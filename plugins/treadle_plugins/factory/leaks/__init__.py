@@ -1,0 +1,1 @@
+"""Keeping the secrets that agents are given out of commits, rows and records."""

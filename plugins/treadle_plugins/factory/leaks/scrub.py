@@ -1,0 +1,82 @@
+"""Taking secret values out of some work and all of its history, before any ref keeps it."""
+
+import mmap
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+
+from treadle_plugins.factory.leaks.known import MARK, Secret, Secrets
+from treadle_plugins.factory.leaks.objects import Objects, Rewrite
+from treadle_plugins.factory.lfs import Lfs
+from treadle_plugins.git import Git, GitError, shown
+
+_LOSSLESS = "surrogateescape"
+# It goes through files, because the output of a command is cut to a limit.
+_DUMP = """
+git rev-list --objects --no-object-names --topo-order --reverse "$@" >"$0/list" &&
+git cat-file --batch <"$0/list" >"$0/dump"
+"""
+
+
+@dataclass(frozen=True)
+class Scrubbed:
+    commit: str
+    """The same commit, if there was no value to take out."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Each of its files that has a mark in place of a value, with where that value is from."""
+    messages: str = ""
+    """Where the values are from that were in its messages."""
+
+
+@dataclass(frozen=True)
+class Scrubber:
+    git: Git
+    lfs: Lfs
+    secrets: Secrets
+
+    async def scrub(self, commit: str, base: str) -> Scrubbed:
+        """Of all that `commit` adds to `base`. A value that `base` has in a file is no secret any more."""
+        await self.secrets.refresh()
+        known = {text.encode(errors=_LOSSLESS): one for text, one in self.secrets.by_value.items()}
+        with TemporaryDirectory(prefix="treadle-") as name:
+            folder = Path(name)
+            argv = ["sh", "-c", _DUMP, name, commit, "--not", base]
+            done = await self.git.api.process.run(argv, cwd=self.git.cwd, env={"GIT_NO_REPLACE_OBJECTS": "1"})
+            if done.exit_code:
+                raise GitError(f"cannot look for secrets in the work: {done.stderr.strip()[-2000:]}")
+            if not (folder / "dump").stat().st_size:
+                return Scrubbed(commit)
+            with (folder / "dump").open("r+b") as file, mmap.mmap(file.fileno(), 0) as dump:
+                objects = await anyio.to_thread.run_sync(Objects, dump, await self.lfs.store())
+                present = await anyio.to_thread.run_sync(objects.present, known)
+                absent = await self.secrets.absent_from(
+                    base, [one.decode(errors=_LOSSLESS) for one in present]
+                )
+                marks = {
+                    value: known[value].mark.encode() if value in known else value
+                    for value in (text.encode(errors=_LOSSLESS) for text in absent)
+                }
+                if not marks:
+                    return Scrubbed(commit)
+                rewrite = await anyio.to_thread.run_sync(Rewrite, objects, marks, folder)
+                in_messages = rewrite.in_messages(commit.encode())
+                clean, held = rewrite.of(commit.encode())
+            for kind, files in rewrite.written.items():
+                flags = ("-w", "-t", kind.decode(), "--no-filters", "--stdin-paths")
+                await self.git("hash-object", *flags, stdin="".join(f"{file}\n" for file in files))
+        origins = {shown(os.fsdecode(path)): _origins(found, known) for path, found in held.items()}
+        return Scrubbed(clean.decode(), origins, _origins(in_messages, known))
+
+
+def _origins(found: Iterable[bytes], known: Mapping[bytes, Secret]) -> str:
+    """A mark may have been left by a worker that has other secrets, and then its name is all there is."""
+    by_mark = {secret.mark.encode(): secret for secret in known.values()}
+    origins = set()
+    for value in found:
+        secret = known.get(value) or by_mark.get(value)
+        origins.add(secret.origin if secret else MARK.sub(rb"\1", value).decode())
+    return ", ".join(sorted(origins))
