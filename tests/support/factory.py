@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import anyio
 
@@ -124,7 +125,18 @@ class Shop:
         async with self.factory(*args, **options) as factory:
             await factory.run(until_idle=True)
         assert not self.leftovers()
-        return self.tasks()
+        tasks = self.tasks()
+        if options.get("remote") and any(task["state"] == "merged" for task in tasks.values()):
+            self._check_fresh_clone(options["remote"], options.get("gate"))
+        return tasks
+
+    def _check_fresh_clone(self, remote, gate):
+        """What `merged` promises to a stranger."""
+        with TemporaryDirectory(dir=self.root) as folder:
+            address = self.git("ls-remote", "--get-url", remote)
+            self.git("clone", "-q", "--recurse-submodules", address, folder)
+            for command in gate.commands if gate else [GATE]:
+                assert subprocess.run(["sh", "-c", command], cwd=folder, env=self.env).returncode == 0
 
     @asynccontextmanager
     async def running(self, *args, **options):

@@ -155,8 +155,8 @@ def refusal(task: Task, command: h.Command, why: Refusal, given: Circumstances) 
             return f"name one of the calls that wait in {task.id} with --call: {calls}"
         case "under-way":
             return (
-                f"{task.id} is {standing_word(task.state.shown)}, so it is too late to change its text or what it comes "
-                f"after. `treadle task send {task.id} TEXT` reaches its agent."
+                f"{task.id} is {standing_word(task.state.shown)}, so it is too late to change its text or "
+                f"what it comes after. `treadle task send {task.id} TEXT` reaches its agent."
             )
     others = ", ".join(f"`{other}`" for other in commands_that_work(task, given))
     would_work = f"What would work: {others}." if others else "For more work, use `treadle task add TEXT`."
