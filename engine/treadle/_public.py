@@ -44,6 +44,8 @@ from treadle._hooks.on import on
 from treadle._hooks.plugin import plugin_name
 from treadle._process.availability import sandbox_problem
 from treadle._process.child import Child
+from treadle._process.sandboxes import sandbox_abilities
+from treadle._process.sandboxes.protocol import SandboxAbilities
 from treadle._text import printable, read_text
 from treadle._tools.offered import Tool, tool
 from treadle.backends import Acp, Builtin, Claude, Gemini, Opencode
@@ -74,6 +76,7 @@ __all__ = [
     "ProcessError",
     "ProcessRun",
     "Sandbox",
+    "SandboxAbilities",
     "Script",
     "Sent",
     "SessionEnd",
@@ -106,6 +109,7 @@ __all__ = [
     "printable",
     "read_text",
     "require_extra",
+    "sandbox_abilities",
     "sandbox_problem",
     "skip",
     "tool",

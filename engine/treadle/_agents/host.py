@@ -21,6 +21,7 @@ from treadle._events.agent import Agent
 from treadle._events.events import ToolCall, ToolCheck, TurnError, TurnStep
 from treadle._events.results import ToolResult, Verdict
 from treadle._events.usage import Usage
+from treadle._process.sandboxes import sandbox_abilities
 from treadle._tasks import is_crash
 from treadle._tools import workbench
 from treadle._tools.hint import with_hint
@@ -125,7 +126,7 @@ class AgentHost:
         """The limits of the spawn itself, which hold with no plugin loaded."""
         if not self.allows(e.tool):
             return Verdict(deny=f"This agent may not use {e.tool}.")
-        walled = self.sandbox is not None and self.sandbox.kind in ("bwrap", "landlock")
+        walled = sandbox_abilities(self.sandbox).confines_writes
         if self.agent.read_only and e.tool == "Bash" and not walled:
             return Verdict(deny="You are read-only, which a shell here cannot be. Use Read, Glob and Grep.")
         if self.agent.read_only and e.tool in ("Write", "Edit"):

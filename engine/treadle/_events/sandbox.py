@@ -1,11 +1,11 @@
 """The description of a sandbox. The process runner applies it."""
 
 import os
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from treadle._errors import unknown
 from treadle._events.frozen import freeze
@@ -79,17 +79,14 @@ class Sandbox:
 
     def within(self, other: "Sandbox") -> bool:
         """Whether this sandbox allows nothing that `other` forbids."""
-        writable = set(map(real, other.writable))
-        rules = writable | set(map(real, other.protected))
-        return (
-            other.kind in (self.kind, "none")
-            and other.container in (self.container, None)
-            and all(nearest(real(path), rules) in writable for path in self.writable)
-            and set(self.protected) >= set(other.protected)
-            and set(self.hidden) >= set(other.hidden)
-            and set(self.hidden_env) >= set(other.hidden_env)
-            and set(self.pass_env) <= set(other.pass_env)
-        )
+        return all(_rule(name).within(self, other, name) for name in _field_names(self))
+
+    def over(self, base: "Sandbox") -> Self:
+        """This sandbox with `base` beneath it: paths and names add up, and a setting of its own stands."""
+        joined = {
+            name: _rule(name).join(getattr(self, name), getattr(base, name)) for name in _field_names(self)
+        }
+        return replace(self, **joined)
 
     def environ(self, outside: Mapping[str, str]) -> dict[str, str]:
         """The variables of a command inside. Globs match in any case."""
@@ -113,6 +110,71 @@ class Sandbox:
 
     def _stand_ins(self) -> dict[Path, Path]:
         return {path: SCRATCH / path.relative_to("/") for path in map(real, self.writable)}
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """How one field of two sandboxes is compared, and joined."""
+
+    within: Callable[[Sandbox, Sandbox, str], bool]
+    join: Callable[[Any, Any], Any]
+
+
+def _field_names(sandbox: Sandbox) -> list[str]:
+    return [one.name for one in fields(sandbox)]
+
+
+def _rule(name: str) -> _Rule:
+    if name not in _RULES:
+        raise TypeError(f"Sandbox.{name} has no rule that says how it is compared and joined")
+    return _RULES[name]
+
+
+def _same_kind(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    return outer.kind in (inner.kind, "none")
+
+
+def _same_if_set(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    return getattr(outer, name) in (getattr(inner, name), None)
+
+
+def _writes_no_more(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    writable = set(map(real, outer.writable))
+    rules = writable | set(map(real, outer.protected))
+    return all(nearest(real(path), rules) in writable for path in inner.writable)
+
+
+def _keeps_all(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    return set(getattr(inner, name)) >= set(getattr(outer, name))
+
+
+def _adds_none(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    return set(getattr(inner, name)) <= set(getattr(outer, name))
+
+
+def _grants_nothing(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    return True
+
+
+def _both(own: tuple[Any, ...], base: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys((*base, *own)))
+
+
+def _own_if_set(own: object, base: object) -> object:
+    return base if own is None else own
+
+
+_RULES = {
+    "kind": _Rule(_same_kind, lambda own, base: base if own == "none" else own),
+    "writable": _Rule(_writes_no_more, _both),
+    "protected": _Rule(_keeps_all, _both),
+    "hidden": _Rule(_keeps_all, _both),
+    "env": _Rule(_grants_nothing, lambda own, base: {**base, **own}),
+    "hidden_env": _Rule(_keeps_all, _both),
+    "pass_env": _Rule(_adds_none, _both),
+    "note": _Rule(_grants_nothing, lambda own, base: own or base),
+    "container": _Rule(_same_if_set, _own_if_set),
+}
 
 
 def real(path: Path) -> Path:

@@ -11,9 +11,10 @@ import anyio
 
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox
-from treadle._process import bwrap, container, group
+from treadle._process import group
 from treadle._process.command import Command, Stdio, Tree
 from treadle._process.pipes import Excerpt, Reader, Writer
+from treadle._process.sandboxes import KINDS, container, unenforceable
 from treadle._process.supervised import Supervised
 
 START_TIMEOUT = 60
@@ -95,26 +96,22 @@ class Child:
             raise cancelled
 
     async def _supervise(self, command: Command, sandbox: Sandbox) -> None:
+        if why := unenforceable(sandbox):
+            raise ProcessError(why)
         command = replace(command, env=sandbox.environ(command.env))
-        wrapper, sweep, rules = list[str](), list[str](), None
+        kind = KINDS[sandbox.kind]
         with ExitStack() as theirs:
-            if sandbox.kind == "bwrap":
-                wrapper = bwrap.wrapper(sandbox)
-            elif sandbox.kind == "landlock":
-                from treadle._process import landlock  # ctypes is slow to import
-
-                rules = theirs.enter_context(landlock.ruleset(sandbox))
-            elif sandbox.kind == "container":
-                command, sweep = container.through_client(command, sandbox)
-            stdio = self._pipes(theirs)
-            tree = Supervised(command, stdio, self._exited, wrapper=wrapper, ruleset=rules, sweep=sweep)
-            self._tree = tree
+            confinement = kind.confine(command, sandbox, theirs)
+            self._tree = tree = Supervised(confinement, self._pipes(theirs), self._exited)
         if await tree.launch():
             if sandbox.container:
                 await self._let_in(sandbox.container.name)
         elif why := tree.reports.get("failed"):
             raise ProcessError(why)
-        elif wrapper and wrapper != bwrap.wrapper(sandbox):  # a path went away before it could be mounted
+        elif (
+            confinement.wrapper and confinement.wrapper != kind.confine(command, sandbox, self._held).wrapper
+        ):
+            # A path went away before it could be mounted.
             await self.end()
             self._forget()
             await self._supervise(command, sandbox)

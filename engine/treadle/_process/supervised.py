@@ -7,25 +7,16 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 
 from treadle._process import supervisor
-from treadle._process.command import GRACE, PATIENCE, Command, OnExit, Stdio
+from treadle._process.command import GRACE, PATIENCE, OnExit, Stdio
+from treadle._process.sandboxes.protocol import Confinement
 
 
 class Supervised:
-    def __init__(
-        self,
-        command: Command,
-        stdio: Stdio,
-        on_exit: OnExit,
-        *,
-        wrapper: Sequence[str] = (),
-        ruleset: int | None = None,
-        sweep: Sequence[str] = (),
-    ) -> None:
-        """`wrapper` confines supervisor and command, `ruleset` the command alone. `sweep` runs at the end."""
+    def __init__(self, confinement: Confinement, stdio: Stdio, on_exit: OnExit) -> None:
+        command, wrapper, ruleset = confinement.command, confinement.wrapper, confinement.ruleset
         self._orders = marshal.dumps(
             {
                 "argv": [os.fsencode(word) for word in command.argv],
@@ -33,7 +24,7 @@ class Supervised:
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()},
                 "merged": command.merged,
                 "ruleset": ruleset,
-                "sweep": list(sweep),
+                "sweep": list(confinement.sweep),
                 "grace": GRACE,
                 "patience": PATIENCE,
             }

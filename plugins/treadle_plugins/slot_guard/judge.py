@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle import Agent, ToolCheck
+from treadle import Agent, ToolCheck, sandbox_abilities
 from treadle_plugins.slot_guard.paths import inside, real_path
 from treadle_plugins.slot_guard.policy import Policy
 from treadle_plugins.slot_guard.secrets import secret_named
@@ -97,7 +97,7 @@ def _judge_command(call: ToolCheck, agent: Agent, policy: Policy, secrets: tuple
 
 
 def _kernel_hides(secret: Path, agent: Agent) -> bool:
-    sandbox = agent.sandbox
-    if sandbox and sandbox.kind == "landlock":
-        return not inside(secret, sandbox.writable)
-    return sandbox is not None and sandbox.kind == "bwrap"
+    abilities = sandbox_abilities(agent.sandbox)
+    if agent.sandbox and inside(secret, agent.sandbox.writable):
+        return abilities.hides_in_writable
+    return abilities.hides

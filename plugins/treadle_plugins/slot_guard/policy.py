@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
-from treadle import Api, Sandbox, SetupError, sandbox_problem
+from treadle import Api, Sandbox, SetupError, sandbox_abilities, sandbox_problem
 from treadle_plugins.slot_guard.paths import home, inside, option_path
 from treadle_plugins.slot_guard.secrets import SECRET_VARIABLES, secret_paths
 
@@ -91,7 +91,7 @@ class Policy:
     def unwalled(self, outer: Sandbox | None = None) -> Sandbox:
         """For an agent with no slot: the guard adds no walls, but still keeps the secrets from it."""
         bare = replace(self.base, kind="none", writable=(), protected=(), env={}, note="")
-        return _over(bare, outer or Sandbox(writable=() if self.contained else (Path("/"),)))
+        return (outer or Sandbox(writable=() if self.contained else (Path("/"),))).over(bare)
 
     def real_slot(self, slot: Path) -> Path:
         if not os.path.isdir(slot):  # noqa: PTH112 (pathlib's raises for a name that is too long)
@@ -101,7 +101,7 @@ class Policy:
         return slot
 
     def sandbox_for(self, slot: Path, outer: Sandbox | None) -> Sandbox:
-        base = _over(self.base, outer)
+        base = outer.over(self.base) if outer else self.base
         if self.cache in base.writable and not self.cache.exists():  # `git clean` has taken it.
             self.cache.mkdir(parents=True, exist_ok=True)
         # A root that has become a link was swapped by an agent whose slot holds it.
@@ -110,7 +110,7 @@ class Policy:
         return replace(base, writable=_merged([slot], needed))
 
     def read_only(self, outer: Sandbox | None) -> Sandbox:
-        base = _over(self.base, outer)
+        base = outer.over(self.base) if outer else self.base
         return replace(base, writable=(), env={**base.env, **_NO_CACHES})
 
     def narrowed(self, parent: Sandbox, slot: Path) -> Sandbox:
@@ -122,7 +122,8 @@ class Policy:
         return child
 
     def worktree_advice(self, slot: Path) -> str | None:
-        if self.base.kind == "none" or self.base.writable != (self.cache,) or not (slot / ".git").is_file():
+        confined = sandbox_abilities(self.base).confines_writes
+        if not confined or self.base.writable != (self.cache,) or not (slot / ".git").is_file():
             return None
         return (
             f"The slot {slot} keeps its git data elsewhere, as a worktree does, so `git commit` will fail in "
@@ -147,23 +148,6 @@ async def _choose(asked: Kind | Literal["auto"]) -> tuple[Kind, str]:
     return "none", (
         f"No sandbox works here ({'; '.join(problems)}). File tools are still guarded, but shell commands "
         "can write outside their slot and read secrets."
-    )
-
-
-def _over(base: Sandbox, outer: Sandbox | None) -> Sandbox:
-    """`base`, with what a plugin further out or a parent has put in `outer`."""
-    if outer is None:
-        return base
-    return replace(
-        outer,
-        kind=base.kind if outer.kind == "none" else outer.kind,
-        writable=_merged(base.writable, outer.writable),
-        protected=_merged(base.protected, outer.protected),
-        hidden=_merged(base.hidden, outer.hidden),
-        env={**base.env, **outer.env},
-        hidden_env=_merged(base.hidden_env, outer.hidden_env),
-        pass_env=_merged(base.pass_env, outer.pass_env),
-        note=outer.note or base.note,
     )
 
 

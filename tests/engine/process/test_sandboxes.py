@@ -14,9 +14,9 @@ from support import confinement, need
 from support.processes import as_user
 from treadle._errors import ProcessError
 from treadle._events.sandbox import ContainerSpec, Sandbox
-from treadle._process import bwrap, landlock
 from treadle._process.availability import sandbox_problem
 from treadle._process.runner import run, start
+from treadle._process.sandboxes import bwrap, landlock
 
 ENV = {"PATH": os.defpath}
 

@@ -11,7 +11,7 @@ from support.backends import BACKENDS, Setup
 from support.confinement import CONNECT
 from support.guarded import bash, read, write
 from support.processes import running_container
-from treadle._process import landlock
+from treadle._process.sandboxes import landlock
 from treadle.backends import Gemini
 from treadle.backends.stub.environment import DUMMY_KEY
 from treadle_plugins import Container, SlotGuard

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from treadle._errors import SetupError
 from treadle._events.sandbox import Sandbox
+from treadle._process.sandboxes import sandbox_abilities
 
 PROVIDERS = {
     "CLAUDE_CODE_USE_BEDROCK": "your Amazon Bedrock account",
@@ -26,7 +27,7 @@ def chosen(env: Mapping[str, str]) -> str | None:
 
 def confined(sandbox: Sandbox | None) -> bool:
     """Whether a CLI in this sandbox is cut off from the person's own config folder and login."""
-    return sandbox is not None and sandbox.kind != "none"
+    return sandbox_abilities(sandbox).isolates
 
 
 def billing(env: Mapping[str, str], sandbox: Sandbox | None) -> str:

@@ -1,18 +1,31 @@
 """A sandbox as a bubblewrap command line."""
 
 import os
+import re
 import shutil
 import stat
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox, nearest, real
-from treadle._process import paths
+from treadle._process.command import Command
+from treadle._process.sandboxes import paths
+from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
+
+ABILITIES = SandboxAbilities(
+    isolates=True, confines_writes=True, protects=True, hides=True, hides_in_writable=True
+)
+FIELDS = BASIC_FIELDS
+REFUSED_WRITE: re.Pattern[str] | None = re.compile(READ_ONLY_ERROR, re.IGNORECASE)
 
 # The supervisor is process 1 inside: nothing there can kill it, and when it goes, everything goes.
 ISOLATION = "--unshare-pid --as-pid-1 --unshare-ipc --die-with-parent --new-session --cap-drop ALL".split()  # noqa: SIM905
 SYSTEM = ["--dev", "/dev", "--proc", "/proc"]
+
+
+def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
+    return Confinement(command=command, wrapper=wrapper(sandbox))
 
 
 def wrapper(sandbox: Sandbox) -> list[str]:

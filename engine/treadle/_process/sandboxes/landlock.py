@@ -1,17 +1,28 @@
 """A sandbox as a Landlock ruleset. The supervisor applies it to the command, and stays outside."""
 
-import ctypes
 import os
+import re
 import stat
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox, real
-from treadle._process import paths
+from treadle._process.command import Command
+from treadle._process.sandboxes import paths
+from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
+
+ABILITIES = SandboxAbilities(isolates=True, confines_writes=True, hides=True)
+FIELDS = BASIC_FIELDS
+# Landlock has no error of its own. ssh's "Permission denied (publickey)" is about something else.
+REFUSED_WRITE: re.Pattern[str] | None = re.compile(
+    rf"{READ_ONLY_ERROR}|Permission denied(?! \(publickey)|\bEACCES\b", re.IGNORECASE
+)
 
 CREATE_RULESET, ADD_RULE = 444, 445
 GET_VERSION = PATH_BENEATH = 1
@@ -22,6 +33,10 @@ SCOPES = 0b11  # abstract sockets and signals reach only processes of the same s
 TRUNCATE_SINCE, SCOPES_SINCE, CONNECT_SINCE = 3, 6, 9
 
 DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx", "pts", "shm")]
+
+
+def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
+    return Confinement(command=command, ruleset=held.enter_context(ruleset(sandbox)))
 
 
 def version() -> int:
@@ -78,11 +93,17 @@ def _allow(rules: int, path: Path, rights: int) -> None:
         os.close(fd)
 
 
-_libc = ctypes.CDLL(None, use_errno=True)
+@cache
+def _libc() -> Any:
+    import ctypes  # It is slow to import, and every engine loads this module.
+
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def _syscall(*args: int | bytes) -> int:
-    result: int = _libc.syscall(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args))
+    import ctypes
+
+    result: int = _libc().syscall(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "Landlock")
     return result

@@ -4,8 +4,10 @@ Inside, only `sh`, `grep`, `mkdir` and `sleep` are taken for granted.
 """
 
 import os
+import re
 import secrets
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,6 +15,11 @@ from pathlib import Path
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox
 from treadle._process.command import Command
+from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
+
+ABILITIES = SandboxAbilities(isolates=True)
+FIELDS = BASIC_FIELDS | {"container"}
+REFUSED_WRITE: re.Pattern[str] | None = re.compile(READ_ONLY_ERROR, re.IGNORECASE)
 
 READY = b"ready\n"
 
@@ -59,7 +66,7 @@ CLIENT_SETTINGS = ("HOME", "PATH", "TMPDIR", "XDG_*", "DOCKER_*", "CONTAINER*", 
 """Variables that would steer the client itself. They hold no secrets, so they go by value."""
 
 
-def through_client(command: Command, sandbox: Sandbox) -> tuple[Command, list[str]]:
+def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
     """The command that runs `command` inside, and the one that ends all that it has started there."""
     container = sandbox.container
     if container is None:
@@ -88,7 +95,8 @@ def through_client(command: Command, sandbox: Sandbox) -> tuple[Command, list[st
     settings = [mark, "yes" if command.merged else "", str(cwd), *folders, "--"]
     enter = [client, "exec", "-i", *flags, "--", container.name, "sh", "-c", ENTER, "sh", *settings]
     sweep = [client, "exec", "--", container.name, "sh", "-c", SWEEP, "sh", mark]
-    return replace(command, argv=[*enter, *command.argv], cwd=Path("/"), env=env, merged=False), sweep
+    client_command = replace(command, argv=[*enter, *command.argv], cwd=Path("/"), env=env, merged=False)
+    return Confinement(command=client_command, sweep=sweep)
 
 
 def _translated(value: str, sandbox: Sandbox) -> str:

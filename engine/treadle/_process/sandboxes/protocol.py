@@ -1,0 +1,58 @@
+"""What each kind of sandbox says about itself, and how it confines a command."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Protocol
+
+from treadle._events.sandbox import Sandbox
+from treadle._process.command import Command
+
+BASIC_FIELDS = frozenset(
+    {"kind", "writable", "protected", "hidden", "env", "hidden_env", "pass_env", "note"},
+)
+"""Every kind takes these. Where a shell is not held to the paths, the file tools still are."""
+READ_ONLY_ERROR = r"Read-only file system|\bEROFS\b"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxAbilities:
+    """What a kind of sandbox holds a shell to. A kind has only the abilities that it claims."""
+
+    isolates: bool = False
+    """A program inside cannot use the person's own config folders and logins."""
+    confines_writes: bool = False
+    """Nothing outside `writable` can be written."""
+    protects: bool = False
+    """`protected` paths cannot be written."""
+    hides: bool = False
+    """`hidden` paths outside the writable folders cannot be read."""
+    hides_in_writable: bool = False
+    """Nor can those inside them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confinement:
+    """How the supervisor starts one command."""
+
+    command: Command
+    wrapper: Sequence[str] = ()
+    """A command line that confines the supervisor, and so the command too."""
+    ruleset: int | None = None
+    """A Landlock ruleset for the command alone."""
+    sweep: Sequence[str] = ()
+    """A command that ends the processes which are not the supervisor's descendants."""
+
+
+class SandboxKind(Protocol):
+    """Each module beside this one is a kind."""
+
+    ABILITIES: SandboxAbilities
+    FIELDS: frozenset[str]
+    """The fields of `Sandbox` that it takes. A sandbox that sets any other runs no command."""
+    REFUSED_WRITE: re.Pattern[str] | None
+    """What programs print when it has stopped a write."""
+
+    def confine(self, command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
+        """`held` is closed once the supervisor has started. Raises `ProcessError` if it cannot work."""
