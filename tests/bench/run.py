@@ -10,9 +10,11 @@ from commands import start, state
 from crowd import crowd, soak
 from idle_loop import idle
 from in_process import chain, observe, process, timers
+from private_network import network
 
 BENCHMARKS = {
-    one.__name__: one for one in (chain, observe, process, timers, claude, crowd, start, state, idle, soak)
+    one.__name__: one
+    for one in (chain, observe, process, network, timers, claude, crowd, start, state, idle, soak)
 }
 
 

@@ -5,7 +5,7 @@ import pytest
 from support import need
 from support.command import treadle
 
-CASES = ["gate", "channel", "stop-veto", "sandbox"]
+CASES = ["gate", "channel", "stop-veto", "sandbox", "network"]
 
 
 @pytest.mark.parametrize(
@@ -16,4 +16,4 @@ def test_one_set_of_plugins_governs_every_backend(tmp_path, backend):
         need(backend)
     done = treadle(tmp_path, "probe", *CASES, "--backend", *backend.split(), "--scale", 0.001, "--json")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert [result["verdict"] for result in json.loads(done.stdout)] == ["pass"] * 4
+    assert [result["verdict"] for result in json.loads(done.stdout)] == ["pass"] * len(CASES)

@@ -1,7 +1,10 @@
 """Real sandboxes and containers for tests, and a way to tell whether a process is still there."""
 
+import json
 import os
 import secrets
+import shlex
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -44,6 +47,30 @@ def as_user(user, folder):
     # Root's own Python may be out of another user's reach.
     python = need(f"/usr/bin/python{sys.version_info.major}.{sys.version_info.minor}")
     return python, {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+
+def within_reach(path, top, identity):
+    """`path`, or a copy of it if that user cannot read it, as with a checkout in root's home."""
+    if subprocess.run(["test", "-r", path], **identity).returncode:
+        return shutil.copytree(path, top / "copies" / path.relative_to("/"), dirs_exist_ok=True)
+    return path
+
+
+def run_as(user, top, module):
+    """What a module prints as JSON, when that user runs it on the folder `top`."""
+    python, identity = as_user(user, top)
+    ours = [p for p in map(Path, sys.path) if p.is_dir() and not p.is_relative_to(sys.base_prefix)]
+    imports = os.pathsep.join(str(within_reach(path, top, identity)) for path in ours)
+    (top / "bin").mkdir()
+    (top / "bin/pytest").write_text(
+        f'#!/bin/sh\nPYTHONPATH={shlex.quote(imports)} exec {shlex.quote(python)} -m pytest "$@"\n'
+    )
+    (top / "bin/pytest").chmod(0o755)
+    env = {"PATH": f"{top}/bin:{os.defpath}", "HOME": str(top), "PYTHONPATH": imports}
+    argv = [python, "-m", module, top]
+    done = subprocess.run(argv, cwd=top, env=env, capture_output=True, text=True, **identity)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 def podman(*args, input=None):

@@ -3,8 +3,9 @@
 import secrets
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from treadle._events.agent import Agent
 from treadle._events.events import ToolCall, ToolCheck, TurnError, TurnStep
 from treadle._events.results import ToolResult, Verdict
 from treadle._events.usage import Usage
+from treadle._process.namespace import Namespace
 from treadle._process.sandboxes import sandbox_abilities
 from treadle._tasks import is_crash
 from treadle._tools import workbench
@@ -37,8 +39,13 @@ class AgentHost:
         self._parent = parent
         self.home = archive.home_of(services.state_dir, agent.id)
         self.sandbox = agent.sandbox and agent.sandbox.allowing(writable=[agent.temp_dir], pass_env=agent.env)
+        self.network = services.networks.private(self.sandbox, slot=agent.slot, agent_id=agent.id)
         self.workbench = workbench.Workbench(
-            cwd=agent.cwd, temp_dir=agent.temp_dir, sandbox=self.sandbox, environ=self.environ
+            cwd=agent.cwd,
+            temp_dir=agent.temp_dir,
+            sandbox=self.sandbox,
+            environ=self.environ,
+            network=self.network,
         )
         self.turn = Turn()
         self.line: Line | None = None
@@ -83,6 +90,9 @@ class AgentHost:
     async def shared(self, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         return await self._services.shared.get(make)  # type: ignore[no-any-return]
 
+    def reaching(self, urls: Iterable[str]) -> AbstractAsyncContextManager[Namespace | None]:
+        return self.network.reaching(urls) if self.network else nullcontext()
+
     async def call(
         self, tool: str, input: Mapping[str, Any], *, call_id: str | None = None, run: Runner | None = None
     ) -> ToolResult:
@@ -102,7 +112,9 @@ class AgentHost:
             await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent
             result = ToolResult(text="The turn ended during this call, which may have acted.", is_error=True)
             ran = await (run or self._run)(e)
-            return with_hint(ran, self.sandbox, self.agent.slot) if e.tool == "Bash" else ran
+            if e.tool == "Bash":
+                ran = with_hint(ran, self.sandbox, self.agent.slot)
+            return self._with_refusals(ran) if e.tool in ("Bash", "WebFetch") else ran
 
         self.observe("tool.call", callId=call_id, tool=tool, input=first.input)
         token = self._services.inside.set(self.agent.id)
@@ -121,6 +133,16 @@ class AgentHost:
             self.heard()
             self.limit_steps(turn.steps + 1)
         return result
+
+    def _with_refusals(self, result: ToolResult) -> ToolResult:
+        """Few programs show why a proxy turned them down, so the engine says it."""
+        if self.network is None or result.deny is not None or not (refusals := self.network.take_refusals()):
+            return result
+        if not self._services.backends[self.agent.backend].abilities.rewrites_result:
+            self.messages.append(refusals)
+            self.observe("session.send", origin="engine", text=refusals)
+            return result
+        return replace(result, text=f"{result.text.rstrip()}\n{refusals}")
 
     async def _check(self, e: ToolCheck) -> Verdict:
         """The limits of the spawn itself, which hold with no plugin loaded."""

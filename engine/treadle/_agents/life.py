@@ -235,6 +235,8 @@ class Life:
     async def _free(self) -> None:
         self.closing = True
         await self._hang_up()
+        if self._host.network:
+            await self._host.network.close()
         await anyio.to_thread.run_sync(shutil.rmtree, self.agent.temp_dir, True)
         self.agent.status = "closed"
         self._services.log.labels.pop(self.agent.id, None)

@@ -12,6 +12,7 @@ from treadle._events.events import Model
 from treadle._events.usage import Usage
 from treadle._hooks.dispatcher import Dispatcher
 from treadle._log import Log
+from treadle._network.private import Networks
 from treadle._tasks import Busy, Shared, Tasks
 from treadle._tools.offered import Tool
 from treadle.backends.protocol import Backend
@@ -23,6 +24,7 @@ class Services:
     log: Log
     clock: Clock
     env: Env
+    networks: Networks
     cwd: Path
     state_dir: Path
     temp_dir: Path

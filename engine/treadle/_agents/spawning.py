@@ -1,5 +1,6 @@
 """From the keywords of `spawn` to an event, and from the event that the hooks allowed to an agent."""
 
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,6 +12,8 @@ from treadle._errors import SetupError, SpawnError, unknown
 from treadle._events.agent import Agent
 from treadle._events.events import AgentSpawn
 from treadle._events.sandbox import Sandbox
+from treadle._network import upstream
+from treadle._process.sandboxes import unenforceable
 from treadle.backends.script import resolve_model
 
 _SHARED_FIELDS = {f.name for f in fields(Agent)} & {f.name for f in fields(AgentSpawn)}
@@ -92,6 +95,15 @@ def widening(e: AgentSpawn, parent: Agent) -> str | None:
     return None
 
 
+def require_enforceable(sandbox: Sandbox | None, env: Mapping[str, str]) -> None:
+    """Raise `SetupError` now, and not at the first command, when an agent has already been paid for."""
+    if sandbox and (why := unenforceable(sandbox)):
+        raise SetupError(why)
+    if sandbox and sandbox.network:
+        for scheme in ("http", "https"):
+            upstream.configured(env, scheme)
+
+
 def create(services: Services, e: AgentSpawn, origin: str) -> Agent:
     cwd = Path(services.cwd, e.cwd or "")
     if e.backend not in services.backends:
@@ -104,6 +116,7 @@ def create(services: Services, e: AgentSpawn, origin: str) -> Agent:
         raise SpawnError(f"the working folder {cwd} does not exist")
     try:
         model = resolve_model(e.model, services.cwd)
+        require_enforceable(e.sandbox, services.env.all())
         services.backends[e.backend].check(model, services.env.all() | dict(e.env), e.sandbox)
         given = {name: getattr(e, name) for name in _SHARED_FIELDS}
         given.update(cwd=cwd, model=model)
@@ -131,6 +144,7 @@ def record(services: Services, e: AgentSpawn, origin: str, deny: str | None) -> 
         slot=e.slot,
         sandbox=e.sandbox.kind if e.sandbox else None,
         deny=deny,
+        **({} if e.sandbox is None or e.sandbox.network is None else {"network": e.sandbox.network}),
         **_present(
             sandboxNote=e.sandbox and e.sandbox.note,
             type=e.type,

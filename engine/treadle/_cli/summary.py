@@ -140,6 +140,7 @@ _ENGINE: dict[str, Callable[[Record], Summary]] = {
     "tool.result": _result,
     "session.send": lambda r: Summary(f"from {r['origin']}: {r['text']}"),
     "session.dropped": lambda r: Summary(f"never read ({r['reason']}): {r['text']}", "warn"),
+    "network.deny": lambda r: Summary(f"{r['host']}:{r['port']}: {r['reason']}", "warn"),
     "loop.blocked": lambda r: _any(r)._replace(tone="warn"),
     **dict.fromkeys(FAILURES, _failure),
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from treadle._agents import archive
+from treadle._agents.spawning import require_enforceable
 from treadle._engine.session import Session
 from treadle._errors import SetupError, TreadleError, unknown
 from treadle._events.agent import Agent
@@ -80,6 +81,7 @@ class AgentApi:
         name, services = backend or self._services.backend, self._services
         self._session.checked.add(name)
         model = services.model if name == services.backend or callable(services.model) else None
+        require_enforceable(sandbox, services.env.all())
         return self.backend(name).check(model, services.env.all(), sandbox)
 
     def stored(self) -> Sequence[archive.StoredAgent]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Generic, TypeVar, TypeVarTuple, overload
@@ -20,6 +20,7 @@ from treadle._events.results import Completed, Sent
 from treadle._events.usage import Usage
 from treadle._hooks.chain import HookFailure
 from treadle._process import runner
+from treadle._process.namespace import Namespace
 from treadle._tools.offered import Tool, add_tool
 
 R = TypeVar("R")
@@ -154,16 +155,28 @@ class ProcessApi:
 
     async def _run(self, e: ProcessRun) -> Completed:
         with self._session.processes.enter():
-            return await runner.run(
-                e.argv,
-                cwd=Path(e.cwd),
-                env=self._services.env.all() | dict(e.env),
-                stdin=e.stdin,
-                timeout=e.timeout,
-                sandbox=e.sandbox and e.sandbox.allowing(pass_env=e.env),
-                lossless=e.lossless,
-            )
+            network = self._services.networks.private(e.sandbox, slot=e.slot)
+            if network is None:
+                return await self._run_in(None, e)
+            try:
+                done = await self._run_in(await network.namespace(), e)
+            finally:
+                await network.close()
+            refusals = network.take_refusals()
+            return replace(done, stderr=f"{done.stderr}\n{refusals}\n") if refusals else done
         raise ProcessError(f"the session ended while {e.argv[0]} ran")
+
+    def _run_in(self, namespace: Namespace | None, e: ProcessRun) -> Awaitable[Completed]:
+        return runner.run(
+            e.argv,
+            cwd=Path(e.cwd),
+            env=self._services.env.all() | dict(e.env),
+            stdin=e.stdin,
+            timeout=e.timeout,
+            sandbox=e.sandbox and e.sandbox.allowing(pass_env=e.env),
+            lossless=e.lossless,
+            namespace=namespace,
+        )
 
     @asynccontextmanager
     async def start(

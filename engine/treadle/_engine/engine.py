@@ -26,6 +26,7 @@ from treadle._events.events import Model, SessionEnd, SessionStart
 from treadle._hooks.dispatcher import Dispatcher
 from treadle._hooks.registry import Registry
 from treadle._log import FORMAT, Log, Record
+from treadle._network.private import Networks
 from treadle._tools.offered import Tool, add_tool, tools_of
 from treadle._tools.workbench import NAMES
 from treadle.backends.protocol import Backend
@@ -158,11 +159,14 @@ class Engine:
         self._resources.callback(shutil.rmtree, temp_dir, ignore_errors=True)
         hooks = Dispatcher(self._registry, log.engine)
         self._resources.callback(hooks.watchdog.close)
+        networks = Networks(hooks, log, self._env)
+        self._resources.callback(networks.close)
         services = Services(
             hooks=hooks,
             log=log,
             clock=self._clock,
             env=self._env,
+            networks=networks,
             cwd=self._cwd,
             state_dir=self._state_dir,
             temp_dir=temp_dir,

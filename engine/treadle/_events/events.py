@@ -159,6 +159,17 @@ class ProcessRun(Event[Completed]):
         vars(self).update(argv=freeze([fspath(word) for word in self.argv]), env=freeze(self.env))
 
 
+@event("network.connect", result=Verdict, fixed=True)
+class NetworkConnect(Event[Verdict]):
+    """A connection out of a sandbox that has a network list. The list answers at the core."""
+
+    host: str
+    port: int
+    agent_id: str | None = None
+    """None for a command that a plugin runs, such as a gate."""
+    slot: Path | None = None
+
+
 @event("user.ask", result=Answer)
 class UserAsk(Event[Answer]):
     agent_id: str
@@ -182,5 +193,6 @@ ENGINE_EVENTS = (
     AgentStop,
     TurnComplete,
     ProcessRun,
+    NetworkConnect,
     UserAsk,
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from treadle._errors import unknown
+from treadle._events.destinations import Destinations
 from treadle._events.frozen import freeze
 
 KINDS = ("none", "bwrap", "landlock", "container")
@@ -57,6 +58,8 @@ class Sandbox:
     """Why the sandbox is weaker than was asked for, if it is."""
     container: ContainerSpec | None = None
     """With one, `kind` is "container". Every other path here is still the host's."""
+    network: tuple[str, ...] | None = None
+    """All that can be reached, from a loopback of its own. None leaves the network open."""
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -68,6 +71,11 @@ class Sandbox:
             hidden=tuple(map(Path, self.hidden)),
             env=freeze(self.env),
         )
+        if self.network is not None:
+            if not isinstance(self.network, list | tuple):
+                raise ValueError(f'network is a list, such as ["example.org"], and not {self.network!r}')
+            vars(self).update(network=tuple(self.network))
+            Destinations(self.network)  # It raises for a bad entry.
 
     def allowing(self, *, writable: Iterable[Path] = (), pass_env: Iterable[str] = ()) -> Self:
         """This sandbox with more paths writable and more variables let in."""
@@ -152,6 +160,12 @@ def _adds_none(inner: Sandbox, outer: Sandbox, name: str) -> bool:
     return set(getattr(inner, name)) <= set(getattr(outer, name))
 
 
+def _reaches_no_more(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    if inner.network is None or outer.network is None:
+        return outer.network is None
+    return Destinations(inner.network).within(Destinations(outer.network))
+
+
 def _grants_nothing(inner: Sandbox, outer: Sandbox, name: str) -> bool:
     return True
 
@@ -174,6 +188,7 @@ _RULES = {
     "pass_env": _Rule(_adds_none, _both),
     "note": _Rule(_grants_nothing, lambda own, base: own or base),
     "container": _Rule(_same_if_set, _own_if_set),
+    "network": _Rule(_reaches_no_more, _own_if_set),
 }
 
 

@@ -84,6 +84,9 @@ def on(pattern: Literal["turn.complete"] | type[ev.TurnComplete], /, *, catch: C
 def on(pattern: Literal["process.run"] | type[ev.ProcessRun], /, *, catch: Catch = ...,
        budget: float = ..., **match: object) -> Hook[ev.ProcessRun, Completed]: ...
 @overload
+def on(pattern: Literal["network.connect"] | type[ev.NetworkConnect], /, *, catch: Catch = ...,
+       budget: float = ..., **match: object) -> Hook[ev.NetworkConnect, Verdict]: ...
+@overload
 def on(pattern: Literal["user.ask"] | type[ev.UserAsk], /, *, catch: Catch = ...,
        budget: float = ..., **match: object) -> Hook[ev.UserAsk, Answer]: ...
 @overload

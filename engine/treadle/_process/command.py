@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from treadle._errors import ProcessError
+from treadle._process.namespace import Namespace
 
 GRACE = 2.0
 """Seconds between TERM and KILL."""
@@ -23,6 +24,8 @@ class Command:
     env: Mapping[str, str]
     merged: bool = False
     """Whether stderr joins stdout."""
+    namespace: Namespace | None = None
+    """Where it runs if its sandbox has a network list."""
 
     def __post_init__(self) -> None:
         if not self.argv:

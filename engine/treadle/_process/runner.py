@@ -14,6 +14,7 @@ from treadle._events.results import Completed
 from treadle._events.sandbox import Sandbox
 from treadle._process.child import Child
 from treadle._process.command import Command
+from treadle._process.namespace import Namespace
 from treadle._process.pipes import Excerpt
 
 __all__ = ["Child", "run", "start"]
@@ -32,9 +33,10 @@ async def run(
     timeout: float | None = 600,
     sandbox: Sandbox | None = None,
     lossless: bool = False,
+    namespace: Namespace | None = None,
 ) -> Completed:
     """Run a command to its end. `env` is its whole environment. Raises `ProcessError` if it cannot start."""
-    command = Command(argv=argv, cwd=Path(cwd), env=env)
+    command = Command(argv=argv, cwd=Path(cwd), env=env, namespace=namespace)
     data = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
     stdout, stderr = Excerpt(head=KEPT, tail=KEPT), Excerpt(head=KEPT, tail=KEPT)
     child = Child(stderr=stderr, sink=stdout.add)
@@ -72,12 +74,13 @@ async def start(
     env: Mapping[str, str],
     sandbox: Sandbox | None = None,
     output: Path | None = None,
+    namespace: Namespace | None = None,
 ) -> AsyncIterator[Child]:
     """Start a long-lived process. On the way out its whole tree is ended, and until then descendants live.
 
     With `output`, stdin is closed and both streams are appended to that file.
     """
-    command = Command(argv=argv, cwd=Path(cwd), env=env, merged=output is not None)
+    command = Command(argv=argv, cwd=Path(cwd), env=env, merged=output is not None, namespace=namespace)
     await checkpoint_if_cancelled()
     with ExitStack() as files:
         file = None if output is None else _open(output, command, files)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ import anyio
 from treadle._errors import describe
 from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
+from treadle._network.private import PrivateNetwork
 from treadle._process import runner
 from treadle._tools.fence import Fence
 
@@ -26,25 +27,36 @@ class _Job:
     """A command, which may outlive the call that began it, and the task that holds its processes."""
 
     def __init__(
-        self, command: str, *, cwd: Path, env: dict[str, str], sandbox: Sandbox | None, output: Path
+        self,
+        command: str,
+        *,
+        cwd: Path,
+        env: dict[str, str],
+        sandbox: Sandbox | None,
+        network: PrivateNetwork | None,
+        output: Path,
     ) -> None:
         self.started, self.exited = anyio.Event(), anyio.Event()
         self.answered = anyio.Event()
         self.code: int | None = None
         self.trouble = "The command was ended before it finished."
         self._scope = anyio.CancelScope()
-        process = runner.start(
-            ["bash", "-c", "--", command], cwd=cwd, env=env, sandbox=sandbox, output=output
-        )
-        self.task = asyncio.create_task(self._hold(process, output))
+
+        async def process() -> AbstractAsyncContextManager[runner.Child]:
+            argv, namespace = ["bash", "-c", "--", command], await network.namespace() if network else None
+            return runner.start(argv, cwd=cwd, env=env, sandbox=sandbox, output=output, namespace=namespace)
+
+        self.task = asyncio.create_task(self._hold(process(), output))
 
     def cancel(self) -> None:
         self._scope.cancel()
 
-    async def _hold(self, process: AbstractAsyncContextManager[runner.Child], output: Path) -> None:
+    async def _hold(
+        self, process: Awaitable[AbstractAsyncContextManager[runner.Child]], output: Path
+    ) -> None:
         try:
             with self._scope:
-                async with process as child, anyio.create_task_group() as group:
+                async with await process as child, anyio.create_task_group() as group:
                     self.started.set()
                     group.start_soon(self._bound, output)
                     self.code = await child.wait()
@@ -70,10 +82,14 @@ class _Job:
 
 class Shell:
     def __init__(
-        self, temp_dir: Path, sandbox: Sandbox | None, environ: Callable[[], dict[str, str]]
+        self,
+        temp_dir: Path,
+        sandbox: Sandbox | None,
+        environ: Callable[[], dict[str, str]],
+        network: PrivateNetwork | None,
     ) -> None:
         self._temp_dir = temp_dir.resolve()
-        self._sandbox = sandbox
+        self._sandbox, self._network = sandbox, network
         self._environ = environ
         self._jobs: set[_Job] = set()
 
@@ -81,7 +97,9 @@ class Shell:
         env = self._environ()
         timeout = _timeout(args.timeout, env)
         output = self._temp_dir / f"bash-{os.urandom(6).hex()}.output"
-        job = _Job(args.command, cwd=cwd, env=env, sandbox=self._sandbox, output=output)
+        job = _Job(
+            args.command, cwd=cwd, env=env, sandbox=self._sandbox, network=self._network, output=output
+        )
         self._jobs.add(job)
         job.task.add_done_callback(lambda _: self._jobs.discard(job))
         try:

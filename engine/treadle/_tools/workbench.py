@@ -11,6 +11,7 @@ from treadle._errors import TreadleError, unknown
 from treadle._events.events import ToolCall
 from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
+from treadle._network.private import PrivateNetwork
 from treadle._tools import files, search
 from treadle._tools.bash import Shell
 from treadle._tools.fence import Fence
@@ -30,11 +31,17 @@ def specs() -> list[ToolSpec]:
 
 class Workbench:
     def __init__(
-        self, *, cwd: Path, temp_dir: Path, sandbox: Sandbox | None, environ: Callable[[], dict[str, str]]
+        self,
+        *,
+        cwd: Path,
+        temp_dir: Path,
+        sandbox: Sandbox | None,
+        environ: Callable[[], dict[str, str]],
+        network: PrivateNetwork | None = None,
     ) -> None:
         self._cwd = cwd
         self._fence = Fence.around(sandbox)
-        self._shell = Shell(temp_dir, sandbox, environ)
+        self._shell = Shell(temp_dir, sandbox, environ, network)
 
     @cached_property
     def _writing(self) -> anyio.Lock:

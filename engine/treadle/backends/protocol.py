@@ -1,6 +1,6 @@
 """The contract between the lifecycle and a backend."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +13,7 @@ from treadle._events.events import ErrorKind, Model, ToolCall, TurnError
 from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
 from treadle._events.usage import Usage
+from treadle._process.namespace import Namespace
 from treadle._tools.spec import ToolSpec
 
 T = TypeVar("T")
@@ -78,6 +79,9 @@ class Host(Protocol):
 
     async def shared(self, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         """What `make()` yields. It is entered once a session, and left after the last agent has closed."""
+
+    def reaching(self, urls: Iterable[str]) -> AbstractAsyncContextManager[Namespace | None]:
+        """The agent's private network if it has one, from which these URLs can be reached meanwhile."""
 
     async def call(
         self,
@@ -150,3 +154,10 @@ class Backend(Protocol):
         """Raise `SetupError` if agents could not run like this. Returns notes, such as what is billed."""
 
     def conversation(self, host: Host) -> Conversation: ...
+
+
+def unlisted_model(backend: str, sandbox: Sandbox | None) -> list[str]:
+    """A note for a CLI in `sandbox` whose model is at a host that the engine cannot tell."""
+    if sandbox is None or sandbox.network is None:
+        return []
+    return [f"{backend} runs inside the sandbox, so slot-guard's `network` must list the hosts of its model."]

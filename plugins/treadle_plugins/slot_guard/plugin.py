@@ -26,6 +26,7 @@ class SlotGuard:
     sandbox: Literal["auto", "bwrap", "landlock", "none"] = "auto"
     secrets: Sequence[str | Path] = ()
     pass_env: Sequence[str] = ()
+    network: Sequence[str] | None = None
 
     _policies: dict[str, Policy] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -91,7 +92,12 @@ class SlotGuard:
         if api.session.id not in self._policies:
             redact_secrets(api)
             self._policies[api.session.id] = await Policy.make(
-                api, kind=self.sandbox, writable=self.writable, secrets=self.secrets, pass_env=self.pass_env
+                api,
+                kind=self.sandbox,
+                writable=self.writable,
+                secrets=self.secrets,
+                pass_env=self.pass_env,
+                network=self.network,
             )
         return self._policies[api.session.id]
 
@@ -109,6 +115,8 @@ def _placed(api: Api, e: AgentSpawn, slot: Path | None, policy: Policy) -> Agent
     if e.read_only:
         sandbox = policy.read_only(outer)
     elif slot is None:
+        if policy.base.network is not None:
+            raise Refused("an agent with no slot has no sandbox to hold it to `network`. Give it a slot.")
         sandbox = policy.unwalled(outer)
     elif e.parent_id and outer:
         sandbox = policy.narrowed(outer, slot)

@@ -54,12 +54,22 @@ class Policy:
         writable: Sequence[str | Path],
         secrets: Sequence[str | Path],
         pass_env: Sequence[str],
+        network: Sequence[str] | None,
     ) -> Self:
         for name, value in {"writable": writable, "secrets": secrets, "pass_env": pass_env}.items():
             if isinstance(value, str | Path):
                 raise SetupError(f"slot-guard: {name} is a list: try {name} = [{str(value)!r}]")
+        if kind not in ("auto", "bwrap", "landlock", "none"):
+            raise SetupError(f"slot-guard: sandbox is 'auto', 'bwrap', 'landlock' or 'none', not {kind!r}")
         contained = "container" in api.session.plugins
-        kind, note = ("none", "") if contained else await _choose(kind)
+        try:
+            listed = Sandbox(network=network).network  # type: ignore[arg-type]
+        except ValueError as error:
+            raise SetupError(f"slot-guard: {error}") from None
+        if listed is not None:
+            kind, note = await _choose_for_network(kind, contained), ""
+        else:
+            kind, note = ("none", "") if contained else await _choose(kind)
         cache = (api.session.state_dir / "cache").resolve()
         roots, env = [option_path(api, path).resolve() for path in writable], {}
         if kind != "none":
@@ -83,6 +93,7 @@ class Policy:
             hidden_env=SECRET_VARIABLES,
             pass_env=tuple(pass_env),
             note=note,
+            network=listed,
         )
         return cls(
             base=base, secrets=_merged(named, hidden), home=home(api), cache=cache, contained=contained
@@ -135,8 +146,6 @@ async def _choose(asked: Kind | Literal["auto"]) -> tuple[Kind, str]:
     """The kind of sandbox to use, and a note if that is none for want of one."""
     if asked == "none":
         return asked, ""
-    if asked not in ("auto", "bwrap", "landlock"):
-        raise SetupError(f"slot-guard: sandbox is 'auto', 'bwrap', 'landlock' or 'none', not {asked!r}")
     kinds: tuple[Kind, ...] = ("bwrap", "landlock") if asked == "auto" else (asked,)
     problems = []
     for kind in kinds:
@@ -149,6 +158,22 @@ async def _choose(asked: Kind | Literal["auto"]) -> tuple[Kind, str]:
         f"No sandbox works here ({'; '.join(problems)}). File tools are still guarded, but shell commands "
         "can write outside their slot and read secrets."
     )
+
+
+async def _choose_for_network(asked: Kind | Literal["auto"], contained: bool) -> Kind:
+    """A list is never given up for an open network, so with no sandbox to enforce it there is no start."""
+    kind: Kind = "bwrap" if asked == "auto" else asked
+    if contained:
+        problem: str | None = (
+            "the container plugin takes the sandbox's place, and a container has its own network"
+        )
+    elif not sandbox_abilities(Sandbox(kind=kind)).limits_network:
+        problem = f"it takes bubblewrap, and sandbox is {kind!r}"
+    else:
+        problem = await sandbox_problem(kind, network=True)
+    if problem:
+        raise SetupError(f"slot-guard: `network` cannot be enforced: {problem}")
+    return kind
 
 
 def _merged(*groups: Iterable[T]) -> tuple[T, ...]:

@@ -1,6 +1,7 @@
 """Reads the tables in docs/enforcement.md, and tries what their cells say."""
 
 import socket
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from support import need, records
 from support.backends import BACKENDS, Setup
 from support.confinement import CONNECT
 from support.guarded import bash, read, write
-from support.processes import running_container
+from support.processes import run_as, running_container
 from treadle._process.sandboxes import landlock
 from treadle.backends import Gemini
 from treadle.backends.stub.environment import DUMMY_KEY
@@ -74,6 +75,20 @@ async def test_each_sandbox_stops_and_leaves_open_what_its_column_says(yard, col
         stopped = bool(result["isError"] or result["deny"])
         assert stopped == (cell.startswith("stopped") and not too_old), (row, result)
     assert not results
+
+
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_a_network_list_stops_and_leaves_open_what_its_table_says(user):
+    need("bwrap")
+    need("curl")
+    with tempfile.TemporaryDirectory() as folder:
+        worked = run_as(user, Path(folder), "support.network_rows")
+    rows = table("Under a network list")
+    assert len(rows) == len(worked["with"])
+    for row, *cells in rows:
+        attempt = next(start for start in worked["with"] if row.startswith(start))
+        for column, cell in zip(("without", "with"), cells, strict=True):
+            assert worked[column][attempt] == (not cell.startswith("stopped")), (row, column)
 
 
 @pytest.mark.parametrize(

@@ -5,18 +5,25 @@ import re
 import shutil
 import stat
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process.command import Command
+from treadle._process.namespace import ENVIRON, Namespace
 from treadle._process.sandboxes import paths
 from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
 
 ABILITIES = SandboxAbilities(
-    isolates=True, confines_writes=True, protects=True, hides=True, hides_in_writable=True
+    isolates=True,
+    confines_writes=True,
+    protects=True,
+    hides=True,
+    hides_in_writable=True,
+    limits_network=True,
 )
-FIELDS = BASIC_FIELDS
+FIELDS = BASIC_FIELDS | {"network"}
 REFUSED_WRITE: re.Pattern[str] | None = re.compile(READ_ONLY_ERROR, re.IGNORECASE)
 
 # The supervisor is process 1 inside: nothing there can kill it, and when it goes, everything goes.
@@ -25,7 +32,14 @@ SYSTEM = ["--dev", "/dev", "--proc", "/proc"]
 
 
 def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
-    return Confinement(command=command, wrapper=wrapper(sandbox))
+    if sandbox.network is None:
+        return Confinement(command=command, wrapper=wrapper(sandbox))
+    if command.namespace is None:
+        raise ProcessError("its sandbox has a network list, and it was given no private network")
+    return Confinement(
+        command=replace(command, env={**command.env, **ENVIRON}),
+        wrapper=[*command.namespace.entrance(), *wrapper(sandbox)],
+    )
 
 
 def wrapper(sandbox: Sandbox) -> list[str]:
@@ -63,7 +77,8 @@ def wrapper(sandbox: Sandbox) -> list[str]:
 
 def _sockets() -> set[Path]:
     """The unix sockets that are bound to a path now."""
-    rows = (row.split(maxsplit=7) for row in Path("/proc/net/unix").read_bytes().splitlines())
+    tables = [Path("/proc/net/unix").read_bytes(), *Namespace.unix_socket_tables()]
+    rows = (row.split(maxsplit=7) for table in tables for row in table.splitlines())
     found = set()
     for name in {row[7] for row in rows if len(row) == 8 and row[7].startswith(b"/")}:
         path = Path(os.fsdecode(name))

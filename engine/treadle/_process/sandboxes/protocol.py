@@ -30,6 +30,8 @@ class SandboxAbilities:
     """`hidden` paths outside the writable folders cannot be read."""
     hides_in_writable: bool = False
     """Nor can those inside them."""
+    limits_network: bool = False
+    """Only what `network` lists can be reached."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from treadle._errors import SetupError, require_extra, unknown
 from treadle._events.events import Model
 from treadle._events.sandbox import Sandbox
 from treadle.backends.bridge import Transport
-from treadle.backends.protocol import Abilities, Conversation, Host
+from treadle.backends.protocol import Abilities, Conversation, Host, unlisted_model
 
 Tools = Literal["engine", "own"]
 
@@ -83,7 +83,7 @@ class Acp(Options):
         self._check_machine(env, sandbox, "Install it, or correct command.")
         if model is not None:
             raise self._refusal("it takes no model or script: choose the model in its command")
-        return []
+        return unlisted_model(self.name, sandbox)
 
     def conversation(self, host: Host) -> Conversation:
         from treadle.backends.acp.conversation import AcpConversation
@@ -129,7 +129,8 @@ class Opencode(Options):
         if model is None or "/" not in model:
             raise self._refusal('name a model as "PROVIDER/MODEL": `opencode models` lists them')
         login = "its login or " if self.tools == "engine" else ""
-        return [f"opencode bills {model.partition('/')[0]}, through {login}the provider's key."]
+        billed = f"opencode bills {model.partition('/')[0]}, through {login}the provider's key."
+        return [billed, *unlisted_model(self.name, sandbox if self.tools == "own" else None)]
 
     def conversation(self, host: Host) -> Conversation:
         from treadle.backends.acp.conversation import AcpConversation

@@ -66,8 +66,10 @@ class AcpConversation:
             env = {**(scripted_environ(host) if stub else host.environ()), **launch.env}
             for key in launch.keys:
                 host.redact(env.get(key, ""))
+            urls = filter(None, [stub or launch.model_url, way.url if isinstance(way, Endpoint) else None])
+            namespace = await stack.enter_async_context(host.reaching(urls)) if sandbox else None
             child = await stack.enter_async_context(
-                runner.start(launch.argv, cwd=profile.cwd, env=env, sandbox=sandbox)
+                runner.start(launch.argv, cwd=profile.cwd, env=env, sandbox=sandbox, namespace=namespace)
             )
             client = Client(profile, bridge, Pipes(options.name, host, child))
             stack.push_async_callback(client.close)

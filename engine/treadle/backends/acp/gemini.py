@@ -78,7 +78,8 @@ class GeminiProfile(Profile):
             env[TOKEN_VARIABLE] = bridge.token
         if stub:
             env |= {"GEMINI_API_KEY": DUMMY_KEY, "GOOGLE_GEMINI_BASE_URL": stub}
-        return Launch(argv=argv, env=env, keys=["GEMINI_API_KEY"], writable=[state])
+        url = host.environ().get("GOOGLE_GEMINI_BASE_URL") or "https://generativelanguage.googleapis.com"
+        return Launch(argv=argv, env=env, keys=["GEMINI_API_KEY"], writable=[state], model_url=url)
 
     def _settings(self, bridge: Relay | Endpoint | None, *, scripted: bool) -> dict[str, Any]:
         own = [native.name for tool, native in NATIVES.items() if self.own and self.host.allows(tool)]

@@ -35,6 +35,8 @@ class Launch:
     """The agent's variables that the CLI needs inside the sandbox."""
     writable: Sequence[Path] = ()
     servers: Sequence[HttpMcpServer | McpServerStdio] = ()
+    model_url: str | None = None
+    """Where its real model is, if the profile can tell."""
 
 
 def short_name(tool: str) -> str:

@@ -11,8 +11,8 @@ from treadle._errors import SetupError, require_extra, unknown
 from treadle._events.events import Model
 from treadle._events.sandbox import Sandbox
 from treadle.backends.bridge import Transport
-from treadle.backends.claude.sign_in import billing
-from treadle.backends.protocol import Abilities, Conversation, Host
+from treadle.backends.claude.sign_in import billing, model_urls
+from treadle.backends.protocol import Abilities, Conversation, Host, unlisted_model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,9 @@ class Claude:
         require_extra("claude", "claude_agent_sdk")
         sandbox = self.around_cli(sandbox)
         self.program(env, sandbox)
-        return [] if callable(model) else [billing(env, sandbox)]
+        if callable(model):
+            return []
+        return [billing(env, sandbox), *([] if model_urls(env) else unlisted_model(self.name, sandbox))]
 
     def conversation(self, host: Host) -> Conversation:
         from treadle.backends.claude.conversation import ClaudeConversation

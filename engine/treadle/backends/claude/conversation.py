@@ -74,8 +74,10 @@ class ClaudeConversation:
             if session:
                 argv += [f"--resume={session}", "--await-initialize"]
                 argv += ["--fork-session"] if self._borrowed else []
+            urls = [*cli.model_urls, *(server["url"] for server in described.values() if "url" in server)]
+            namespace = await stack.enter_async_context(host.reaching(urls)) if cli.sandbox else None
             child = await stack.enter_async_context(
-                runner.start(argv, cwd=host.agent.cwd, env=cli.env, sandbox=cli.sandbox)
+                runner.start(argv, cwd=host.agent.cwd, env=cli.env, sandbox=cli.sandbox, namespace=namespace)
             )
             run = Run(bridge, Pipes("Claude Code", host, child), resumed=bool(session), named=self._named)
             async with run.started(in_process):

@@ -8,7 +8,7 @@ from pathlib import Path
 from treadle._errors import SetupError
 from treadle._events.sandbox import Sandbox
 from treadle.backends.claude.backend import Claude
-from treadle.backends.claude.sign_in import KEYS, PROVIDERS, chosen, confined
+from treadle.backends.claude.sign_in import KEYS, PROVIDERS, chosen, confined, model_urls
 from treadle.backends.protocol import Host
 from treadle.backends.stub.environment import DUMMY_KEY, scripted_environ
 
@@ -55,6 +55,8 @@ class Launch:
     argv: list[str]
     env: dict[str, str]
     sandbox: Sandbox | None
+    model_urls: list[str]
+    """What the CLI must reach under a network list."""
 
 
 def launch(
@@ -72,6 +74,8 @@ def launch(
     ours = {name: env.get(name, value) for name, value in DEFAULTS.items()} | FIXED | dict(extra)
     if stub:
         ours |= {**SCRIPTED, "ANTHROPIC_BASE_URL": stub}
+    if sandbox and sandbox.network is not None:  # Its telemetry would be refused, and the agent told of that.
+        ours["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     if backend.tools == "own":
         ours |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(host.agent.temp_dir))
 
@@ -101,7 +105,7 @@ def launch(
     argv = [backend.program(env, sandbox), *FLAGS, f"--tools={','.join(tools)}"]
     if isinstance(model := host.agent.model, str):
         argv.append(f"--model={model}")
-    return Launch(argv=argv, env=env | ours, sandbox=sandbox)
+    return Launch(argv=argv, env=env | ours, sandbox=sandbox, model_urls=model_urls(env | ours))
 
 
 def _require_writable(config: Path) -> None:

@@ -25,6 +25,11 @@ def chosen(env: Mapping[str, str]) -> str | None:
     return next((name for name in PROVIDERS | KEYS if env.get(name, "").strip().lower() not in unset), None)
 
 
+def model_urls(env: Mapping[str, str]) -> list[str]:
+    """Where the CLI will look for its model. A cloud provider has several hosts, which the person lists."""
+    return [] if chosen(env) in PROVIDERS else [env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"]
+
+
 def confined(sandbox: Sandbox | None) -> bool:
     """Whether a CLI in this sandbox is cut off from the person's own config folder and login."""
     return sandbox_abilities(sandbox).isolates
