@@ -1,10 +1,21 @@
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 from support import need
+from support.processes import run_as
 from treadle import Builtin, Config
 from treadle_probes.network import NetworkProbe
 from treadle_probes.probe import Trial
 from treadle_probes.runner import Runner
+
+
+def test_the_probe_passes_for_an_ordinary_user_with_a_cli_inside():
+    need("bwrap")
+    probe = ["probe", "network", "--backend", "claude", "--tools", "own", "--json", "--out"]
+    with tempfile.TemporaryDirectory() as folder:
+        (result,) = run_as("ordinary", Path(folder), "treadle", *probe)
+    assert result["verdict"] == "pass", result
 
 
 class NoList(NetworkProbe):

@@ -56,7 +56,7 @@ def within_reach(path, top, identity):
     return path
 
 
-def run_as(user, top, module):
+def run_as(user, top, module, *args):
     """What a module prints as JSON, when that user runs it on the folder `top`."""
     python, identity = as_user(user, top)
     ours = [p for p in map(Path, sys.path) if p.is_dir() and not p.is_relative_to(sys.base_prefix)]
@@ -67,7 +67,7 @@ def run_as(user, top, module):
     )
     (top / "bin/pytest").chmod(0o755)
     env = {"PATH": f"{top}/bin:{os.defpath}", "HOME": str(top), "PYTHONPATH": imports}
-    argv = [python, "-m", module, top]
+    argv = [python, "-m", module, *args, top]
     done = subprocess.run(argv, cwd=top, env=env, capture_output=True, text=True, **identity)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
