@@ -7,6 +7,7 @@ from pathlib import Path
 
 from treadle import Api, ProcessError, SetupError
 from treadle_plugins.git import Git, GitError, git_problem
+from treadle_plugins.setup.indexes import network_section
 from treadle_plugins.setup.leftovers import hook_files
 from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, missing_programs, working_sandbox
 from treadle_plugins.setup.project import Project, Recipe
@@ -25,12 +26,15 @@ async def write_starter(folder: Path) -> str:
         ignored, unfit = await _ignored_names(api), await git_problem(api)
         choice, recipe = choose_backend(api.env.all()), Project(folder, ignored).recipe()
         missing = await missing_programs(api, [*recipe.setup, *recipe.gate])
+        network = await network_section(api)
     sandbox, why_none = await working_sandbox()
     dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
     sections = [_backend(choice), _gate(recipe), _factory(recipe, dotenvs)]
     sections.append(protect_section(folder, recipe.gate))
     if hook_files(folder):
         sections.append(["[plugins.command-hooks]  # runs the hooks in .claude/, on every backend"])
+    if sandbox == "bwrap":
+        sections.append(network)
     if sandbox is None:
         sections.append(["# [plugins.slot-guard]", '# sandbox = "none"  # shell commands can write anywhere'])
     text = "\n\n".join("\n".join(section) for section in sections)
