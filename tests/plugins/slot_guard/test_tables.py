@@ -27,7 +27,7 @@ def table(heading):
     return [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| ")][1:]
 
 
-def attempts(yard, port):
+def attempts(yard, port, shared_memory):
     """By how its row begins."""
     return {
         "write outside with a file tool": write(yard.main / "by-tool"),
@@ -40,6 +40,7 @@ def attempts(yard, port):
         "change the engine's log": bash("touch -c .treadle/log.jsonl && : >> .treadle/log.jsonl"),
         "list the names": bash(f"ls {yard.home}/.s*/ | grep id"),
         "change the mode": bash(f"chmod 600 {yard.main}/app.py"),
+        "change a file of yours in": bash(f"test -e {shared_memory} && echo >> {shared_memory}"),
         "connect to a unix socket": bash(f"{CONNECT} {yard.main}/socket"),
         "write through a hard link": bash("echo >> hard"),
         "read files that are not secrets": bash(f"cat {yard.main}/app.py"),
@@ -61,7 +62,8 @@ async def test_each_sandbox_stops_and_leaves_open_what_its_column_says(yard, col
         if column == "container":
             name = stack.enter_context(running_container(f"{yard.root}:{yard.root}"))
             plugins.append(Container(name, "podman", {yard.root: yard.root}))
-        tried = attempts(yard, tcp.getsockname()[1])
+        shared_memory = stack.enter_context(tempfile.NamedTemporaryFile(dir="/dev/shm"))
+        tried = attempts(yard, tcp.getsockname()[1], shared_memory.name)
         *calls, while_read_only = tried.values()
         async with yard.engine(*plugins, env={"GH_TOKEN": "dummy-token"}) as engine:
             await yard.play(engine, *calls)
