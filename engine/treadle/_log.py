@@ -104,6 +104,8 @@ class Log:
         """`git clean` may take the file away under a run, whose records would then go nowhere."""
         try:
             if self._fd is not None and os.fstat(self._fd).st_nlink == 0:
+                with suppress(OSError):  # A sandbox may have put an empty folder there, to protect the path.
+                    self._path.rmdir()
                 self._open()
         except OSError as error:
             self._warn(f"records are being lost, because {self._path} was deleted", error)

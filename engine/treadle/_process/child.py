@@ -100,8 +100,8 @@ class Child:
             raise ProcessError(why)
         command = replace(command, env=sandbox.environ(command.env))
         kind = KINDS[sandbox.kind]
+        confinement = kind.confine(command, sandbox, self._held)
         with ExitStack() as theirs:
-            confinement = kind.confine(command, sandbox, theirs)
             self._tree = tree = Supervised(confinement, self._pipes(theirs), self._exited)
         if await tree.launch():
             if sandbox.container:

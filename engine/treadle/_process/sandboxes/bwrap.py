@@ -12,7 +12,7 @@ from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process.command import Command
 from treadle._process.namespace import ENVIRON, Namespace
-from treadle._process.sandboxes import paths
+from treadle._process.sandboxes import paths, placeholders
 from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
 
 ABILITIES = SandboxAbilities(
@@ -32,6 +32,7 @@ SYSTEM = ["--dev", "/dev", "--proc", "/proc"]
 
 
 def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
+    placeholders.hold(sandbox, held)
     if sandbox.network is None:
         return Confinement(command=command, wrapper=wrapper(sandbox))
     if command.namespace is None:

@@ -57,4 +57,4 @@ class SandboxKind(Protocol):
     """What programs print when it has stopped a write."""
 
     def confine(self, command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
-        """`held` is closed once the supervisor has started. Raises `ProcessError` if it cannot work."""
+        """`held` is closed after the command's last process. Raises `ProcessError` if it cannot work."""
