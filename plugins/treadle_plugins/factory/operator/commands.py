@@ -194,7 +194,7 @@ class OperatorCommands:
         async def take() -> None:
             try:
                 await self._give(ids, h.Take(), check)
-                # The person will switch branches, after which the current one no longer names the target.
+                # Once the person switches branches, the current one is not the target.
                 await connection.store.write(set_first_target, repo.target)
                 branches.extend(
                     [await handover.hand_over(connection, repo, task_id) for task_id in _each(ids)]
