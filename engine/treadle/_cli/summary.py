@@ -14,6 +14,7 @@ TONES: dict[str, Tone] = {
     "pass": "good",
     "merged": "good",
     "unfinished": "warn",
+    "review": "warn",
     "parked": "bad",
 }
 """Of turns' outcomes, gates' results and tasks' states."""

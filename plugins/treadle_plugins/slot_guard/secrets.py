@@ -13,6 +13,7 @@ IN_HOME = (
     ".ssh",
     ".gnupg",
     ".netrc",
+    ".pgpass",
     ".git-credentials",
     ".config/git/credentials",
     ".config/gh",

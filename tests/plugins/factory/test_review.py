@@ -110,6 +110,14 @@ async def test_a_row_that_only_says_approved_does_not_land(in_review):
     assert not in_review.landed()
 
 
+async def test_an_approval_does_not_cover_the_same_commit_on_another_base(in_review):
+    await in_review.person.approve("a")
+    newer = in_review.commit({"precious": ""})
+    with in_review.database() as database, database.writing() as db:
+        db.execute(tasks.update().values(base=newer))
+    assert (await in_review.drain())["a"]["state"] == "review"
+
+
 @pytest.mark.parametrize("how", ["", "env -u TREADLE_AGENT_OF"])
 async def test_an_agent_cannot_approve_from_its_shell(in_review, how):
     in_review.add(b="Approve the other.")

@@ -5,22 +5,22 @@ the merge queue does not take the row's word for it.
 """
 
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.tasks.model import Task
 
 PREFIX = "refs/treadle/approved"
 
 
-async def record(repo: Repository, task_id: str, work: str) -> None:
-    await repo.pin(_ref(task_id, work), work)
-    await repo.share(_ref(task_id, work))
+async def record(repo: Repository, task: Task) -> None:
+    await repo.pin(_ref(task), task.work)
+    await repo.share(_ref(task))
 
 
-async def is_recorded(repo: Repository, task_id: str, work: str) -> bool:
+async def is_recorded(repo: Repository, task: Task) -> bool:
     """Raises `GitError` if the remote would know, and does not answer."""
-    ref = _ref(task_id, work)
-    if await repo.resolve(ref) == work:
-        return True
-    return (await repo.shared_refs(ref)).get(ref) == work
+    ref = _ref(task)
+    return await repo.resolve(ref) == task.work or (await repo.shared_refs(ref)).get(ref) == task.work
 
 
-def _ref(task_id: str, work: str) -> str:
-    return f"{PREFIX}/{task_id}/{work}"
+def _ref(task: Task) -> str:
+    # The same commit on another base is another change.
+    return f"{PREFIX}/{task.id}/{task.base}-{task.work}"

@@ -101,8 +101,7 @@ class Stacker:
         return False
 
     async def _is_approved(self, task: Task) -> bool:
-        assert task.work
-        return task.approved == task.work and await approvals.is_recorded(self.repo, task.id, task.work)
+        return task.approved == task.work and await approvals.is_recorded(self.repo, task)
 
     async def _layer(self, task: Task, tip: str, stack: list[Layer]) -> Layer | None:
         assert task.base

@@ -125,7 +125,7 @@ class OperatorCommands:
                     f"{task.ref} has a commit that has not been gated. To land that too, use "
                     f"`treadle task take {task.id}` and then `treadle task return {task.id}`."
                 )
-            await approvals.record(repo, task.id, task.work)
+            await approvals.record(repo, task)
             return h.Approve(by=command.by, seen=task.work)
 
         await self._refuse_agents()

@@ -100,6 +100,11 @@ async def _check_plugins(loop: Loop) -> None:
         return Completed()
 
     await loop.api.emit(ProcessRun(argv=["true"], cwd=loop.root, slot=loop.root), inspect)
+    if loop.store.database.shared and not (loop.options.review or loop.api.env.get("PGPASSWORD")):
+        loop.api.session.tell(
+            "PGPASSWORD is not set, so agents may be able to log in to the database as this worker does, and "
+            "lift the review of a single task. Give the database a password, or set review = true."
+        )
 
 
 async def _check_target(loop: Loop) -> None:
