@@ -10,6 +10,7 @@ from typing import Any
 from treadle._hooks.chain import Next
 
 TICK = 0.02
+IDLE_TICK = 0.1  # while no event is open, so that an idle session costs next to nothing
 LONGEST_TICK = 0.25  # a longer, idle gap means that the process was stopped, which is no hook's doing
 BLOCKED_AFTER = 1.0
 
@@ -40,7 +41,7 @@ class Watchdog:
 
     def _watch(self) -> None:
         last, last_cpu = time.monotonic(), time.process_time()
-        while not self._stop.wait(TICK) and not self._loop.is_closed():
+        while not self._stop.wait(TICK if self.roots else IDLE_TICK) and not self._loop.is_closed():
             now, cpu = time.monotonic(), time.process_time()
             if self.roots:
                 # A long gap spent computing means that one call, such as a regex, kept this thread out.

@@ -23,6 +23,7 @@ _READY = (
     .where(tasks.c.state == State.QUEUED, tasks.c.job.is_(None), ~_has_unmet_need)
     .order_by(tasks.c.priority.desc(), tasks.c.errors, tasks.c.seq)
 )
+_LANDING = tasks.select().where(tasks.c.job.is_not(None), tasks.c.state == State.MERGING)
 _FIRST_READY = _READY.limit(1)
 
 
@@ -68,8 +69,7 @@ def _claim_first(tx: Transaction, candidates: list[Task], worker: str) -> Task |
 
 def _waiting_for_turns(db: sa.Connection) -> list[str]:
     found = contenders(db)
-    landing = tasks.select().where(tasks.c.job.is_not(None), tasks.c.state == State.MERGING)
     # One that started just as the target moves might be mended for a tip that is gone at once.
-    if found and db.execute(landing).first():
+    if found and db.execute(_LANDING).first():
         return [task.id for task in found]
     return [task.id for task in found if turn_to_wait_for(task, task.contested, found)]

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 _FIELDS = [one.name for one in fields(Task) if one.name != "seq"]
 _BY_ID = tasks.select().where(tasks.c.id == sa.bindparam("id"))
+_CONTENDERS = tasks.select().where(tasks.c.contested.is_not(None))
+_HELD = tasks.select().where(tasks.c.job.is_not(None))
 _UPDATE = tasks.update().where(tasks.c.seq == sa.bindparam("of_seq"))
 _NEXT_REVISION = control.update().values(revision=control.c.revision + 1)
 
@@ -61,11 +63,20 @@ class Transaction:
         return new
 
     def remember(self, task: Task, happening: Happening, previous: State) -> None:
-        entry = Entry(at=self.given.now, task_id=task.id, what=_name(happening), state=task.state)
-        entry = replace(entry, previous=previous, reason=task.reason, commit=task.commit)
-        if isinstance(happening, Command):
-            entry = replace(entry, by=happening.by, text=happening.summary)
-        self.append(replace(entry, due=None if task.state is previous else 0), task)
+        by, text = (happening.by, happening.summary) if isinstance(happening, Command) else ("", "")
+        entry = Entry(
+            at=self.given.now,
+            task_id=task.id,
+            what=_name(happening),
+            by=by,
+            text=text,
+            state=task.state,
+            previous=previous,
+            reason=task.reason,
+            commit=task.commit,
+            due=None if task.state is previous else 0,
+        )
+        self.append(entry, task)
 
     def append(self, entry: Entry, task: Task | None = None) -> None:
         history.append(self.db, entry)
@@ -151,8 +162,7 @@ def get(db: sa.Connection, task_id: str) -> Task:
 
 def find(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Task]:
     """Oldest first."""
-    rows = db.execute(tasks.select().where(*where)).mappings()
-    return sorted((Task(**row) for row in rows), key=lambda task: task.seq)
+    return _oldest_first(db, tasks.select().where(*where))
 
 
 def in_state(db: sa.Connection, *states: State) -> list[Task]:
@@ -160,15 +170,23 @@ def in_state(db: sa.Connection, *states: State) -> list[Task]:
 
 
 def held_by_jobs(db: sa.Connection) -> list[Task]:
-    return find(db, tasks.c.job.is_not(None))
+    return _oldest_first(db, _HELD)
 
 
 def contenders(db: sa.Connection) -> list[Task]:
-    return find(db, tasks.c.contested.is_not(None))
+    return _oldest_first(db, _CONTENDERS)
 
 
 def columns_of(task: Task) -> dict[str, Any]:
     return {name: getattr(task, name) for name in _FIELDS}
+
+
+def _oldest_first(db: sa.Connection, query: sa.Executable) -> list[Task]:
+    # With ORDER BY, SQLite would walk the whole table instead of using a partial index.
+    rows = db.execute(query)
+    names = [*map(str, rows.keys())]
+    found = (Task(**dict(zip(names, row, strict=True))) for row in rows)
+    return sorted(found, key=lambda task: task.seq)
 
 
 def _name(happening: Happening) -> str:

@@ -4,13 +4,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
 from treadle import TurnComplete
-from treadle_plugins.factory.slots.slot import Saved, Slot
 from treadle_plugins.factory.tasks.happenings import Ending, Passed
 from treadle_plugins.factory.tasks.model import State, Task
+
+if TYPE_CHECKING:  # Every command loads this module, and few of them need slots.
+    from treadle_plugins.factory.slots.slot import Saved, Slot
 
 AGENT_VARIABLE = "TREADLE_AGENT_OF"
 """Names the queue that an agent works for, so that `treadle task approve` can refuse it."""
@@ -23,9 +26,9 @@ current: ContextVar["Attempt | None"] = ContextVar("treadle_attempt", default=No
 class Run:
     """One agent, or one gate, in a slot of its own. An attempt has several if a `task.work` hook asks."""
 
-    slot: Slot
+    slot: "Slot"
     base: str
-    gated: Saved | None = None
+    gated: "Saved | None" = None
     """The slot as the gate of the agent's last stop found it."""
     awaits_gate: bool = False
     """Whether it has asked for a gate that has not begun."""

@@ -34,8 +34,8 @@ from treadle_plugins.factory.worker.recovery import slots_of
 from treadle_plugins.factory.worker.stopping import Stopping
 from treadle_plugins.factory.worker.work import Workshop
 
-POLL = 0.25
-"""Real seconds between looks for what other processes have changed."""
+QUICK_POLL, SLOW_POLL = 0.1, 1.0
+"""Real seconds between looks for what other processes have changed. The wait grows while nothing does."""
 
 
 @dataclass(frozen=True)
@@ -187,8 +187,10 @@ class Loop:
             self.wake()
 
         async def wake_for_others() -> None:
+            wait = QUICK_POLL
             while True:
-                await anyio.sleep(POLL)
+                await anyio.sleep(wait)
+                wait = min(wait * 1.1, SLOW_POLL)
                 has_changed = await self.store.read(views.revision) != outlook.revision
                 if has_changed or self._starts.files_changed() or self._landings.files_changed():
                     self.wake()
