@@ -13,6 +13,8 @@ _HOMES = {
     "Container": "container",
     "Factory": "factory.plugin",
     "FactoryHold": "factory.events",
+    "FactoryStart": "factory.pull_events",
+    "FactorySync": "factory.pull_events",
     "Gate": "gate",
     "GateResult": "gate",
     "GateRun": "gate",
@@ -20,12 +22,19 @@ _HOMES = {
     "OperatorCommands": "factory.operator.commands",
     "Protect": "protect",
     "ProtectList": "protect_list",
+    "Published": "factory.pull_events",
+    "PullCommands": "factory.operator.pulls",
+    "PullTask": "factory.pull_events",
     "Refused": "factory.tasks.drafts",
+    "Route": "factory.pull_events",
     "SlotGuard": "slot_guard",
+    "Synced": "factory.pull_events",
     "TaskAdd": "factory.events",
     "TaskChange": "factory.events",
     "TaskEnd": "factory.events",
     "TaskMerge": "factory.events",
+    "TaskPublish": "factory.pull_events",
+    "TaskPush": "factory.pull_events",
     "TaskStart": "factory.events",
     "TaskWork": "factory.events",
     "Todo": "todo",
@@ -55,7 +64,16 @@ if TYPE_CHECKING:
     from treadle_plugins.factory.events import TrialMerged as TrialMerged
     from treadle_plugins.factory.events import Worked as Worked
     from treadle_plugins.factory.operator.commands import OperatorCommands as OperatorCommands
+    from treadle_plugins.factory.operator.pulls import PullCommands as PullCommands
     from treadle_plugins.factory.plugin import Factory as Factory
+    from treadle_plugins.factory.pull_events import FactoryStart as FactoryStart
+    from treadle_plugins.factory.pull_events import FactorySync as FactorySync
+    from treadle_plugins.factory.pull_events import Published as Published
+    from treadle_plugins.factory.pull_events import PullTask as PullTask
+    from treadle_plugins.factory.pull_events import Route as Route
+    from treadle_plugins.factory.pull_events import Synced as Synced
+    from treadle_plugins.factory.pull_events import TaskPublish as TaskPublish
+    from treadle_plugins.factory.pull_events import TaskPush as TaskPush
     from treadle_plugins.factory.tasks.drafts import Refused as Refused
     from treadle_plugins.gate import Gate as Gate
     from treadle_plugins.gate import GateResult as GateResult
@@ -66,8 +84,8 @@ if TYPE_CHECKING:
     from treadle_plugins.slot_guard import SlotGuard as SlotGuard
     from treadle_plugins.todo import Todo as Todo
 else:
-    # `import *` must work without the factory extra, which `OperatorCommands` needs.
-    __all__ = [name for name in _HOMES if name != "OperatorCommands"]
+    # `import *` must work without the factory extra, which the commands need.
+    __all__ = [name for name in _HOMES if not name.endswith("Commands")]
 
     # Loaded on first use, because `treadle --help` imports this package for its commands.
     def __getattr__(name: str) -> object:

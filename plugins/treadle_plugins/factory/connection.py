@@ -9,6 +9,7 @@ from treadle_plugins.factory.events import TaskAdd
 from treadle_plugins.factory.options import Options
 
 if TYPE_CHECKING:
+    from treadle_plugins.factory.repository import Repository
     from treadle_plugins.factory.store.tasks import Change, TaskStore
 
 
@@ -35,6 +36,8 @@ class Connected:
     connection: Connection | None = None
     by: str = ""
     """The plugin that asked."""
+    repo: "Repository | None" = None
+    """The running loop's. It keeps two fetches from racing for one ref."""
 
 
 @event("factory.connect", result=Connected, acts=True)

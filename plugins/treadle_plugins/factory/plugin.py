@@ -14,6 +14,7 @@ from treadle import (
     SessionEnd,
     SessionStart,
     SetupError,
+    ToolCall,
     ToolResult,
     TreadleError,
     on,
@@ -33,11 +34,14 @@ from treadle_plugins.factory.events import (
     TrialGate,
     TrialMerge,
 )
+from treadle_plugins.factory.pull_events import FactoryStart, FactorySync, TaskPublish, TaskPush
+from treadle_plugins.factory.tasks.happenings import Summarised
 from treadle_plugins.factory.worker.hooks import PATIENT
 from treadle_plugins.factory.worker.trials import TrialHooks
 
 MAX_FILED = 10
 MAX_GENERATIONS = 3
+MAX_SUMMARY = 4000
 OUTAGE = 120
 """Seconds for which a loop waits for a database server that is away."""
 _NO_TASK = ToolResult(deny="Only the agent that was given a task can do that. Say it in your answer.")
@@ -51,12 +55,15 @@ class Factory(TrialHooks):
     events: ClassVar = (
         *(TaskAdd, TaskStart, TaskWork, TaskMerge, TaskChange, TaskEnd),
         *(FactoryHold, TrialMerge, TrialGate),
+        *(FactoryStart, FactorySync, TaskPush, TaskPublish),
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._connection: Connection | None = None
         self._is_winding_down = False
+        self.sync_trouble = ""
+        """After a run, what kept a plugin for pull requests from doing its part, such as an outage."""
 
     async def run(self, *, until_idle: bool = False) -> None:
         """Run the loop until the session ends, it has wound down, or with `until_idle` nothing can move."""
@@ -113,7 +120,7 @@ class Factory(TrialHooks):
 
     @on(Connect, budget=PATIENT)
     async def lend(self, api: Api, e: Connect, next: Next[Connect, Connected]) -> Connected:
-        return Connected(self._connect(api), next.origin)
+        return Connected(self._connect(api), next.origin, self._loop.repo if self._loop else None)
 
     @on(TaskAdd, budget=PATIENT)
     async def add(self, api: Api, e: TaskAdd, next: Next[TaskAdd, Added]) -> Added:
@@ -124,6 +131,15 @@ class Factory(TrialHooks):
         except TreadleError as error:
             return Added(deny=str(error))
         return Added(task_id=task_id)
+
+    @on("tool.call", tool="report_summary", budget=PATIENT)
+    async def keep_summary(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
+        result, agent = await next(e), api.agent.get(e.agent_id)
+        attempt, run = self._attempt_of(agent), self._run_of(agent)
+        if self._loop and attempt and run and run.agent_id == agent.id and result.deny is None:
+            summary = self._loop.store.mask(str(e.input.get("summary", "")))[:MAX_SUMMARY]
+            await self._loop.store.apply(attempt.task.id, Summarised(attempt.job, summary))
+        return result
 
     @tool
     async def file_task(self, api: Api, agent: Agent, text: str, after_this: bool = True) -> str | ToolResult:
@@ -186,7 +202,13 @@ class Factory(TrialHooks):
 
         api, store = connection.api, connection.store
         store.database.patience = OUTAGE
+        route = await api.emit(FactoryStart(remote=self.remote))
+        if route.deny is not None:
+            raise SetupError(route.deny)
+        if route.by_pull_request and self.remote is None:
+            raise SetupError('pull requests need a remote. Set remote = "origin" under [plugins.factory].')
         repo = await Repository.open(api, self, last_target=await store.read(stored_target))
-        self._loop = Loop(api, self, store, repo)
-        self._loop.is_winding_down = self._is_winding_down
-        await work_shift(self._loop, until_idle=until_idle)
+        self._loop = loop = Loop(api, self, store, repo, by_pull_request=route.by_pull_request)
+        loop.is_winding_down = self._is_winding_down
+        await work_shift(loop, until_idle=until_idle)
+        self.sync_trouble = loop.syncs.trouble if loop.syncs else ""

@@ -15,6 +15,7 @@ from treadle_plugins.factory.options import Options
 from treadle_plugins.git import Git, GitError, git_problem, shown
 
 UNFINISHED = "Work in progress, committed by Treadle"
+BRANCH_COPIES = "refs/treadle/branches/"
 _NOTE = "TREADLE-CONFLICTS"
 FETCH = (
     *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head"),
@@ -95,6 +96,20 @@ class Repository:
             await self._locking(*FETCH, self.remote, f"+{self.branch}:{self._tip_ref}")
             return await self.git("rev-parse", "--verify", self._tip_ref)
 
+    async def fetch_branch(self, name: str) -> str | None:
+        """The commit that a branch of the remote is at, if there is such a branch."""
+        assert self.remote
+        branch, copy = f"refs/heads/{name}", f"{BRANCH_COPIES}{name}"
+        lines = (await self.git("ls-remote", "--refs", self.remote, branch)).splitlines()
+        head = next((commit for commit, ref in map(str.split, lines) if ref == branch), None)
+        if head is None or await self.resolve(copy) == head:
+            return head
+        async with self._fetching:
+            await self._locking(*FETCH, self.remote, f"+{branch}:{copy}")
+            head = await self.git("rev-parse", "--verify", copy)
+        await self.lfs.obtain(head, self._tip_ref)
+        return head
+
     async def last_tip(self) -> str:
         """As it was when the remote last answered."""
         return await self.git("rev-parse", "--verify", self._tip_ref)
@@ -111,6 +126,9 @@ class Repository:
         return await self.git.ask(
             "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
         )
+
+    async def message_of(self, commit: str) -> str:
+        return (await self.git("cat-file", "commit", commit)).partition("\n\n")[2]
 
     async def changed_paths(self, old: str, new: str) -> set[str]:
         return set(await self.git.names("diff-tree", "-r", "-z", "--name-only", old, new))
@@ -195,9 +213,9 @@ class Repository:
         return {ref: commit for commit, ref in map(str.split, lines)}
 
     async def push(self, commit: str, ref: str) -> None:
-        """Push a commit, after its LFS content. The target takes none whose content is missing."""
+        """Push a commit, after its LFS content. A branch takes none whose content is missing."""
         assert self.remote
-        await self.lfs.upload(commit, self._tip_ref, complete=ref == self.branch)
+        await self.lfs.upload(commit, self._tip_ref, complete=ref.startswith("refs/heads/"))
         flags = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
         await self._locking("push", *flags, self.remote, f"{commit}:{ref}")
 

@@ -97,7 +97,7 @@ def test_the_file_that_is_left_behind_has_a_format_that_an_older_treadle_refuses
     shop = format1.restore("at-rest", tmp_path)
     shop.tasks()
     with closing(sqlite3.connect(shop.state / "factory.sqlite")) as db:
-        assert db.execute("SELECT format FROM treadle_control").fetchall() == [(2,)]
+        assert db.execute("SELECT format FROM treadle_control").fetchall() == [(3,)]
 
 
 def test_a_second_queue_that_an_older_treadle_has_made_since_is_not_dropped(tmp_path):

@@ -189,7 +189,7 @@ def test_a_newer_format_is_refused(shop):
     shop.add(a="Work.")
     with closing(sqlite3.connect(shop.repo / ".git/treadle/factory.sqlite")) as db, db:
         db.execute("UPDATE treadle_control SET format = format + 1")
-    with pytest.raises(SetupError, match="format 3, from a newer Treadle"):
+    with pytest.raises(SetupError, match="format 4, from a newer Treadle"):
         shop.tasks()
 
 

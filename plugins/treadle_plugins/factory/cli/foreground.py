@@ -59,7 +59,10 @@ async def run_in_foreground(database: Database, slots: int | None, until_idle: b
     with database.reading() as db:
         left = reports.status(db, time.time(), reports.Filter(states=OPEN))
     table.sum_up(printable("\n".join([*sections(left.tasks), totals(left.overview)])))
-    return _exit_code(left.overview, was_stopped=bool(stops) or engine.reason != "exit")
+    was_stopped = bool(stops) or engine.reason != "exit"
+    return (
+        1 if factory.sync_trouble and not was_stopped else _exit_code(left.overview, was_stopped=was_stopped)
+    )
 
 
 def _missing_protection(plugins: list[object]) -> list[Protect]:

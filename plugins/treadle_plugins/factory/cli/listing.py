@@ -75,6 +75,7 @@ def page(task: Report) -> str:
         "After": ", ".join(task["after"]),
         "Work": task["ref"] and f"{(task['work'] or '')[:10]}, saved as {task['ref']}",
         "Commit": task["commit"],
+        "Link": task["link"],
     }
     blocks = {
         "Text": task["text"],
@@ -118,6 +119,8 @@ def _entry(task: Report, width: int, now: float) -> str:
         notes.insert(0, task["progress"])
     if task["last_words"] and task["state"] in ("review", "merging", "merged", "parked"):
         notes.insert(0, f"It said: {title(task['last_words'].strip(), 160)}")
+    if task["link"] and task["link"] not in task["reason"]:
+        notes.append(task["link"])
     if task["ref"] and task["state"] in ("parked", "cancelled", "done"):
         notes.append(f"Its work is saved as {task['ref']}")
     return "\n".join([head, *(" " * (width + 6) + note for note in notes)])

@@ -17,6 +17,8 @@ async def record(repo: Repository, task: Task) -> None:
 
 async def is_recorded(repo: Repository, task: Task) -> bool:
     """Raises `GitError` if the remote would know, and does not answer."""
+    if task.approved != task.work:
+        return False
     ref = _ref(task)
     return await repo.resolve(ref) == task.work or (await repo.shared_refs(ref)).get(ref) == task.work
 

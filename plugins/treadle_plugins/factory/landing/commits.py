@@ -54,7 +54,7 @@ class Committer:
 
     async def signed(self, commit: str, parent: str) -> str:
         """A signed commit on `parent`, with the tree and the message of `commit`."""
-        tree, text = await self.repo.tree(commit), await self._message_of(commit)
+        tree, text = await self.repo.tree(commit), await self.repo.message_of(commit)
         if (key := (tree, parent, text)) not in self._signed:
             try:
                 signed = await self.repo.git("commit-tree", "-S", "-p", parent, tree, stdin=f"{text}\n")
@@ -81,7 +81,7 @@ class Committer:
         """A command that refuses the target's own message too may simply be broken."""
         assert task.base
         try:
-            await self._run_command(await self._message_of(task.base))
+            await self._run_command(await self.repo.message_of(task.base))
         except _Refused:
             return False
         return True
@@ -103,9 +103,6 @@ class Committer:
             if not (edited := file.read_bytes().decode(errors="replace").strip()):
                 raise _Refused("It left the message empty.")
         return edited
-
-    async def _message_of(self, commit: str) -> str:
-        return (await self.repo.git("cat-file", "commit", commit)).partition("\n\n")[2]
 
     async def _messages_of(self, task: Task) -> dict[str, str]:
         flags = ("-z", "--no-show-signature", "--first-parent", "--no-merges", "--reverse", "--format=%H %B")

@@ -84,6 +84,10 @@ class TargetHealth:
         poll = self._now() + REMOTE_POLL if self._repo.remote else inf
         return min(poll, self._red.until if self._red else inf)
 
+    async def obstacle(self, tip: str, *, again: bool = False) -> Reason | None:
+        """Its `problem`, unless `allow_red` says that the tasks are meant to mend that."""
+        return None if self._options.allow_red else await self.problem(tip, again=again)
+
     async def problem(self, tip: str, *, again: bool = False) -> Reason | None:
         """Why the target is red, if it is. With `again` an earlier pass does not count."""
         async with self._looking:

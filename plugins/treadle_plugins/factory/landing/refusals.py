@@ -1,9 +1,16 @@
 """A push that the remote refuses: is it for what the commit holds, or would any commit be refused?"""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from treadle_plugins.factory.landing.protocol import Settled
+from treadle_plugins.factory.landing.stack import Layer, Round
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.store import holds
+from treadle_plugins.factory.store.tasks import in_state
+from treadle_plugins.factory.tasks.model import State
+from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.git import GitError
 
 _REJECTED = re.compile(r"^ ! \[remote rejected\] +\S+ -> (?P<branch>\S+) \((?P<why>.*)\)$", re.MULTILINE)
@@ -31,25 +38,58 @@ class PushRefusal:
         return self.status == other.status and _without_ids(ours) <= _without_ids(theirs)
 
 
-def refusal_in(error: Exception, target: str) -> PushRefusal | None:
+class Refusals:
+    """Owns the work of each stack that the remote has refused."""
+
+    def __init__(self) -> None:
+        self._refused: set[tuple[str, ...]] = set()
+
+    async def of_content(
+        self, repo: Repository, round: Round, branch: str, old: str, stack: Sequence[Layer], error: Exception
+    ) -> PushRefusal | None:
+        """The remote's no, if it is certainly to one task's work. `old` is what the push built on.
+
+        Raises `Settled` if it would say no to any commit. The loop is then paused.
+        """
+        refusal = refusal_in(error, branch)
+        if refusal is None or (branch == repo.target and await repo.tip() != old):
+            return None
+        # A hook may fail for a moment, so a first refusal is only tried again.
+        works = tuple(layer.work for layer in stack)
+        if works not in self._refused:
+            self._refused.add(works)
+            return None
+        if await hits_everybody(repo, branch, old, refusal):
+            await round.store.transact(holds.pause, Reason("pushes-refused", refusal.words, branch))
+            for task in await round.store.read(in_state, State.MERGING):
+                if branch in (repo.target, task.branch):
+                    await round.block(task, Reason("branch-refused", refusal.words, branch))
+            raise Settled
+        if len(stack) > 1:
+            return None
+        self._refused.remove(works)
+        return refusal
+
+
+def refusal_in(error: Exception, branch: str) -> PushRefusal | None:
     """None if the push failed in any other way, as by a lost race or an outage."""
     for found in _REJECTED.finditer(str(error)):
         why = found["why"]
         is_passing = _ONLY_BY_ANOTHER in why or ("declined" not in why and any(word in why for word in _BUSY))
-        if found["branch"] == target and not is_passing:
+        if found["branch"] == branch and not is_passing:
             return PushRefusal(why, tuple(filter(None, _REMOTE_SAYS.findall(str(error)))))
     return None
 
 
-async def refusal_of_empty_commit(repo: Repository, tip: str) -> PushRefusal | None:
-    """Offer the target a commit that changes nothing, in a push that cannot go through.
+async def refusal_of_empty_commit(repo: Repository, branch: str, tip: str) -> PushRefusal | None:
+    """Offer the branch a commit that changes nothing, in a push that cannot go through.
 
-    The push is atomic, and also makes a branch beneath the target's own name, which git never allows. So the
+    The push is atomic, and also makes a branch beneath that one's name, which git never allows. So the
     remote's hooks have their say, and nothing moves. Raises `GitError` if the remote does not get that far.
     """
     assert repo.remote
     commit = await repo.commit(f"{tip}^{{tree}}", tip, message="Test whether the branch takes a push")
-    refs = (f"{commit}:{repo.branch}", f"{commit}:{repo.branch}/treadle-probe")
+    refs = (f"{commit}:refs/heads/{branch}", f"{commit}:refs/heads/{branch}/treadle-probe")
     try:
         await repo.git(
             "push", "--quiet", "--atomic", "--no-follow-tags", "--recurse-submodules=no", repo.remote, *refs
@@ -57,13 +97,13 @@ async def refusal_of_empty_commit(repo: Repository, tip: str) -> PushRefusal | N
     except GitError as error:
         if not _REJECTED.search(str(error)):
             raise
-        return refusal_in(error, repo.target)
+        return refusal_in(error, branch)
     return None
 
 
-async def hits_everybody(repo: Repository, tip: str, refusal: PushRefusal) -> bool:
+async def hits_everybody(repo: Repository, branch: str, tip: str, refusal: PushRefusal) -> bool:
     try:
-        other = await refusal_of_empty_commit(repo, tip)
+        other = await refusal_of_empty_commit(repo, branch, tip)
     except GitError:
         return True  # It cannot be told, so no agent is blamed.
     return other is not None and refusal.says_no_more_than(other)
@@ -74,7 +114,7 @@ async def push_warning(repo: Repository) -> str | None:
     if repo.remote is None:
         return None
     try:
-        refusal = await refusal_of_empty_commit(repo, await repo.tip())
+        refusal = await refusal_of_empty_commit(repo, repo.target, await repo.tip())
     except GitError as error:
         return f"A trial push to {repo.target} failed, so tasks may not land there: {error}"
     if refusal is None:

@@ -1,11 +1,11 @@
 """Stacking the ready tasks on the tip, one commit each, and saying why a task is left out."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from treadle_plugins.factory.landing import approvals, checkout, watch
+from treadle_plugins.factory.landing import checkout, watch
 from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.store.tasks import TaskStore, contenders
@@ -69,8 +69,8 @@ class Round:
 class Stacker:
     repo: Repository
     round: Round
-    review: bool
-    """Whether every task needs an approval."""
+    admits: Callable[[Round, Task, str], Awaitable[bool]]
+    """The destination's say."""
     committer: Committer
 
     async def stack(self, tip: str, tasks: Sequence[Task]) -> list[Layer]:
@@ -94,14 +94,9 @@ class Stacker:
             await self.round.block(task, Reason("absent", subject=task.ref or task.work))
         elif landed := await self.repo.landed(task.work, tip):
             await self.round.report(task.id, h.Landed(landed))
-        elif (self.review or task.review or task.approved) and not await self._is_approved(task):
-            await self.round.report(task.id, h.Unapproved(task.work))
         else:
-            return True
+            return await self.admits(self.round, task, tip)
         return False
-
-    async def _is_approved(self, task: Task) -> bool:
-        return task.approved == task.work and await approvals.is_recorded(self.repo, task)
 
     async def _layer(self, task: Task, tip: str, stack: list[Layer]) -> Layer | None:
         assert task.base

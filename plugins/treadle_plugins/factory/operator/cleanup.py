@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 
 from treadle_plugins.factory.connection import Connection
 from treadle_plugins.factory.landing import approvals
-from treadle_plugins.factory.repository import UNFINISHED, Repository
+from treadle_plugins.factory.repository import BRANCH_COPIES, UNFINISHED, Repository
 from treadle_plugins.factory.slots.pool import slots_root
 from treadle_plugins.factory.store.tasks import Transaction, in_state
 from treadle_plugins.factory.tasks.happenings import RefDeleted
@@ -16,7 +16,7 @@ from treadle_plugins.factory.tasks.model import FINISHED, State, Task
 from treadle_plugins.factory.worker.jobs import delete_finished_jobs
 from treadle_plugins.git import GitError
 
-_FOLDERS = ("refs/treadle/tasks/", f"{approvals.PREFIX}/", "refs/heads/treadle/")
+_FOLDERS = ("refs/treadle/tasks/", f"{approvals.PREFIX}/", "refs/heads/treadle/", f"{BRANCH_COPIES}treadle/")
 _SLOT_NAME = re.compile(r"(?P<task>.+)-[0-9a-f]{12}(-\d+)?")
 
 
@@ -41,7 +41,8 @@ async def collect(connection: Connection, repo: Repository, *, dry_run: bool) ->
     for ref in sorted({*local, *shared}):
         if task := finished.get(_task_of(ref)):
             commits = {refs[ref] for refs in (local, shared) if ref in refs}
-            if all([await _has_landed(repo, tip, task, commit) for commit in commits]):
+            is_copy = ref.startswith(BRANCH_COPIES)
+            if is_copy or all([await _has_landed(repo, tip, task, commit) for commit in commits]):
                 found.refs.append(ref)
             elif not ref.startswith(approvals.PREFIX):
                 found.kept.append(ref)

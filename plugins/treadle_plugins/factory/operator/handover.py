@@ -70,7 +70,11 @@ async def _once_saved(connection: Connection, repo: Repository, task_id: str) ->
 async def _newest_work(repo: Repository, task: Task) -> str | None:
     if task.work and not await repo.obtain(task.work, task.ref):
         raise Refused(f"the work of {task.id}, {task.ref}, is not on this machine. Take it where it is.")
-    return await changes.commit_by_a_person(repo, task) or task.work
+    if by_hand := await changes.commit_by_a_person(repo, task):
+        return by_hand
+    if task.is_published and repo.remote:  # The person's pushes must fit the pull request's branch.
+        return await repo.fetch_branch(task.branch) or task.work
+    return task.work
 
 
 def _ref(task: Task) -> str:

@@ -20,7 +20,7 @@ Report = dict[str, Any]
 
 _FOR_A_PERSON = ("call", "overlap", "unfinished", "rebase")
 _WITH_A_PERSON = (State.REVIEW, State.PARKED, State.TAKEN)
-_AS_THEY_ARE = ("priority", "model", "backend", "review", "progress", "last_words", "flakes", "work")
+_AS_THEY_ARE = ("priority", "model", "backend", "review", "progress", "last_words", "flakes", "work", "link")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,10 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_FREE_TEXT = {"detail", "last_words", "names", "paths", "question", "report", "text", "words"}
+_FREE_TEXT = {
+    *("concerns", "detail", "headline", "last_words", "names", "paths", "question"),
+    *("remark", "report", "text", "why", "words"),
+}
 """The fields that can hold the words of an agent or of a program that it wrote."""
 
 

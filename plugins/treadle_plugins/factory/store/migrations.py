@@ -5,11 +5,11 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from treadle import SetupError
-from treadle_plugins.factory.store import format_1
+from treadle_plugins.factory.store import format_1, format_2
 from treadle_plugins.factory.store.home import Home
 from treadle_plugins.factory.store.schema import FORMAT, control, metadata
 
-_STEPS: dict[int, Callable[[sa.Connection, Home], None]] = {1: format_1.upgrade}
+_STEPS: dict[int, Callable[[sa.Connection, Home], None]] = {1: format_1.upgrade, 2: format_2.upgrade}
 """Each takes a database of that format to a later one, and stores the new number."""
 
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from treadle import SetupError
 from treadle_plugins.factory.store import migrations
 from treadle_plugins.factory.store.home import Home, locked
-from treadle_plugins.factory.store.schema import FORMAT, control, tasks
+from treadle_plugins.factory.store.schema import control, tasks
 
 
 def sqlite_engine(path: Path) -> sa.Engine:
@@ -35,7 +35,7 @@ def settle(home: Home) -> None:
         with _transaction(old, "BEGIN IMMEDIATE") as db:
             if not sa.inspect(db).has_table(tasks.name):  # Another process has moved it meanwhile.
                 return
-            is_second_queue = new.exists() and migrations.format_of(db, str(old)) != FORMAT
+            is_second_queue = new.exists() and migrations.format_of(db, str(old)) == 1
             if is_second_queue and db.scalar(sa.select(sa.func.count()).select_from(tasks)):
                 raise SetupError(
                     f"there are two queues: {new}, and {old}, which an older Treadle has made since. "

@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from treadle_plugins.factory.tasks.drafts import storable
-from treadle_plugins.factory.tasks.model import Note, PendingCall, State
+from treadle_plugins.factory.tasks.model import Note, PendingCall, Pushed, State
 from treadle_plugins.factory.tasks.reasons import Reason
 
-FORMAT = 2
+FORMAT = 3
 
 
 class _Text(sa.TypeDecorator[str]):
@@ -104,6 +104,11 @@ tasks = sa.Table(
     sa.Column("contested", _NAMES),
     sa.Column("notes", _Json(lambda fields: Note(**fields), ())),
     sa.Column("calls", _Json(lambda fields: PendingCall(**fields), ())),
+    _optional_text("link"),
+    sa.Column("summary", _Text, nullable=False, server_default=""),
+    sa.Column("pushed", _Json(lambda fields: Pushed(**fields), None)),
+    sa.Column("concerns", _NAMES),
+    sa.Column("handled", _NAMES),
     sa.Index("treadle_tasks_in_order", "state", sa.text("priority DESC"), "errors", "seq"),
     _index_of_rows_with("treadle_tasks", "job"),
     _index_of_rows_with("treadle_tasks", "contested"),

@@ -14,7 +14,7 @@ from treadle_plugins.factory.store.masking import masked
 from treadle_plugins.factory.store.schema import control, tasks
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.happenings import Command, Happening
-from treadle_plugins.factory.tasks.model import State, Task
+from treadle_plugins.factory.tasks.model import OPEN, State, Task
 from treadle_plugins.factory.tasks.transitions import Circumstances, Refusal, transition
 
 if TYPE_CHECKING:
@@ -167,6 +167,10 @@ def find(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Task]:
 
 def in_state(db: sa.Connection, *states: State) -> list[Task]:
     return find(db, tasks.c.state.in_(states))
+
+
+def with_open_pulls(db: sa.Connection) -> list[Task]:
+    return find(db, tasks.c.state.in_(OPEN), tasks.c.link.is_not(None))
 
 
 def held_by_jobs(db: sa.Connection) -> list[Task]:

@@ -95,6 +95,55 @@ class Edit(Command):
 COMMANDS = (Approve, Reject, Answer, Retry, Send, Edit, Take, Return, MarkDone, Cancel)
 
 
+@dataclass(frozen=True, kw_only=True)
+class FromForge(Command):
+    """What a plugin has seen on a task's pull request, or on its issue."""
+
+    seen: str | None = None
+    """The work that the plugin knew of. The task may have other work by now."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SendBack(FromForge):
+    name = "send-back"
+    keys: tuple[str, ...] = ()
+    headline: str = ""
+
+    @property
+    def summary(self) -> str:
+        return self.headline
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply(FromForge):
+    name = "answer"
+    key: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recheck(FromForge):
+    name = "recheck"
+    with_target: bool = False
+
+
+class Remark(FromForge):
+    name = "remark"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Withdraw(FromForge):
+    name = "cancel"
+    is_pull_closed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PullMerged(FromForge):
+    name = "merge"
+    commit: str = ""
+    is_whole: bool = False
+    """Whether what was merged has all that was pushed."""
+
+
 @dataclass(frozen=True)
 class Report:
     """What the job that holds a task says. It may come twice, or late from a worker taken for dead."""
@@ -115,6 +164,20 @@ class CallWaits(Report):
 @dataclass(frozen=True)
 class CallEnded(Report):
     call_id: str
+
+
+@dataclass(frozen=True)
+class Summarised(Report):
+    text: str
+
+
+@dataclass(frozen=True)
+class CaughtUp(Report):
+    """The work now has what people have pushed to its branch, up to `head`."""
+
+    work: Work
+    head: str
+    conflicts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -140,6 +203,13 @@ class Ending(Report):
 
 class Allowed(Ending):
     """The `task.merge` hooks allow the work. With a reason, they ask for a person's review."""
+
+
+@dataclass(frozen=True)
+class AllowedForPull(Ending):
+    """They allow it, and any review that they ask for takes place on a pull request."""
+
+    concerns: tuple[str, ...] = ()
 
 
 class Undecided(Ending):
@@ -219,6 +289,42 @@ class LandingBegun(Finding):
 
     job: str
     worker: str
+
+
+@dataclass(frozen=True)
+class PushBegun(Finding):
+    """Its branch is about to move to `commit`, and its pull request to be opened or merged."""
+
+    job: str
+    worker: str
+    known: str
+    """The commit of the branch that the work is known to have."""
+    commit: str
+
+
+@dataclass(frozen=True)
+class Published(Finding):
+    link: str
+    head: str
+    remark: str
+
+
+class Overtaken(Finding):
+    """Its branch has commits that the work lacks."""
+
+
+@dataclass(frozen=True)
+class Withheld(Finding):
+    """A hook lets it be pushed only once a person has approved it here."""
+
+    why: str
+
+
+@dataclass(frozen=True)
+class Unpushable(Finding):
+    """Only a person can make its branch take it."""
+
+    reason: Reason
 
 
 @dataclass(frozen=True)

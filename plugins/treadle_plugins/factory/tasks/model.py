@@ -1,6 +1,6 @@
 """A task as it is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
 
@@ -63,6 +63,20 @@ class Work:
     commit: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Pushed:
+    """What is known of a task's branch on the remote, from which its pull request is made."""
+
+    head: str = ""
+    """The newest commit there whose changes the task's work has too."""
+    pushing: str = ""
+    """A commit that was about to be pushed. After a crash, only the remote knows whether it was."""
+    work: str = ""
+    """The work that the pull request shows."""
+    wants_target: bool = False
+    """Whether the target is to be merged into the branch, even if the work is the same."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Task:
     seq: int = 0
@@ -93,6 +107,8 @@ class Task:
     feedback: Reason | None = None
     """What went wrong last, for the next agent."""
     last_words: str = ""
+    summary: str = ""
+    """What an agent last gave to `report_summary`."""
     conversation: str | None = None
     """The id of the agent whose conversation the next one may carry on."""
 
@@ -115,6 +131,14 @@ class Task:
     commit: str | None = None
     """The commit on the target."""
 
+    link: str | None = None
+    """Its pull request."""
+    pushed: Pushed | None = None
+    concerns: tuple[str, ...] = ()
+    """Why the `task.merge` hooks want a person's approval, which may then be given on the pull request."""
+    handled: tuple[str, ...] = ()
+    """A key for each piece of feedback that has been acted on, so that none is acted on twice."""
+
     job: str | None = None
     """The attempt, check or landing that holds the task. Whatever another job reports is ignored."""
     worker: str | None = None
@@ -127,8 +151,20 @@ class Task:
 
     @property
     def branch(self) -> str:
-        """Where a person who takes the task over finds its work."""
+        """Where a person who takes the task over finds its work, and where a pull request comes from."""
         return f"treadle/{self.id}"
+
+    @property
+    def is_published(self) -> bool:
+        """Whether it has a pull request that shows its newest work."""
+        return bool(self.link and self.pushed and self.pushed.work == self.work)
+
+    def needs_approval(self, *, by_option: bool) -> bool:
+        return by_option or self.review or bool(self.concerns)
+
+    def released(self) -> "Task":
+        """With no job holding it."""
+        return replace(self, job=None, worker=None, progress="", calls=())
 
     @property
     def has_unread_notes(self) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from treadle_plugins.factory.tasks import happenings as h
+from treadle_plugins.factory.tasks import pull_transitions
 from treadle_plugins.factory.tasks.model import FINISHED, FREEING, OPEN, UNDER_WAY, Note, State, Task, Work
 from treadle_plugins.factory.tasks.reasons import Reason
 
@@ -36,14 +37,15 @@ class Circumstances:
 
 @dataclass(frozen=True)
 class Refusal:
-    kind: Literal["state", "stale", "landing", "unseen", "which-call", "under-way"]
+    kind: Literal["state", "stale", "landing", "unseen", "which-call", "under-way", "elsewhere"]
 
 
 def transition(task: Task, happening: h.Happening, given: Circumstances) -> Task | Refusal:
     new = _next(task, happening, given)
     if isinstance(new, Refusal) or new.state is task.state:
         return new
-    if new.state not in (State.MERGING, State.MERGED):
+    keeps_approval = new.state is State.REVIEW and isinstance(happening, h.Published)
+    if new.state not in (State.MERGING, State.MERGED) and not keeps_approval:
         new = replace(new, approved=None)
     if new.state not in (State.QUEUED, *UNDER_WAY):
         new = replace(new, contested=())  # No other task waits for its turn behind one that has stopped.
@@ -56,6 +58,11 @@ def backoff_delay(backoff: float, earlier_waits: int) -> float:
 
 def _next(task: Task, happening: h.Happening, given: Circumstances) -> Task | Refusal:
     match happening:
+        case h.Reply(key=key) if key not in task.handled and task.state is State.PARKED:
+            answer = h.Answer(by=happening.by, text=happening.text)
+            return _obey(replace(task, handled=(*task.handled, key)), answer, given)
+        case h.FromForge():
+            return pull_transitions.follow(task, happening, given.living) or Refusal("stale")
         case h.Command():
             return _obey(task, happening, given)
         case h.Report() if happening.job == task.job:
@@ -71,7 +78,7 @@ def _next(task: Task, happening: h.Happening, given: Circumstances) -> Task | Re
             return _with_work(task, work)
         case h.Landed(commit) if task.state is not State.MERGED:
             landed = replace(task, state=State.MERGED, reason=None, commit=commit)
-            return _released(landed) if task.state is State.MERGING else landed
+            return landed.released() if task.state is State.MERGING else landed
         case h.Charged(cost):
             return replace(task, cost=round((task.cost or 0) + cost, 9))
         case h.Flaked():
@@ -89,6 +96,9 @@ def _obey(task: Task, command: h.Command, given: Circumstances) -> Task | Refusa
         case h.Approve(seen=seen), State.REVIEW:
             if seen != task.work:
                 return Refusal("unseen")
+            is_wanted = task.needs_approval(by_option=given.review) and task.approved != task.work
+            if task.reason and task.reason.kind == "pull-request" and not is_wanted:
+                return Refusal("elsewhere")
             return replace(task, state=State.MERGING, reason=None, approved=task.work)
         case h.Approve(), State.PARKED if is_proposed:
             return _afresh(task, command)
@@ -104,6 +114,8 @@ def _obey(task: Task, command: h.Command, given: Circumstances) -> Task | Refusa
         case h.Retry(), State.PARKED | State.CANCELLED | State.NO_CHANGE:
             # Work whose hooks could not tell has done nothing wrong, so it needs no new agent.
             blameless = task.reason is not None and task.reason.kind == "undecided"
+            if task.state is not State.PARKED:  # Its pull request was closed when the task ended.
+                task = replace(task, link=None)
             return _afresh(task, command, gate_first=blameless)
         case h.Return(is_empty=is_empty), State.TAKEN:
             noted = _noted(task, Note("hand-back", command.text)) if command.text else task
@@ -160,21 +172,25 @@ def _hear(task: Task, report: h.Report, given: Circumstances) -> Task | Refusal:
     match report:
         case h.Stuck(_, reason) if reason and task.state is State.TAKEN and task.reason:
             # The person must know what their branch lacks.
-            return _released(replace(task, reason=replace(task.reason, detail=reason.detail)))
+            return replace(task, reason=replace(task.reason, detail=reason.detail)).released()
         case h.Ending():
-            return _released(_end(task, report, given) if running else task)
+            return (_end(task, report, given) if running else task).released()
         case h.AgentEnded(_, words, conversation, read):
             read = max(read, task.notes_read)
             return replace(task, last_words=words, conversation=conversation, notes_read=read)
         case h.Progressed(_, text) if running:
             return replace(task, progress=text)
+        case h.Summarised(_, text) if running:
+            return replace(task, summary=text)
+        case h.CaughtUp() if task.state is State.WORKING:
+            return pull_transitions.catch_up(task, report)
         case h.CallWaits(_, call) if running:
             return replace(task, calls=(*task.calls, call))
         case h.CallEnded(_, call_id):
             return replace(task, calls=tuple(call for call in task.calls if call.id != call_id))
         case h.Passed(_, work) if task.state is State.WORKING:
             passed = replace(_with_work(task, work), feedback=None, gate_first=False, progress="")
-            return replace(passed, state=State.CHECKING)
+            return replace(passed, state=State.CHECKING, concerns=())
     return Refusal("stale")
 
 
@@ -184,13 +200,15 @@ def _end(task: Task, ending: h.Ending, given: Circumstances) -> Task:
     # An attempt that found nothing out is not counted.
     counted = task.attempts if checking or task.gate_first else task.attempts - 1
     match ending:
-        case h.Allowed() | h.Unchanged() if task.has_unread_notes:
+        case h.Allowed() | h.AllowedForPull() | h.Unchanged() if task.has_unread_notes:
             return replace(queued, reason=Reason("unread"), gate_first=False)
         case h.Allowed() if checking and (reason or task.review or given.review):
             return replace(task, state=State.REVIEW, reason=reason or Reason("review"))
         case h.Allowed() if checking:
             return replace(task, state=State.MERGING, reason=None)
-        case h.Undecided() | h.Errored() if checking:
+        case h.AllowedForPull(concerns=concerns) if checking:
+            return replace(task, state=State.MERGING, reason=None, concerns=concerns)
+        case h.Undecided() if checking:
             if task.undecided + 1 >= MAX_UNDECIDED:
                 return replace(task, state=State.PARKED, reason=reason)
             due = given.now + backoff_delay(given.backoff, task.undecided)
@@ -221,7 +239,7 @@ def _merge(task: Task, finding: h.Finding, given: Circumstances) -> Task | Refus
         case h.Blocked(_, reason):
             return replace(task, reason=reason)
         case h.LandingBegun(_, job, worker):
-            if task.approved != task.work and (task.review or given.review):
+            if task.approved != task.work and task.needs_approval(by_option=given.review):
                 return Refusal("unseen")
             return replace(task, job=job, worker=worker)
         case h.MessageRefused(_, words, is_certain):
@@ -242,8 +260,8 @@ def _merge(task: Task, finding: h.Finding, given: Circumstances) -> Task | Refus
         case h.Redundant():
             return replace(task, state=State.NO_CHANGE, reason=Reason("redundant"))
         case h.Unapproved():
-            return replace(task, state=State.REVIEW, reason=Reason("review"))
-    return Refusal("stale")
+            return replace(task, state=State.REVIEW, reason=Reason("review", "\n".join(task.concerns)))
+    return pull_transitions.of_landing(task, finding) or Refusal("stale")
 
 
 def _failed(task: Task, reason: Reason | None, given: Circumstances) -> Task:
@@ -254,7 +272,7 @@ def _failed(task: Task, reason: Reason | None, given: Circumstances) -> Task:
 def _afresh(task: Task, command: h.Command, *, gate_first: bool = False) -> Task:
     """Queued again by a person, with all of its attempts before it."""
     if command.work:  # A dead worker's job may still hold the task, and what it saves is older than this.
-        task = _released(_with_work(task, command.work))
+        task = _with_work(task, command.work).released()
     return replace(
         task,
         state=State.QUEUED,
@@ -279,7 +297,3 @@ def _with_work(task: Task, work: Work | None) -> Task:
 
 def _noted(task: Task, note: Note) -> Task:
     return replace(task, notes=(*task.notes, note))
-
-
-def _released(task: Task) -> Task:
-    return replace(task, job=None, worker=None, progress="", calls=())

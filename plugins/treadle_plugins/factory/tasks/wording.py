@@ -51,6 +51,21 @@ SENTENCES: dict[Kind, str] = {
     "unfinished": "A {subject} is under way in {detail}. Finish or abort it.",
     "overlap": "Uncommitted changes to {names} overlap the merge. Commit, stash or move them in {subject}.",
     "landing-error": "It cannot land for now: {detail}",
+    "pull-request": "Waits on its pull request: {subject}\n{detail}",
+    "unpushed": "It has passed its gate, and is pushed only when a person says so. {detail}",
+    "feedback": "Sent back from its pull request: {detail}",
+    "overtaken": "A person has pushed to its branch, so the gate runs again with their commits.",
+    "branch-conflict": (
+        "A person's commits on its branch conflict with the work in: {names}. Resolve that so that their "
+        "changes survive, and remove the conflict markers."
+    ),
+    "branch-taken": "The remote's branch {subject} has another task's work. Rename or delete it there.",
+    "merged-early": (
+        "Its pull request was merged before a later round of work reached it. That work has not landed, and "
+        "is kept under refs/treadle/tasks/{subject}/."
+    ),
+    "pull-closed": "{detail}",
+    "withdrawn": "{detail}",
     "proposed": "An agent filed it, and it starts only when a person says so.",
     "rejected": "Sent back by {subject}: {detail}",
     "taken": "Taken over by {subject}, on the branch {names}.\n{detail}",
@@ -66,6 +81,7 @@ SENTENCES: dict[Kind, str] = {
         "Paused, because the remote takes no push to {subject}:\n{detail}\n"
         "See to that, then `treadle resume`."
     ),
+    "forge-auth": "Paused: {detail}\nRestart the loop with a token that works, then `treadle resume`.",
     "rate-limit": "A rate limit holds new attempts on {names} until {subject}: {detail}",
     "breaker": "After errors in a row, the breaker holds new attempts on {names} until {subject}: {detail}",
     "target-red": "The target {names} fails its own gate at {subject}. {detail}",
@@ -117,6 +133,8 @@ def _way_on(task_id: str, state: State, reasons: list[Reason]) -> str:
     if "call" in kinds:
         which = " --call CALL" if kinds.count("call") > 1 else ""
         commands = [f"answer {task_id} yes{which}", f"answer {task_id} no{which}"]
+    elif "pull-request" in kinds:
+        return ""
     elif state is State.REVIEW:
         commands = [f"approve {task_id}", f"reject {task_id} TEXT"]
     elif state is State.TAKEN:
@@ -150,6 +168,8 @@ def refusal(task: Task, command: h.Command, why: Refusal, given: Circumstances) 
             return f"{task.id} is landing at this moment. See `treadle task show {task.id}`, and try again."
         case "unseen":
             return f"{task.id} has other work now than was approved. See `treadle task diff {task.id}`."
+        case "elsewhere":
+            return f"{task.id} needs no approval here. Review it on its pull request: {task.link}"
         case "which-call":
             calls = listed(call.id for call in task.open_calls)
             return f"name one of the calls that wait in {task.id} with --call: {calls}"

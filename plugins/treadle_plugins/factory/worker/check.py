@@ -17,6 +17,7 @@ class Checker:
     api: Api
     repo: Repository
     slots: Slots
+    by_pull_request: bool
 
     async def check(self, attempt: Attempt) -> h.Ending:
         """In the slot where the work was done, or in a fresh one if an earlier job did it."""
@@ -24,7 +25,7 @@ class Checker:
         assert task.base
         assert task.work
         if not self.api.listeners(TaskMerge):
-            return h.Allowed(job)
+            return self._allowed(job, [])
         if attempt.runs:
             slot = attempt.runs[-1].slot
             await Git(self.api, slot.path, slot=slot.path).ask("reset", "--quiet", task.work)
@@ -51,10 +52,15 @@ class Checker:
         delivery = await self.api.deliver(e, core)
         verdict = delivery.result
         if verdict.deny is None:
-            return h.Allowed(job, Reason("review", "\n".join(dict.fromkeys(requests))) if requests else None)
+            return self._allowed(job, [*dict.fromkeys(requests)])
         if delivery.failures or isinstance(verdict, CannotTell):
             return h.Undecided(job, Reason("undecided", verdict.deny))
         return _of_denial(attempt, verdict.deny)
+
+    def _allowed(self, job: str, concerns: list[str]) -> h.Ending:
+        if self.by_pull_request:
+            return h.AllowedForPull(job, concerns=tuple(concerns))
+        return h.Allowed(job, Reason("review", "\n".join(concerns)) if concerns else None)
 
 
 def _of_denial(attempt: Attempt, denial: str) -> h.Ending:

@@ -22,7 +22,7 @@ from treadle import SetupError
 from treadle_plugins.factory.store.database import Database
 from treadle_plugins.factory.store.schema import FORMAT
 
-Kind = Literal["start", "attempt", "landing", "notices"]
+Kind = Literal["start", "attempt", "landing", "notices", "sync"]
 Handler = Callable[[str], Awaitable[object]]
 
 _APPLICATION = "treadle"
@@ -39,7 +39,7 @@ class _Halt(BaseException):
 
 
 class Jobs:
-    """Owns this process's DBOS. Landings and notices each run one at a time, over all workers."""
+    """Owns this process's DBOS. Landings, notices and syncs each run one at a time, over all workers."""
 
     def __init__(self, database: Database, worker: str, on_change: Callable[[], None]) -> None:
         self._database, self._worker, self._on_change = database, worker, on_change
@@ -61,6 +61,8 @@ class Jobs:
         if not _ONE_A_PROCESS.acquire(blocking=False):
             raise SetupError("a process can run one factory loop at a time, because DBOS is one a process")
         self._handlers, self._client = handlers, _client(self._database)
+        if "sync" in handlers:
+            self._queues["sync"] = "syncs"
         try:
             async with BlockingPortal() as self._portal:
                 await self._database.with_retry(self._launch)

@@ -47,9 +47,8 @@ async def work_shift(loop: Loop, *, until_idle: bool) -> None:
             )
         backend = loop.api.agent.backend().name
         await store.write(target.set_target, repo.target, backend, is_named=bool(options.target))
-        loop.api.session.tell(
-            f"Tasks land on the branch {repo.target}{' of the remote' if repo.remote else ''}."
-        )
+        how = ", by pull request" if loop.syncs else " of the remote" if repo.remote else ""
+        loop.api.session.tell(f"Tasks land on the branch {repo.target}{how}.")
         await store.write(workers.join, loop.worker, home.name, options.takeover)
         try:
             async with anyio.create_task_group() as group:

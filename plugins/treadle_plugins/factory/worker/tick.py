@@ -9,8 +9,11 @@ import anyio
 
 from treadle import Api, TreadleError
 from treadle_plugins.factory.landing import watch
+from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
 from treadle_plugins.factory.landing.merge_queue import MergeQueue
+from treadle_plugins.factory.landing.onto_branch import OntoBranch
+from treadle_plugins.factory.landing.onto_target import OntoTarget
 from treadle_plugins.factory.landing.watch import Standstill
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
@@ -32,6 +35,7 @@ from treadle_plugins.factory.worker.jobs import Handler, Jobs, Kind
 from treadle_plugins.factory.worker.notices import Notices
 from treadle_plugins.factory.worker.recovery import slots_of
 from treadle_plugins.factory.worker.stopping import Stopping
+from treadle_plugins.factory.worker.syncs import Syncs
 from treadle_plugins.factory.worker.work import Workshop
 
 QUICK_POLL, SLOW_POLL = 0.1, 1.0
@@ -54,7 +58,9 @@ class Outlook:
 class Loop:
     """Owns one worker's parts, and decides which jobs they run."""
 
-    def __init__(self, api: Api, options: Options, store: TaskStore, repo: Repository) -> None:
+    def __init__(
+        self, api: Api, options: Options, store: TaskStore, repo: Repository, *, by_pull_request: bool
+    ) -> None:
         self.api, self.options, self.store, self.repo = api, options, store, repo
         self.worker = f"w{secrets.token_hex(4)}"
         self.is_winding_down = False
@@ -84,18 +90,19 @@ class Loop:
                 target=self.target,
                 isolation=self.isolation,
             ),
-            checker=Checker(api=api, repo=repo, slots=slots),
+            checker=Checker(api=api, repo=repo, slots=slots, by_pull_request=by_pull_request),
             on_start=self.wake,
         )
+        committer, destination = Committer(repo, options), OntoBranch if by_pull_request else OntoTarget
         self._merge_queue = MergeQueue(
-            api=api,
-            options=options,
             store=store,
             repo=repo,
             gates=gates,
             target=self.target,
-            worker=self.worker,
+            committer=committer,
+            destination=destination(api=api, store=store, repo=repo, committer=committer, worker=self.worker),
         )
+        self.syncs = Syncs(api, store, repo.target) if by_pull_request else None
         self._notices = Notices(api, store, options.backoff)
         self._backend = api.agent.backend().name
         self._starts, self._landings = Duty(store.now), Duty(store.now)
@@ -110,6 +117,7 @@ class Loop:
             "attempt": self.attempts.run,
             "landing": self._land,
             "notices": self._notices.deliver,
+            **({"sync": self.syncs.run} if self.syncs else {}),
         }
 
     def wake(self) -> None:
@@ -118,6 +126,8 @@ class Loop:
 
     async def keep_ticking(self, *, until_idle: bool) -> None:
         patience = 0.01
+        if self.syncs:
+            self.syncs.polls_once = until_idle
         while not self.jobs.failure:
             self._woken = anyio.Event()
             outlook = await self.tick()
@@ -149,6 +159,8 @@ class Loop:
             await self.store.write(history.mark_all_heard)
         elif survey.notices_due is not None and survey.notices_due <= now:
             wanted.append("notices")
+        if self.syncs and self.syncs.is_wanted(survey.revision):
+            wanted.append("sync")
         asked = [kind for kind in wanted if not self.jobs.running[kind]]
         for kind in asked:
             await self.jobs.ask_for(kind)
@@ -160,6 +172,7 @@ class Loop:
             self._landings.forget()
 
         times = [self._starts.retry_at, self._landings.retry_at, survey.notices_due or inf]
+        times.append(self.syncs.poll_at if self.syncs else inf)
         times += [hold.until for hold in survey.holds] + [task.not_before for task in survey.awaiting_checks]
         return Outlook(
             revision=survey.revision,
@@ -224,7 +237,7 @@ class Loop:
         standstill = None
         try:
             tip = await self.repo.tip()
-            if trouble := None if self.options.allow_red else await self.target.problem(tip):
+            if trouble := await self.target.obstacle(tip):
                 standstill = Standstill(
                     files=watch.branch_files(self.repo), retry_at=self.target.look_again_at
                 )
@@ -240,14 +253,13 @@ class Loop:
         return standstill
 
     def _claim_attempt(self, tx: Transaction) -> bool:
-        if len(self._attempts_among(held_by_jobs(tx.db))) >= self.options.slots:
-            return False
-        return self._enqueue(tx, picking.claim_attempt(tx, self.worker, self._backend))
+        return self._has_room(tx) and self._enqueue(tx, picking.claim_attempt(tx, self.worker, self._backend))
 
     def _claim_check(self, tx: Transaction) -> bool:
-        if len(self._attempts_among(held_by_jobs(tx.db))) >= self.options.slots:
-            return False
-        return self._enqueue(tx, picking.claim_check(tx, self.worker))
+        return self._has_room(tx) and self._enqueue(tx, picking.claim_check(tx, self.worker))
+
+    def _has_room(self, tx: Transaction) -> bool:
+        return len(self._attempts_among(held_by_jobs(tx.db))) < self.options.slots
 
     def _enqueue(self, tx: Transaction, task: Task | None) -> bool:
         if task and task.job:

@@ -10,6 +10,7 @@ import anyio
 
 from treadle import Agent, Api, SpawnDenied, SpawnError, TreadleError, TurnComplete, TurnError
 from treadle_plugins.factory.events import TaskStart, TaskWork, Worked
+from treadle_plugins.factory.landing import branches
 from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
@@ -45,6 +46,10 @@ class Workshop:
 
     async def work(self, attempt: Attempt) -> h.Passed | h.Ending:
         task = attempt.task
+        if caught_up := await branches.catch_up(self.repo, task, attempt.job):
+            if not isinstance(newer := await self.store.apply(task.id, caught_up), Task):
+                return h.Interrupted(attempt.job)
+            attempt.follow(task := newer)
         base = start = await self.repo.tip()
         conflicts: Sequence[str] = ()
         if task.base and task.work and await self.repo.obtain(task.work, task.ref):
@@ -128,11 +133,7 @@ class Workshop:
     async def _of_unfinished(self, attempt: Attempt, run: Run, turn: TurnComplete) -> h.Ending:
         # The gate's program may have left the machine since it ran on the target.
         may_be_the_machine = turn.outcome == "gate_failed" and run.gate_exit_code in NOT_RUNNABLE
-        if (
-            may_be_the_machine
-            and not self.options.allow_red
-            and await self.target.problem(await self.repo.tip(), again=True)
-        ):
+        if may_be_the_machine and await self.target.obstacle(await self.repo.tip(), again=True):
             return h.Interrupted(attempt.job)
         is_default = attempt.task.backend in (None, self.api.agent.backend().name)
         return endings.of_turn(attempt, run, turn, on_default_backend=is_default)

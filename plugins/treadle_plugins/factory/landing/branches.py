@@ -1,0 +1,44 @@
+"""A task's branch on the remote: where it stands, and taking in what people have pushed to it."""
+
+from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.tasks import happenings as h
+from treadle_plugins.factory.tasks.model import Task, Work
+
+
+async def known_head(repo: Repository, task: Task, head: str) -> str:
+    """The newest commit of the branch, now at `head`, whose changes the work has. There may be none."""
+    if task.pushed and head in (task.pushed.head, task.pushed.pushing):
+        return head
+    if task.work and await repo.contains(task.work, head):
+        return head
+    if task.pushed is None:
+        return ""
+    if task.pushed.pushing and await repo.contains(head, task.pushed.pushing):
+        return task.pushed.pushing
+    return (task.pushed.head and await repo.resolve(task.pushed.head)) or ""
+
+
+async def shows(repo: Repository, head: str, tip: str, commit: str) -> bool:
+    """Whether merging the branch into `tip` would give the files of `commit`."""
+    merged = await repo.merge(tip, await repo.fork_point(head), head)
+    return not merged.conflicts and merged.tree == await repo.tree(commit)
+
+
+async def catch_up(repo: Repository, task: Task, job: str) -> h.CaughtUp | None:
+    """The work with people's commits merged in, if its branch has any that the work lacks."""
+    if not (task.pushed and task.base and task.work and await repo.obtain(task.work, task.ref)):
+        return None
+    head = await repo.fetch_branch(task.branch)
+    if head is None or (known := await known_head(repo, task, head)) == head:
+        return None
+    await repo.tip()  # They may have merged in a newer target than this machine has seen.
+    known = known or await repo.fork_point(head)
+    # What was pushed may stand on a newer target than the work does, and their commits stand on that.
+    fork = await repo.fork_point(known)
+    ours = await repo.merge(fork if await repo.contains(fork, task.base) else task.base, task.base, task.work)
+    merged = await repo.merge(ours.tree, known, head)
+    commit = await repo.commit(merged.tree, task.work, head)
+    base, ref = await repo.fork_point(commit), f"refs/treadle/tasks/{task.id}/branch-{commit[:12]}"
+    kept = await repo.keep(commit, base, ref)
+    await repo.share(ref)
+    return h.CaughtUp(job, Work(ref, base, kept.commit), head, (*ours.conflicts, *merged.conflicts))

@@ -1,0 +1,121 @@
+"""What a plugin for pull requests tells the factory. Each call can be repeated, and may come too late."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from treadle import Api
+from treadle_plugins.factory.connection import Connect, Connection
+from treadle_plugins.factory.pull_events import PullTask
+from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.store import holds
+from treadle_plugins.factory.store.target import stored_target
+from treadle_plugins.factory.store.tasks import get, lookup, with_open_pulls
+from treadle_plugins.factory.tasks import happenings as h
+from treadle_plugins.factory.tasks.drafts import MAX_TEXT, Refused, storable
+from treadle_plugins.factory.tasks.model import Task
+from treadle_plugins.factory.tasks.pull_view import pull_task
+from treadle_plugins.factory.tasks.reasons import Reason
+
+
+class PullCommands:
+    """A method that gives a `bool` says whether the task has changed. If it has moved on, it does not."""
+
+    def __init__(self, api: Api) -> None:
+        self._api, self._by = api, ""
+        self._connection: Connection | None = None
+        self._repo: Repository | None = None
+
+    async def tasks(self, ids: Collection[str] = ()) -> dict[str, PullTask]:
+        """Those of these ids that exist, and each open task that has a pull request."""
+
+        def read(db: sa.Connection) -> list[Task]:
+            found = with_open_pulls(db)
+            others = (lookup(db, task_id) for task_id in set(ids) - {task.id for task in found})
+            return [*found, *filter(None, others)]
+
+        connection = await self._connect()
+        review = connection.options.review
+        return {task.id: pull_task(task, review=review) for task in await connection.store.read(read)}
+
+    async def send_back(self, task: PullTask, text: str, *, keys: Sequence[str], headline: str) -> bool:
+        """A task in review goes to an agent with `text`, unless one of the keys is in its `handled`."""
+        sent = h.SendBack(text=storable(text[:MAX_TEXT]), keys=tuple(keys), headline=headline)
+        return await self._tell(task, sent)
+
+    async def answer(self, task: PullTask, text: str, *, key: str) -> bool:
+        """As `treadle task answer`, unless the key is in its `handled`."""
+        return await self._tell(task, h.Reply(text=storable(text[:MAX_TEXT]), key=key))
+
+    async def recheck(self, task: PullTask, *, with_target: bool = False) -> bool:
+        """Gate it on the newest target, with people's commits, and raise `task.publish` again.
+
+        A conflict or a red gate goes to an agent. `with_target` merges the target into the branch too.
+        """
+        return await self._tell(task, h.Recheck(with_target=with_target))
+
+    async def remark(self, task: PullTask, text: str) -> bool:
+        """Say what its pull request waits for."""
+        return await self._tell(task, h.Remark(text=text))
+
+    async def withdraw(self, task: PullTask, why: str, *, is_pull_closed: bool = False) -> bool:
+        """Cancel it, with the cause `withdrawn` or `pull-closed`."""
+        return await self._tell(task, h.Withdraw(text=why, is_pull_closed=is_pull_closed))
+
+    async def merged(self, task: PullTask, *, commit: str, head: str) -> bool:
+        """Its pull request was merged at `head`. Nothing changes unless the target has `commit`."""
+        repo, pushed = await self._repository(), (await self._row(task)).pushed
+        if not await repo.contains(await repo.tip(), commit):
+            return False
+        is_whole = pushed is not None and pushed.head == head
+        if pushed and not is_whole:
+            # People's commits or a rebase may have come after ours. Only an older head lacks some work.
+            await repo.fetch_branch(task.branch)
+            is_whole = not await repo.contains(pushed.head, head)
+        return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole))
+
+    async def conflicting(self, tasks: Sequence[PullTask]) -> list[PullTask]:
+        """Those whose work does not merge into the newest target."""
+        repo, found = await self._repository(), []
+        tip = await repo.tip()
+        for task in tasks:
+            row = await self._row(task)
+            if not (row.base and row.work and await repo.obtain(row.work, row.ref)):
+                continue
+            if row.base != tip and (await repo.merge(tip, row.base, row.work)).conflicts:
+                found.append(task)
+        return found
+
+    async def base_of(self, task: PullTask) -> str | None:
+        """The commit of the target that its branch is built on, and on which CI has therefore run."""
+        repo = await self._repository()
+        head = await repo.fetch_branch(task.branch)
+        await repo.tip()
+        return head and await repo.fork_point(head)
+
+    async def pause_for_token(self, why: str) -> None:
+        connection = await self._connect()
+        await connection.store.transact(holds.pause, Reason("forge-auth", why), self._by)
+
+    async def _tell(self, task: PullTask, news: h.FromForge) -> bool:
+        store = (await self._connect()).store
+        return isinstance(await store.apply(task.id, replace(news, by=self._by, seen=task.work)), Task)
+
+    async def _row(self, task: PullTask) -> Task:
+        return await (await self._connect()).store.read(get, task.id)
+
+    async def _connect(self) -> Connection:
+        if self._connection is None:
+            connected = await self._api.emit(Connect())
+            if connected.connection is None:
+                raise Refused("no factory is loaded, so there is no queue")
+            self._connection, self._by, self._repo = connected.connection, connected.by, connected.repo
+        return self._connection
+
+    async def _repository(self) -> Repository:
+        connection = await self._connect()
+        if self._repo is None:
+            target = await connection.store.read(stored_target)
+            self._repo = await Repository.find(connection.api, connection.options, target)
+        return self._repo
