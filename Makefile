@@ -2,9 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin
+export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin:$(CURDIR)/.agents/bin
 
-.PHONY: probe setup agents check test demo bench
+.PHONY: probe setup agents forges check test demo bench
 
 probe: .venv/.base
 	$(BIN)/treadle probe $(ARGS)
@@ -14,6 +14,13 @@ setup: .venv/.all
 # The other agent CLIs, for their tests. Needs Node 20.
 agents:
 	npm install --prefix .agents --no-audit --no-fund --loglevel error @google/gemini-cli@0.72.0 opencode-ai@1.19.5
+
+# A real Gitea, and GitHub's description of its API, for the tests of pull requests. Needs micromamba.
+forges:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.agents/gitea --override-channels --channel conda-forge gitea=1.25.5
+	mkdir -p .agents/bin && ln -sf ../gitea/bin/gitea .agents/bin/
+	cd .agents && archive=$$(npm pack --silent @octokit/openapi@24.0.0) \
+		&& tar -xzOf $$archive package/generated/api.github.com.json >github-openapi.json && rm $$archive
 
 check: setup
 	$(BIN)/ruff check .

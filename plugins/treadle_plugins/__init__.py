@@ -15,6 +15,7 @@ _HOMES = {
     "FactoryHold": "factory.events",
     "FactoryStart": "factory.pull_events",
     "FactorySync": "factory.pull_events",
+    "Forge": "forge",
     "Gate": "gate",
     "GateResult": "gate",
     "GateRun": "gate",
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from treadle_plugins.factory.pull_events import TaskPublish as TaskPublish
     from treadle_plugins.factory.pull_events import TaskPush as TaskPush
     from treadle_plugins.factory.tasks.drafts import Refused as Refused
+    from treadle_plugins.forge import Forge as Forge
     from treadle_plugins.gate import Gate as Gate
     from treadle_plugins.gate import GateResult as GateResult
     from treadle_plugins.gate import GateRun as GateRun

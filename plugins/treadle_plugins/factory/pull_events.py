@@ -38,12 +38,11 @@ class FactorySync(Event[Synced]):
     """Whether to look for news on the forge. If not, it is the tasks that have changed."""
 
 
-@event("task.push", result=Verdict, acts=True, fixed=("task_id", "link", "paths", "is_approved"))
+@event("task.push", result=Verdict, acts=True, fixed=("paths", "is_approved"))
 class TaskPush(Event[Verdict]):
     """A commit is about to be pushed to the task's branch. A denial makes it wait for a local approval."""
 
     task_id: str
-    link: str | None
     message: str
     """The commit's. A hook may rewrite it."""
     paths: Sequence[str]

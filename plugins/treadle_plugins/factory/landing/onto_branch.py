@@ -82,7 +82,6 @@ class OntoBranch:
         paths &= await self.repo.changed_paths(parents[0], layer.commit)
         e = TaskPush(
             task_id=task.id,
-            link=task.link,
             message=await self._message(round, task, layer),
             paths=sorted(paths),
             is_approved=is_approved,

@@ -110,11 +110,13 @@ class PullCommands:
             connected = await self._api.emit(Connect())
             if connected.connection is None:
                 raise Refused("no factory is loaded, so there is no queue")
-            self._connection, self._by, self._repo = connected.connection, connected.by, connected.repo
+            self._connection, self._by = connected.connection, connected.by
         return self._connection
 
     async def _repository(self) -> Repository:
         connection = await self._connect()
+        if self._repo is None:
+            self._repo = (await self._api.emit(Connect())).repo
         if self._repo is None:
             target = await connection.store.read(stored_target)
             self._repo = await Repository.find(connection.api, connection.options, target)

@@ -1,0 +1,64 @@
+"""What goes back to an agent from a pull request: requested changes, and CI that the task has made red."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from treadle_plugins import PullTask
+from treadle_plugins.forge import wording
+from treadle_plugins.forge.desk import Desk
+from treadle_plugins.forge.protocol import Check
+from treadle_plugins.forge.standing import Standing
+
+MOST_LOGS = 5
+
+
+@dataclass(kw_only=True)
+class Blame:
+    """The failed checks of a pull request, by whose fault they are."""
+
+    task: list[Check] = field(default_factory=list)
+    target: list[Check] = field(default_factory=list)
+    """They fail on the target too, or have yet to end there."""
+    old_target: list[Check] = field(default_factory=list)
+    """They failed on the commit that the branch is built on, and the target has moved on since."""
+
+
+async def blame(desk: Desk, task: PullTask, standing: Standing, on_target: Sequence[Check]) -> Blame:
+    found, failed = Blame(), [check for check in standing.checks if check.state == "failed"]
+    doubtful = {check.name for check in on_target if check.state in ("failed", "running")}
+    found.target = [check for check in failed if check.name in doubtful]
+    if others := [check for check in failed if check.name not in doubtful]:
+        base = await desk.factory.base_of(task)
+        on_base = await desk.forge.checks(base) if base else []
+        was_red = {check.name for check in on_base if check.state == "failed"}
+        for check in others:
+            (found.old_target if check.name in was_red else found.task).append(check)
+    return found
+
+
+def ci_rounds(task: PullTask) -> int:
+    """Since a person last asked for something."""
+    return len([*takewhile(lambda key: key.startswith("ci-"), reversed(task.handled))])
+
+
+async def send_back(desk: Desk, task: PullTask, standing: Standing, failed: Sequence[Check]) -> bool:
+    """One round for all that is new. Gives whether there was any."""
+    forge, pull = desk.forge, standing.pull
+    reviews = [review for review in standing.requests if f"review-{review.id}" not in task.handled]
+    keys, texts, headlines = [], [], []
+    has_rounds_left = ci_rounds(task) < desk.options.ci_rounds
+    if failed and f"ci-{pull.head}" not in task.handled and (reviews or has_rounds_left):
+        keys.append(f"ci-{pull.head}")
+        headlines.append(f"CI failed in {', '.join(check.name for check in failed[:10])}.")
+        for check in failed[:MOST_LOGS]:
+            texts.append(wording.failed_check(pull, check, await forge.log_of(pull.head, check)))
+    for review in reviews:
+        comments = [one for one in await forge.line_comments(pull, review) if one.author == review.author]
+        keys.append(f"review-{review.id}")
+        headlines.append(f"{review.author} asks for changes.")
+        texts.append(wording.requested_changes(review, comments))
+    if keys:
+        headline = " ".join(dict.fromkeys(headlines))
+        await desk.factory.send_back(task, "\n\n".join(texts), keys=keys, headline=headline)
+    return bool(keys)

@@ -1,0 +1,93 @@
+"""A checkout whose factory works with a forge, and a colleague's clone of the same project."""
+
+from contextlib import contextmanager
+
+from support import factory_agent
+from support.factory import Shop
+from support.forges.relay import Relay, serving
+from treadle.testing import Call, Say
+from treadle_plugins import Forge
+
+MOST_PASSES = 30
+
+
+def work(prompt):
+    """The last line that starts with `$ ` is the shell command. With none, the first line is."""
+    commands = [line[2:] for line in prompt.splitlines() if line.startswith("$ ")]
+    if commands:
+        yield Call("Bash", command=commands[-1])
+        yield Say("Mended.")
+    else:
+        yield from factory_agent.work(prompt)
+
+
+class Team:
+    def __init__(self, root, hub, relay, url, files, rules):
+        self.hub, self.relay, self.url = hub, relay, url
+        self.shop = shop = Shop(root / "factory", files)
+        shop.git("push", "-q", hub.direct_address, "main")
+        shop.git("remote", "add", "origin", f"{url}/{hub.name}.git")
+        shop.env[f"{hub.kind.upper()}_TOKEN"] = hub.token
+        hub.protect(**rules)
+        self.options = {"kind": hub.kind, "url": url, "repo": hub.name}
+        self._root, self._colleague = root, None
+
+    @property
+    def colleague(self):
+        if self._colleague is None:
+            self._colleague = Shop(self._root / "colleague", clone=self.hub.direct_address)
+        return self._colleague
+
+    def push(self, branch, files):
+        """A colleague's commit on a branch of the forge."""
+        self.colleague.git("fetch", "-q", "origin", branch)
+        self.colleague.git("checkout", "-q", "--detach", "FETCH_HEAD")
+        commit = self.colleague.commit(files)
+        self.colleague.git("push", "-q", "origin", f"HEAD:refs/heads/{branch}")
+        return commit
+
+    def read(self, branch, *args):
+        """Git's output, with the forge's branch as FETCH_HEAD."""
+        self.colleague.git("fetch", "-q", "origin", branch)
+        return self.colleague.git(*args)
+
+    def file(self, title, body="", *, by="writer"):
+        """A labelled issue."""
+        number = self.hub.open_issue(title, body, by=by)
+        self.hub.label(number)
+        return number
+
+    async def run(self, *plugins, script=work, factory=(), **options):
+        """One pass, as from cron. Gives the tasks."""
+        forge = Forge(**self.options, **options)
+        async with self.shop.factory(script, forge, *plugins, remote="origin", **dict(factory)) as loop:
+            await loop.run(until_idle=True)
+        self.trouble = loop.sync_trouble
+        return self.shop.tasks()
+
+    async def run_until(self, task_id, state, *plugins, **options):
+        """Gitea takes in a push in the background, and turns down a merge until it has."""
+        for _ in range(MOST_PASSES):
+            if (tasks := await self.run(*plugins, **options))[task_id]["state"] == state:
+                return tasks
+        raise AssertionError(tasks)
+
+    def pull(self, task_id):
+        (found,) = [pull for pull in self.hub.pulls() if pull["branch"] == f"treadle/{task_id}"]
+        return found
+
+    def configure(self, **options):
+        """For the command line."""
+        self.shop.configure(remote="origin")
+        table = "".join(f'{name} = "{value}"\n' for name, value in {**self.options, **options}.items())
+        with (self.shop.repo / "treadle.toml").open("a") as file:
+            file.write(f"[plugins.forge]\n{table}")
+
+
+@contextmanager
+def team_on(hub, root, files=None, **rules):
+    """`rules` are those of the protected branch `main`."""
+    relay = Relay(hub.answer)
+    with serving(relay) as url:
+        yield Team(root, hub, relay, url, files, rules)
+    assert not hub.faults, hub.faults[0]
