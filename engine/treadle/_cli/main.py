@@ -1,5 +1,7 @@
 """The entry point. It gathers the commands, and turns errors into one line and an exit code."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -15,6 +17,9 @@ _OWN = ("run", "log", "report", "plugins", "new")
 def main() -> None:
     from treadle._errors import TreadleError, unwrap
 
+    # Nearly all that a start allocates is imported code, which the collector would go over again and again.
+    gc.set_threshold(50_000)
+    atexit.register(_skip_teardown)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an agent's text may not fit the locale
     try:
@@ -24,6 +29,12 @@ def main() -> None:
             raise
         _complain(cause)
         sys.exit(2)
+
+
+def _skip_teardown() -> None:
+    """Garbage is finalized, so a plugin's forgotten file is flushed. Classes are not freed one by one."""
+    gc.collect()
+    gc.freeze()
 
 
 def _app(asked: str | None) -> typer.Typer:
