@@ -28,6 +28,8 @@ class Options:
     """Names of variables, settings and `copy` files whose values may land, although they look secret."""
     setup: Sequence[str] = ()
     """Shell commands that prepare a fresh slot."""
+    keep: Sequence[str] = ()
+    """Ignored files or folders, such as `.venv`, that a slot passes on to the next one at its path."""
     allow_red: bool = False
     """Start although the target fails its gate, because the tasks are meant to mend it."""
     max_cost: float | None = None
@@ -52,12 +54,18 @@ class Options:
         for name in ("slots", "attempts", "timeout", "max_cost", "backoff", "takeover"):
             if (value := getattr(self, name)) is not None and not 0 < value < inf:
                 raise SetupError(f"{name} must be more than 0, not {value}")
-        for name in ("copy", "not_secret", "setup"):
+        for name in ("copy", "not_secret", "setup", "keep"):
             if isinstance(value := getattr(self, name), str):
                 raise SetupError(f"{name} is a list: try {name} = [{value!r}]")
-        for path in map(PurePosixPath, self.copy):
-            if path.is_absolute() or not path.parts or path.parts[0] == "~" or ".." in path.parts:
-                raise SetupError(f"copy names files inside the repository, and {str(path)!r} is not one")
+        for name in ("copy", "keep"):
+            for path in map(PurePosixPath, getattr(self, name)):
+                if path.is_absolute() or not path.parts or path.parts[0] == "~" or ".." in path.parts:
+                    raise SetupError(
+                        f"{name} names files inside the repository, and {str(path)!r} is not one"
+                    )
+        for path in map(PurePosixPath, self.keep):
+            if problem := self._why_not_kept(path):
+                raise SetupError(f"keep cannot have {str(path)!r}: {problem}")
         for name in ("target", "remote"):
             if (value := getattr(self, name)) is not None and value[:1] in ("", "-"):
                 raise SetupError(f"{name} cannot be {value!r}")
@@ -68,3 +76,13 @@ class Options:
                 raise SetupError("database must be a postgresql:// URL. Leave it out to use SQLite.")
             if self.remote is None:
                 raise SetupError("a shared database needs a remote too, through which workers share code")
+
+    def _why_not_kept(self, path: PurePosixPath) -> str | None:
+        if ".git" in map(str.lower, path.parts):
+            return "each slot has git data of its own"
+        if "*" in str(path) or "\0" in str(path):
+            return "it takes whole names of files and folders, and no patterns"
+        for copied in map(PurePosixPath, self.copy):
+            if path.is_relative_to(copied) or copied.is_relative_to(path):
+                return f"copy has {str(copied)!r}, which each slot gets afresh"
+        return None
