@@ -3,8 +3,9 @@
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ class StoredAgent:
 
     id: str
     slot: Path | None
+    labels: Mapping[str, Any] = field(default_factory=dict)
 
 
 def home_of(state_dir: Path, agent_id: str) -> Path:
@@ -42,7 +44,8 @@ def save(state_dir: Path, agent: Agent) -> None:
         "allowed_tools": agent.allowed_tools,
         "instructions": agent.instructions,
     }
-    (home.parent / "agent.json").write_text(json.dumps({"format": FORMAT, **spawned_with}, default=str))
+    saved = {"format": FORMAT, "labels": dict(agent.labels), **spawned_with}
+    (home.parent / "agent.json").write_text(json.dumps(saved, default=str))
 
 
 def discard(state_dir: Path, agent_id: str) -> None:
@@ -53,13 +56,18 @@ def stored(state_dir: Path) -> list[StoredAgent]:
     found = []
     for path in sorted(state_dir.glob("agents/*/agent.json")):
         with suppress(SpawnError):  # One that this version cannot read is not its to offer.
-            slot = load(state_dir, path.parent.name).get("slot")
-            found.append(StoredAgent(path.parent.name, Path(slot) if slot else None))
+            saved = _read(state_dir, path.parent.name)
+            slot = Path(saved["slot"]) if saved.get("slot") else None
+            found.append(StoredAgent(path.parent.name, slot, saved.get("labels", {})))
     return found
 
 
 def load(state_dir: Path, agent_id: str) -> dict[str, Any]:
     """The keywords of `spawn` that an earlier agent passes on."""
+    return {name: value for name, value in _read(state_dir, agent_id).items() if name != "labels"}
+
+
+def _read(state_dir: Path, agent_id: str) -> dict[str, Any]:
     path = home_of(state_dir, agent_id).parent / "agent.json"
     if not re.fullmatch(r"[\w-]+", agent_id) or not path.is_file():
         raise SpawnError(
