@@ -3,9 +3,7 @@
 import re
 import shlex
 import subprocess
-import tempfile
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from support import need
 from support.factory import GATE, Shop
@@ -50,13 +48,8 @@ def add_submodule(shop, path="lib", name="library", url=None):
 
 def fresh_clone(shop, gate=GATE):
     """A recursive clone of the remote, or with none of the checkout. It must succeed and pass the gate."""
-    remote, folder = shop.root / "remote.git", Path(tempfile.mkdtemp(dir=shop.root))
-    lfs = ("-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true")
-    source = remote if remote.exists() else shop.repo
-    shop.git(*lfs, "clone", "-q", "--recursive", "--no-local", source, folder)
-    done = subprocess.run(gate, shell=True, cwd=folder, env=shop.env, capture_output=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return folder
+    remote = shop.root / "remote.git"
+    return shop.fresh_clone(gate, remote=remote if remote.exists() else shop.repo)
 
 
 def listener(*moves, then=None):

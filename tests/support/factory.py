@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 import anyio
 
@@ -66,7 +66,8 @@ class Shop:
     def leftovers(self):
         """Slots, pins and locks. There are none after a run."""
         pins = self.git("for-each-ref", "refs/treadle/slots").splitlines()
-        return [*self.slots.glob("*/*"), *pins, *(self.repo / ".git").rglob("*.lock")]
+        slots = [path for path in self.slots.glob("*/*") if path.name != "warm"]
+        return [*slots, *pins, *(self.repo / ".git").rglob("*.lock")]
 
     def processes(self):
         """Those that work in this shop, or name it."""
@@ -127,16 +128,19 @@ class Shop:
         assert not self.leftovers()
         tasks = self.tasks()
         if options.get("remote") and any(task["state"] == "merged" for task in tasks.values()):
-            self._check_fresh_clone(options["remote"], options.get("gate"))
+            gate = options.get("gate")
+            self.fresh_clone(*(gate.commands if gate else [GATE]), remote=options["remote"])
         return tasks
 
-    def _check_fresh_clone(self, remote, gate):
-        """What `merged` promises to a stranger."""
-        with TemporaryDirectory(dir=self.root) as folder:
-            address = self.git("ls-remote", "--get-url", remote)
-            self.git("clone", "-q", "--recurse-submodules", address, folder)
-            for command in gate.commands if gate else [GATE]:
-                assert subprocess.run(["sh", "-c", command], cwd=folder, env=self.env).returncode == 0
+    def fresh_clone(self, *gates, remote):
+        """What `merged` promises to a stranger: a recursive clone succeeds, and passes the gate."""
+        folder, address = Path(mkdtemp(dir=self.root)), self.git("ls-remote", "--get-url", remote)
+        lfs = ("-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true")
+        self.git(*lfs, "clone", "-q", "--recursive", "--no-local", address, folder)
+        for gate in gates:
+            done = subprocess.run(gate, shell=True, cwd=folder, env=self.env, capture_output=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+        return folder
 
     @asynccontextmanager
     async def running(self, *args, **options):
