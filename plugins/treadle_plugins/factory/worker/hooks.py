@@ -84,17 +84,15 @@ class LoopHooks(Options):
         return replace(done, stdout=loop.repo.secrets.mask(done.stdout))
 
     @on("tool.call")
-    async def note_progress(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
-        if attempt := self._attempt_of(api.agent.get(e.agent_id)):
-            attempt.tool_calls += 1
-            attempt.last_tool, attempt.is_at_gate = e.tool, False
-            if e.tool == "record_progress" and self._loop:
-                attempt.own_words = title(self._loop.store.mask(str(e.input.get("message", ""))), 200)
-        return await next(e)
-
-    @on("tool.call")
-    async def watch_writes(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
-        if not (self._loop and (run := self._run_of(api.agent.get(e.agent_id)))):
+    async def follow_call(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
+        agent = api.agent.get(e.agent_id)
+        if not (self._loop and (attempt := self._attempt_of(agent))):
+            return await next(e)
+        attempt.tool_calls += 1
+        attempt.last_tool, attempt.is_at_gate = e.tool, False
+        if e.tool == "record_progress":
+            attempt.own_words = title(self._loop.store.mask(str(e.input.get("message", ""))), 200)
+        if (run := attempt.run_at(agent.slot)) is None:
             return await next(e)
         with self._loop.slots.watch(run.slot, e):
             return await next(e)
