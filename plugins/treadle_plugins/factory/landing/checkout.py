@@ -15,7 +15,7 @@ from treadle_plugins.git import Git, GitError, shown
 # hook fails. So the files move if and only if the branch does, and no commit can come between the two.
 _HOOK = """\
 #!/bin/sh
-cat >/dev/null
+while read -r _; do :; done
 [ "$1" = prepared ] && [ "$(git symbolic-ref --quiet HEAD)" = "$TREADLE_BRANCH" ] || exit 0
 git update-index -q --refresh
 exec git read-tree -m -u "$TREADLE_OLD" "$TREADLE_NEW"
@@ -36,14 +36,19 @@ async def land(repo: Repository, old: str, new: str) -> None:
 
 async def operation_under_way(repo: Repository) -> Reason | None:
     """What a person must finish before the local branch can move at all."""
+    return await _operation_in(repo, await _checkout(repo))
+
+
+async def _operation_in(repo: Repository, git: Git | None) -> Reason | None:
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
         if any(
             file.read_text(errors="replace").strip() == repo.branch for file in repo.git_dir.glob(pattern)
         ):
             return Reason("rebase", subject=repo.target)
-    if (git := await _checkout(repo)) is None:
+    if git is None:
         return None
-    git_dir = Path(await git("rev-parse", "--absolute-git-dir"))
+    if not (git_dir := git.cwd / ".git").is_dir():
+        git_dir = Path(await git("rev-parse", "--absolute-git-dir"))
     for head, what in {"MERGE": "merge", "CHERRY_PICK": "cherry-pick", "REVERT": "revert"}.items():
         if (git_dir / f"{head}_HEAD").exists():
             return Reason("unfinished", str(git.cwd), what)
@@ -52,22 +57,25 @@ async def operation_under_way(repo: Repository) -> Reason | None:
 
 async def overlap(repo: Repository, old: str, new: str) -> Reason | None:
     """The files that a person must clear before the local branch can move from `old` to the tree of `new`."""
-    if (git := await _checkout(repo)) and (files := await _overlap(git, old, new)):
-        return Reason("overlap", subject=str(git.cwd), names=sorted(files))
-    return None
+    git = await _checkout(repo)
+    return await _overlap(git, old, new, await _changes(git, old, new)) if git else None
 
 
 async def _move(repo: Repository, old: str, new: str) -> None:
-    if reason := await operation_under_way(repo) or await overlap(repo, old, new):
-        raise GitError(sentence(reason))
     checkout = await _checkout(repo)
+    changed = await _changes(checkout, old, new) if checkout else {}
+    reason = await _operation_in(repo, checkout)
+    if checkout and not reason:
+        reason = await _overlap(checkout, old, new, changed)
+    if reason:
+        raise GitError(sentence(reason))
     git = replace(
         checkout or repo.git,
         settings=(*repo.git.settings, f"core.hooksPath={_hooks(repo)}"),
         env={"TREADLE_BRANCH": repo.branch, "TREADLE_OLD": old, "TREADLE_NEW": new},
         detached=True,
     )
-    async with rollback(checkout or repo.git, old, new, await _changes(git, old, new) if checkout else ()):
+    async with rollback(checkout or repo.git, old, new, changed):
         await git("update-ref", "-m", "treadle: land", repo.branch, new, old)
 
 
@@ -98,9 +106,8 @@ async def _changes(git: Git, old: str, new: str) -> dict[str, str]:
     return dict(zip(words[1::2], words[::2], strict=True))
 
 
-async def _overlap(git: Git, old: str, new: str) -> set[str]:
+async def _overlap(git: Git, old: str, new: str, changed: dict[str, str]) -> Reason | None:
     """A person's files that the move would overwrite, named for them to read."""
-    changed = await _changes(git, old, new)
     entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
     dirty = {entry[3:]: entry[:2] for entry in entries}
     # A move leaves a submodule's folder alone, as `git pull` does, so nothing in there is at stake.
@@ -126,4 +133,4 @@ async def _overlap(git: Git, old: str, new: str) -> set[str]:
         else:
             if path.is_dir():
                 found.update(await git.names("--literal-pathspecs", "ls-files", "-z", "--others", "--", name))
-    return set(map(shown, found))
+    return Reason("overlap", subject=str(git.cwd), names=sorted({*map(shown, found)})) if found else None
