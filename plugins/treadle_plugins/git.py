@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from treadle import Api, Completed, ProcessError, TreadleError, printable
@@ -13,7 +14,6 @@ OLDEST_GIT = (2, 38)
 # Hooks may be files of the repository, which agents write. Nobody is there to type a password.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
 _ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
-_DETACHED = ("setsid", "--wait", "timeout", "590")
 
 
 class GitError(TreadleError):
@@ -24,6 +24,13 @@ def shown(name: str | Path) -> str:
     """A file's name as one line that a person, a model or a database can take, such as `caf\\xe9.log`."""
     text = str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
     return printable(text.replace("\r", r"\r").replace("\n", r"\n"))
+
+
+@cache
+def _detaching() -> tuple[str, ...]:
+    return (
+        ("setsid", "--wait", "timeout", "590") if shutil.which("setsid") and shutil.which("timeout") else ()
+    )
 
 
 @dataclass(frozen=True)
@@ -56,11 +63,23 @@ class Git:
         output = (await self.run(*args)).stdout
         return os.fsdecode(output.encode(errors="surrogateescape")).split("\0")[:-1]
 
-    async def run(self, *args: str | Path, stdin: str | None = None, ok: Sequence[int] = (0,)) -> Completed:
-        """Raises `GitError` unless the exit code is in `ok` and the output is whole."""
+    async def run(
+        self,
+        *args: str | Path,
+        stdin: str | Path | None = None,
+        stdout: Path | None = None,
+        ok: Sequence[int] = (0,),
+    ) -> Completed:
+        """Raises `GitError` unless the exit code is in `ok` and the output is whole.
+
+        A stream that may be too long for a command's output, or for memory, goes through a file.
+        """
         settings = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
-        wrapper = _DETACHED if self.detached and shutil.which("setsid") and shutil.which("timeout") else ()
-        argv = [*wrapper, "git", *settings, *args]
+        argv: list[str | Path] = [*(_detaching() if self.detached else ()), "git", *settings, *args]
+        if stdout:
+            argv = ["sh", "-c", 'exec "$@" >"$0"', stdout, *argv]
+        if isinstance(stdin, Path):
+            argv, stdin = ["sh", "-c", 'exec "$@" <"$0"', stdin, *argv], None
         env = {**_ENV, **self.env}
         data = None if stdin is None else stdin.encode(errors="surrogateescape")
         done = await self.api.process.run(

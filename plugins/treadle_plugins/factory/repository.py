@@ -1,8 +1,10 @@
 """The main repository: the target's tip, merges made without a checkout, and refs that keep work."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Self
 
 import anyio
@@ -17,6 +19,9 @@ from treadle_plugins.git import Git, GitError, git_problem, shown
 UNFINISHED = "Work in progress, committed by Treadle"
 BRANCH_COPIES = "refs/treadle/branches/"
 _NOTE = "TREADLE-CONFLICTS"
+REMEMBERED_TREES = 1000
+MOST_LOOSE = 100
+"""More objects than this are stored as one pack, as `git fetch` does."""
 FETCH = (
     *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head"),
     *("--no-recurse-submodules", "--no-filter", "--refmap="),
@@ -49,6 +54,8 @@ class Repository:
         self._shared = options.database is not None
         self._refs, self._fetching = anyio.Lock(), anyio.Lock()
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
+        self._trees: dict[str, str] = {}
+        """The tree of each commit that was seen lately, by their ids."""
 
     @classmethod
     async def open(cls, api: Api, options: Options, last_target: str = "") -> Self:
@@ -91,10 +98,10 @@ class Repository:
 
     async def _tip(self) -> str:
         if self.remote is None:
-            return await self.git("rev-parse", "--verify", f"{self.branch}^{{commit}}")
+            return await self.last_tip()
         async with self._fetching:
             await self._locking(*FETCH, self.remote, f"+{self.branch}:{self._tip_ref}")
-            return await self.git("rev-parse", "--verify", self._tip_ref)
+            return await self.last_tip()
 
     async def fetch_branch(self, name: str) -> str | None:
         """The commit that a branch of the remote is at, if there is such a branch."""
@@ -112,14 +119,21 @@ class Repository:
 
     async def last_tip(self) -> str:
         """As it was when the remote last answered."""
-        return await self.git("rev-parse", "--verify", self._tip_ref)
+        # A ref's own file, where it has one, outranks any other place in which git keeps it.
+        with suppress(OSError, ValueError):
+            if (commit := (self.git_dir / self._tip_ref).read_text().strip()) in self._trees:
+                return commit
+        return (await self._look_up(self._tip_ref))[0]
 
     async def fork_point(self, commit: str) -> str:
         """The commit of the target that `commit` is built on. The remote is not asked."""
-        return await self.git.ask("merge-base", commit, self._tip_ref) or commit
+        with suppress(GitError):
+            tip = await self.last_tip()
+            return commit if commit == tip else await self.git("merge-base", commit, tip)
+        return commit
 
     async def tree(self, commit: str) -> str:
-        return await self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
+        return self._trees.get(commit) or (await self._look_up(commit))[1]
 
     async def resolve(self, name: str) -> str | None:
         """The commit that a ref or an id names, if it is here."""
@@ -138,10 +152,15 @@ class Repository:
 
     async def commit(self, tree: str, *parents: str, message: str = UNFINISHED) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
-        return await self.git("commit-tree", tree, *flags, stdin=f"{message}\n")
+        commit = await self.git("commit-tree", tree, *flags, stdin=f"{message}\n")
+        if len(tree) == len(commit) and tree.isalnum():  # It is an id, and no expression for one.
+            self._remember(commit, tree)
+        return commit
 
     async def merge(self, onto: str, base: str, work: str) -> Merged:
         """The tree of `onto`, with the change from `base` to `work`."""
+        if onto == base:
+            return Merged(await self.tree(work), [])
         merged = await self._merge(onto, base, work)
         marked = await self.unresolved(onto, merged.tree) if merged.conflicts else []
         if not (unmarked := [name for name in merged.conflicts if name not in marked]):
@@ -189,9 +208,20 @@ class Repository:
         """Keep a commit from being pruned, or with None let it go."""
         await self._write("update-ref", *((ref, commit) if commit else ("-d", ref)))
 
-    async def receive(self, source: Path, name: str, commit: str) -> None:
-        """Fetch `commit`, which is the ref `name` of another repository, with its LFS content."""
-        await self._write(*FETCH, source, name)
+    async def receive(self, source: Path, commit: str, known: Sequence[str]) -> None:
+        """Copy from another repository what `commit` adds to the `known` commits, with its LFS content.
+
+        A fetch would go over all of our refs, of which each old task has some. Whether the history is whole
+        shows in `keep`, which reads all of it.
+        """
+        theirs = replace(self.git, env={"GIT_DIR": str(source)})
+        revisions = "".join(f"{line}\n" for line in (commit, "--not", *known))
+        with NamedTemporaryFile(dir=source) as file:
+            pack = Path(file.name)
+            await theirs.run("pack-objects", "--quiet", "--revs", "--stdout", stdin=revisions, stdout=pack)
+            count = int.from_bytes(file.read(12)[8:])
+            command = ("unpack-objects", "-q") if count <= MOST_LOOSE else ("index-pack", "--stdin")
+            await self.git.run(*command, stdin=pack)
         await self.lfs.adopt(source, commit, self._tip_ref)
 
     async def keep(self, commit: str, base: str, ref: str) -> Scrubbed:
@@ -221,12 +251,13 @@ class Repository:
 
     async def obtain(self, work: str, ref: str | None) -> bool:
         """Whether `work` is here, after asking the remote for `ref` and its LFS content if need be."""
-        if not await self._has(work) and self.remote and ref:
-            with suppress(GitError):
-                async with self._fetching:
-                    await self._locking(*FETCH, self.remote, f"{ref}:{ref}")
         if not await self._has(work):
-            return False
+            if self.remote and ref:
+                with suppress(GitError):
+                    async with self._fetching:
+                        await self._locking(*FETCH, self.remote, f"{ref}:{ref}")
+            if not await self._has(work):
+                return False
         if self.remote:
             await self.lfs.obtain(work, self._tip_ref)
         return True
@@ -236,6 +267,18 @@ class Repository:
         with anyio.CancelScope(shield=True):
             async with self._refs:
                 await self._locking(*args)
+
+    async def _look_up(self, name: str) -> tuple[str, str]:
+        """The commit that a ref or an id names, and its tree."""
+        form = ("--max-count=1", "--no-commit-header", "--format=%H %T")
+        commit, tree = (await self.git("rev-list", *form, f"{name}^{{commit}}", "--")).split()
+        self._remember(commit, tree)
+        return commit, tree
+
+    def _remember(self, commit: str, tree: str) -> None:
+        if len(self._trees) == REMEMBERED_TREES:
+            self._trees.clear()
+        self._trees[commit] = tree
 
     async def _has(self, name: str) -> bool:
         return await self.git.ask("cat-file", "-e", name) is not None

@@ -1,6 +1,5 @@
 """Gating commits in fresh slots. A pass is remembered by its tree, and a failure never is."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
@@ -38,14 +37,16 @@ class GateCache:
         async with self._gating:
             if not again and await self._store.read(target.has_passed, tree):
                 return GateResult(result="pass")
-            slot = await self._slots.open(f"gate-{secrets.token_hex(4)}", commit)
+            slot = await self._slots.open_for_gate(commit, is_trial=record == "trial")
+            gate = GateResult(command=SETUP, output=slot.problem)
             try:
-                gate = GateResult(command=SETUP, output=slot.problem)
                 if not slot.problem:
                     gate = await self._api.emit(
                         GateRun(slot=slot.path, purpose=_PURPOSES.get(record, "work"))
                     )
             finally:
+                # Code that fails does not land, so nothing that it has left may reach another merge's gate.
+                slot.passes_on &= gate.result == "pass"
                 await self._slots.close(slot)
             await self._store.write(target.record_gate, tree, passes=gate.result == "pass")
         self._api.observe(record, **fields, commit=commit, result=gate.result)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from treadle_plugins.factory.connection import Connection
@@ -14,7 +15,6 @@ from treadle_plugins.factory.store.tasks import Transaction, in_state
 from treadle_plugins.factory.tasks.happenings import RefDeleted
 from treadle_plugins.factory.tasks.model import FINISHED, State, Task
 from treadle_plugins.factory.worker.jobs import delete_finished_jobs
-from treadle_plugins.git import GitError
 
 _FOLDERS = ("refs/treadle/tasks/", f"{approvals.PREFIX}/", "refs/heads/treadle/", f"{BRANCH_COPIES}treadle/")
 _SLOT_NAME = re.compile(r"(?P<task>.+)-[0-9a-f]{12}(-\d+)?")
@@ -51,7 +51,8 @@ async def collect(connection: Connection, repo: Repository, *, dry_run: bool) ->
     for agent in api.agent.stored():
         if agent.slot and agent.slot.is_relative_to(root) and agent.slot != root:
             name = _SLOT_NAME.fullmatch(agent.slot.relative_to(root).parts[0])
-            if name and name["task"] in finished:
+            # A slot of the pool is not named after its task.
+            if (name["task"] if name else agent.labels.get("task")) in finished:
                 found.conversations.append(agent.id)
 
     found.jobs = await store.database.with_retry(
@@ -68,11 +69,8 @@ async def collect(connection: Connection, repo: Repository, *, dry_run: bool) ->
 async def _local_refs(repo: Repository) -> dict[str, str]:
     """Each with its commit. A branch that is checked out is left alone."""
     form = "--format=%(if)%(worktreepath)%(then)%(else)%(refname) %(objectname)%(end)"
-    # The list goes through a file, because the output of a command is cut to a limit.
     with NamedTemporaryFile("r", prefix="treadle-", errors="replace") as file:
-        argv = ["sh", "-c", 'exec "$@" >"$0"', file.name, "git", "for-each-ref", form, *_FOLDERS]
-        if (done := await repo.git.api.process.run(argv)).exit_code:
-            raise GitError(f"git for-each-ref failed: {done.stderr.strip()}")
+        await repo.git.run("for-each-ref", form, *_FOLDERS, stdout=Path(file.name))
         return dict(line.split() for line in file if line.strip())
 
 

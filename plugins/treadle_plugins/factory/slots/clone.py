@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
-from treadle import Api
+from treadle import Api, Completed
 from treadle_plugins.git import Git, GitError
 
 SAVED_BRANCH = "refs/heads/treadle"
@@ -55,18 +56,31 @@ class Clone:
 
     async def run(self, scripts: list[str], *args: str | Path, stdin: str | None = None) -> str:
         """Run some of the scripts as one, in the sandbox, where all of the slot's home is writable."""
-        texts = ((files(__package__) / "scripts" / f"{name}.sh").read_text() for name in ("head", *scripts))
         name = scripts[-1]
         self.folder.mkdir(parents=True, exist_ok=True)
         done = await self.api.process.run(
-            ["sh", "-ec", "".join(texts), name, self.work, *args],
+            ["sh", "-ec", "".join(map(_script, ("head", *scripts))), name, self.work, *args],
             cwd=self.folder,
             slot=self.home,
             stdin=None if stdin is None else os.fsencode(stdin),
         )
-        if done.exit_code:
-            raise GitError(f"cannot {name} the slot: {done.stderr.strip()[-2000:] or done.exit_code}")
-        return done.stdout
+        return _output(name, done)
+
+    async def run_as_agent(self, name: str, *args: str) -> str:
+        """Run a script by itself, in the agent's sandbox."""
+        argv = ["sh", "-ec", _script(name), name, *args]
+        return _output(name, await self.api.process.run(argv, cwd=self.work, slot=self.home / "repo"))
+
+
+@cache
+def _script(name: str) -> str:
+    return (files(__package__) / "scripts" / f"{name}.sh").read_text()
+
+
+def _output(script: str, done: Completed) -> str:
+    if done.exit_code:
+        raise GitError(f"cannot {script} the slot: {done.stderr.strip()[-2000:] or done.exit_code}")
+    return done.stdout
 
 
 def gitlinks(entries: list[str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Filling a slot, so that git shows in it what it shows in the checkout."""
 
-from collections.abc import Iterator
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -38,17 +38,15 @@ async def fill(clone: Clone, repo: Repository, start: str) -> Opened:
     opened = Opened(await repo.fork_point(start), [repo.branch, f"refs/remotes/{remote}/{repo.target}"])
     settings += [(f"branch.{repo.target}.remote", remote), (f"branch.{repo.target}.merge", repo.branch)]
     await _download(clone, repo.lfs, start, opened)
-    args = [str(repo.git_dir), start, work_branch(repo.target), *_flat(settings)]
-    opened.changed = bool(await clone.run(["open"], *args, stdin=_updates(opened)))
+    updates = "".join(f"update {ref} {opened.base}\n" for ref in opened.target_refs)
+    opened.changed = await _check_out(clone, repo.git_dir, start, work_branch(repo.target), settings, updates)
     await _fill_submodules(clone, repo, repo.git, opened)
     return opened
 
 
-async def restore_target(clone: Clone, repo: Repository, opened: Opened) -> None:
-    """Put the target's branches back, so that `main...HEAD` is the work even if it was done on `main`."""
-    if await clone.theirs.ask("symbolic-ref", "--quiet", "HEAD") in opened.target_refs:
-        await clone.theirs("symbolic-ref", "HEAD", f"refs/heads/{work_branch(repo.target)}")
-    await clone.theirs("update-ref", "--no-deref", "--stdin", stdin=_updates(opened))
+async def settle(clone: Clone, repo: Repository, opened: Opened, commit: str) -> None:
+    """Put HEAD and the index at `commit`, and the target's branches back where they were."""
+    await clone.run_as_agent("settle", commit, work_branch(repo.target), opened.base, *opened.target_refs)
 
 
 async def checked_out(git: Git, path: str | Path) -> tuple[Git, Path] | None:
@@ -77,6 +75,17 @@ def public_address(url: str) -> str:
     return f"{parts.scheme}://{host}{parts.path}"
 
 
+async def _check_out(
+    clone: Clone, git_dir: Path, commit: str, branch: str, settings: list[tuple[str, str]], updates: str = ""
+) -> bool:
+    """Gives whether git takes some file for changed already."""
+    await clone.run(["open"], git_dir, commit, branch, _as_config(settings), stdin=updates)
+    entries = clone.listed("entries")
+    links = (f"{entry[2:]}\0" for entry in entries if entry.startswith("H 160000"))
+    (clone.folder / "links.start").write_bytes(os.fsencode("".join(links)))
+    return any(entry.startswith("C") for entry in entries)
+
+
 async def _fill_submodules(parent: Clone, repo: Repository, checkout: Git, opened: Opened) -> None:
     for path, commit in gitlinks(parent.listed("links.start")).items():
         clone = parent.submodule(path)
@@ -101,7 +110,7 @@ async def _fill_submodule(
             await git(*fetch, "origin", commit)
     await _download(clone, Lfs(git, git_dir), commit, opened)
     settings = await _settings(git, git_dir, repo.identity, None)
-    opened.changed |= bool(await clone.run(["open"], git_dir, commit, "", *_flat(settings)))
+    opened.changed |= await _check_out(clone, git_dir, commit, "", settings)
     if not git_dir.is_relative_to(repo.git_dir):
         # Its objects lie among the checkout's files, which a gate cannot read.
         await clone.theirs("repack", "-a", "-d", "--quiet")
@@ -149,9 +158,15 @@ async def _settings(
     return settings
 
 
-def _updates(opened: Opened) -> str:
-    return "".join(f"update {ref} {opened.base}\n" for ref in opened.target_refs)
+def _as_config(settings: list[tuple[str, str]]) -> str:
+    """The text for a config file. `git config` would take a process for each setting."""
+    lines = []
+    for key, value in settings:
+        section, *middle, name = key.split(".")
+        header = f"{section} {_quoted('.'.join(middle))}" if middle else section
+        lines.append(f"[{header}]\n\t{name} = {_quoted(value)}\n")
+    return "".join(lines)
 
 
-def _flat(settings: list[tuple[str, str]]) -> Iterator[str]:
-    return (word for setting in settings for word in setting)
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") + '"'

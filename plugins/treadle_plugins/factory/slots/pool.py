@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
 
 import anyio
@@ -15,12 +16,13 @@ import anyio
 from treadle import Api, SetupError, ToolCall, TreadleError
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots import opening, snapshot, written
-from treadle_plugins.factory.slots.clone import SAVED_BRANCH, Clone
+from treadle_plugins.factory.slots import opening, snapshot, stamps, warmth, written
+from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
 from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
 from treadle_plugins.factory.slots.submodules import SubmoduleWork
+from treadle_plugins.factory.slots.trash import Trash
 from treadle_plugins.git import GitError, shown
 
 __all__ = ["Owner", "Saved", "Slot", "Slots", "slots_root"]
@@ -58,6 +60,8 @@ class Slots:
     ) -> None:
         self._api, self._options, self._repo, self._root = api, options, repo, root
         self._on_saved = on_saved
+        self.trash = Trash(api, root)
+        self._warmth = warmth.Warmth(api, options.keep, root, self.trash)
 
     async def check_filters(self) -> None:
         """Raises `SetupError` if a content filter of the repository would not run in a slot."""
@@ -65,24 +69,15 @@ class Slots:
         try:
             await refuse_broken_filters(self._repo, self._clone(slot))
         finally:
-            with anyio.CancelScope(shield=True):
-                await self._remove(slot)
+            await self.trash.put(slot.home)
 
     async def open(self, name: str, start: str) -> Slot:
-        """A fresh slot at the commit `start`, with `copy` and `setup` done."""
-        slot = self._make(name, start)
-        try:
-            await self._repo.pin(_pin(slot), start)
-            slot.opened = await opening.fill(self._clone(slot), self._repo, start)
-            await self._copy(slot)
-            await self._repo.secrets.refresh()
-            slot.problem = "\n".join(filter(None, [*slot.opened.problems, await self._set_up(slot)]))
-            if slot.opened.changed or slot.copied or self._options.setup:
-                await self.disown(slot)
-        except BaseException:
-            await self.close(slot)
-            raise
-        return slot
+        """A fresh slot at the commit `start`, with `copy` and `setup` done. `keep` overrules the name."""
+        return await self._open(name, "agent", start)
+
+    async def open_for_gate(self, start: str, *, is_trial: bool) -> Slot:
+        """At a place that no agent has had. A trial's code may never land, so it gets a copy to spoil."""
+        return await self._open(f"gate-{secrets.token_hex(4)}", "gate", start, borrows=is_trial)
 
     def assign(self, slot: Slot, owner: Owner) -> None:
         """From now on the slot holds work, which even a later run will save."""
@@ -114,7 +109,7 @@ class Slots:
         """Commit all that the slot holds, under its owner's ref in the main repository."""
         owner, repo = slot.owner, self._repo
         assert owner
-        top = await snapshot.take(self._clone(slot), "save", repo.identity, owner.start, owner.copied)
+        top = await self._read(slot, owner)
         if top.commit not in (owner.base, slot.taken):
             await self._keep(slot, owner, top.commit)
         commit = slot.saved or top.commit
@@ -135,15 +130,22 @@ class Slots:
 
     async def commit(self, slot: Slot) -> Saved:
         """Save the slot, and set its HEAD, its index and the target's branches as a fresh slot has them."""
-        saved, clone = await self.save(slot), self._clone(slot)
+        saved, slot.settled = await self.save(slot), None
         with suppress(GitError):
-            await opening.restore_target(clone, self._repo, slot.opened)
-            await clone.theirs("reset", "--quiet", saved.commit, "--")
+            await opening.settle(self._clone(slot), self._repo, slot.opened, saved.commit)
+            slot.settled = await _stamp(slot)
             return saved
         return replace(saved, whole=False)
 
+    async def is_as_committed(self, slot: Slot) -> bool:
+        """Whether it is certain that nothing in the slot has changed since `commit`."""
+        return slot.settled is not None and slot.settled == await _stamp(slot)
+
     async def disown(self, slot: Slot) -> None:
         """What has changed since the slot was opened or saved is not the agent's work."""
+        if await self.is_as_committed(slot):
+            return
+        slot.last_read = None
         top = await snapshot.take(self._clone(slot), "disown", self._repo.identity, slot.start, slot.copied)
         slot.strays.disown(top)
 
@@ -168,13 +170,17 @@ class Slots:
             else:
                 self.unassign(slot)
                 await self._repo.pin(_pin(slot), None)
-                await self._remove(slot)
+                if slot.passes_on:
+                    self._warmth.take_out(self._clone(slot))
+                await self.trash.put(slot.home)
         return saved
 
     async def salvage(self) -> list[tuple[Owner, Saved]]:
         """Close the slots that an earlier run has left. Gives the saves of those that it never closed."""
         saves = []
-        for name in sorted({path.name.removesuffix(".json") for path in self._root.glob("*")}):
+        names = {path.name.removesuffix(".json") for path in self._root.glob("*")} - {warmth.FOLDER}
+        await self._warmth.drop_if_unwanted()
+        for name in sorted(names):
             slot = Slot(self._root / name)
             try:
                 if slot.label.exists():
@@ -188,6 +194,34 @@ class Slots:
                 self._api.session.tell(f"The slot {slot.home} is left as it is. {error}")
         return saves
 
+    async def _open(
+        self, name: str, pool: str, start: str, *, borrows: bool = False, cold: bool = False
+    ) -> Slot:
+        slot = self._make_in_pool(pool, start) if self._options.keep else self._make(name, start)
+        try:
+            await self._repo.pin(_pin(slot), start)
+            slot.opened = await opening.fill(self._clone(slot), self._repo, start)
+            await self._copy(slot)
+            is_warm = not cold and await self._warmth.bring_in(self._clone(slot), as_copy=borrows)
+            await self._repo.secrets.refresh()
+            failure = await self._set_up(slot)
+            slot.problem = "\n".join(filter(None, [*slot.opened.problems, failure]))
+            if slot.opened.changed or slot.copied or self._options.setup or is_warm:
+                await self.disown(slot)
+        except BaseException:
+            await self.close(slot)
+            raise
+        if failure and is_warm:  # What an earlier slot has left may be the cause.
+            await self.close(slot)
+            return await self._open(name, pool, start, borrows=borrows, cold=True)
+        slot.passes_on = not (failure or borrows)
+        return slot
+
+    def _make_in_pool(self, pool: str, start: str) -> Slot:
+        """At the first free place. Its path is fixed, because what `setup` installs may name it."""
+        homes = (self._root / f"{pool}-{number}" for number in count(1))
+        return self._make(next(home.name for home in homes if not home.exists()), start)
+
     def _make(self, name: str, start: str = "") -> Slot:
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self._root / name).mkdir()
@@ -196,8 +230,20 @@ class Slots:
     def _clone(self, slot: Slot) -> Clone:
         return Clone(self._api, slot.home)
 
+    async def _read(self, slot: Slot, owner: Owner) -> snapshot.Snapshot:
+        stamp = await _stamp(slot)
+        if slot.last_read and slot.last_read[0] == stamp:
+            return slot.last_read[1]
+        slot.last_read = None
+        top = await snapshot.take(self._clone(slot), "save", self._repo.identity, owner.start, owner.copied)
+        if stamp is not None:
+            slot.last_read = stamp, top
+        return top
+
     async def _keep(self, slot: Slot, owner: Owner, taken: str) -> None:
-        await self._repo.receive(self._clone(slot).saved_git, SAVED_BRANCH, taken)
+        # A commit with a secret is under no ref, so it may have been pruned.
+        known = [owner.start, slot.taken] if slot.taken and slot.taken == slot.saved else [owner.start]
+        await self._repo.receive(self._clone(slot).saved_git, taken, known)
         kept = await self._repo.keep(taken, owner.base, owner.ref)
         slot.leaks = [LeftOut("secret", path, detail=origin) for path, origin in kept.files.items()]
         if kept.messages:
@@ -216,12 +262,6 @@ class Slots:
             self._api.observe("task-left-out", taskId=owner.task_id, items=items, ignored=saved.ignored)
         if saved.left_out:
             self._api.session.tell(f"{owner.task_id}: {describe(saved.left_out)}")
-
-    async def _remove(self, slot: Slot) -> None:
-        await anyio.to_thread.run_sync(shutil.rmtree, slot.home, True)
-        if slot.home.exists():  # Some tools make their folders read-only.
-            await self._api.process.run(["chmod", "-R", "u+rwX", slot.home])
-            await anyio.to_thread.run_sync(shutil.rmtree, slot.home, True)
 
     async def _copy(self, slot: Slot) -> None:
         for pattern in self._options.copy:
@@ -244,6 +284,10 @@ class Slots:
                 output = self._repo.secrets.mask(done.stdout + done.stderr)
                 return f"The setup command `{command}` {how}:\n{output.strip()[-8000:]}"
         return ""
+
+
+async def _stamp(slot: Slot) -> int | None:
+    return await anyio.to_thread.run_sync(stamps.stamp, slot.home)
 
 
 def _pin(slot: Slot) -> str:

@@ -6,6 +6,7 @@ ROOT/NAME/made       the changes that are not the agent's
 ROOT/NAME/modules/   those two again, for each submodule
 ROOT/NAME/kept       `taken` and `saved`, if the slot has stayed for a person
 ROOT/NAME.json       whose work it holds. Without this file there is nothing to save.
+ROOT/warm/NAME/      what `keep` names, between two slots of that name
 """
 
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from treadle_plugins.factory.slots.left_out import LeftOut
 from treadle_plugins.factory.slots.opening import Opened
+from treadle_plugins.factory.slots.snapshot import Snapshot
 from treadle_plugins.factory.slots.strays import Strays
 from treadle_plugins.factory.slots.submodules import SubmoduleWork
 
@@ -63,6 +65,12 @@ class Slot:
     told: set[tuple[str, str]] = field(default_factory=set)
     """The kind and the path of each thing that the agent knows to be left out."""
     submodules: SubmoduleWork | None = None
+    passes_on: bool = False
+    """Whether the next slot at this place gets what `keep` names."""
+    last_read: tuple[int, Snapshot] | None = None
+    """What the last save found, with the slot's stamp from just before it."""
+    settled: int | None = None
+    """The slot's stamp from when it was last made ready for a gate."""
 
     def __post_init__(self) -> None:
         self.strays = Strays(self.home)

@@ -55,6 +55,8 @@ class Attempt:
     job: str
     runs: list[Run] = field(default_factory=list)
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    has_had_rivals: bool = False
+    """Whether it has had more than one run."""
     is_recalled: bool = False
     filed: int = 0
     """How many tasks its agents have filed."""

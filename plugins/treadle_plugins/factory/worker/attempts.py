@@ -169,7 +169,7 @@ class Attempts:
         except TreadleError as error:
             self.api.session.tell(str(error))
             trouble = Reason("left-out", str(error))
-        if owner and run.slot.saved:  # Another run may have saved since this one last did.
+        if owner and run.slot.saved and attempt.has_had_rivals:  # One may have saved since this run last did.
             work = Work(owner.ref, owner.base, run.slot.saved)
             await self.store.apply(owner.task_id, h.Saved(owner.job, work))
         return trouble

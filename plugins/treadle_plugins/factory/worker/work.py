@@ -221,7 +221,7 @@ class Workshop:
         if files := await self.repo.unresolved(run.base, saved.commit):
             return h.Failed(attempt.job, Reason("markers", names=files))
         # A pass counts for the tree only if the gate can have seen nothing else.
-        if saved.whole and not self.options.setup and not self.options.copy:
+        if saved.whole and not (self.options.setup or self.options.copy or self.options.keep):
             await self.gates.remember_pass(tree)
         assert run.slot.owner
         return h.Passed(attempt.job, Work(run.slot.owner.ref, run.base, saved.commit))
@@ -229,6 +229,7 @@ class Workshop:
     async def _open(self, attempt: Attempt, name: str, base: str, start: str) -> Run:
         task_id = attempt.task.id
         slot = await self.slots.open(f"{task_id}-{name}", start)
+        attempt.has_had_rivals |= bool(attempt.runs)
         attempt.runs.append(run := Run(slot, base))
         ref = f"refs/treadle/tasks/{task_id}/{name}"
         owner = Owner(task_id=task_id, job=attempt.job, ref=ref, base=base, start=start, copied=slot.copied)

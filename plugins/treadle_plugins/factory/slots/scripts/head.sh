@@ -9,6 +9,10 @@ theirs() { (unset GIT_INDEX_FILE && GIT_ALLOW_PROTOCOL=none git --git-dir=.git "
 on_their_index() {
     (GIT_INDEX_FILE=$their_index && export GIT_INDEX_FILE && [ -f "$their_index" ] && ours "$@") 2>/dev/null
 }
+find_their_index() {
+    their_index=.git/index
+    [ -d .git ] || their_index=$(theirs rev-parse --git-path index) || their_index=.git/index
+}
 # This is grep for lists that `-z` has separated.
 matching() { tr '\0\n' '\n\0' | { grep -a "$@" || true; } | tr '\0\n' '\n\0'; }
 

@@ -1,6 +1,6 @@
 # Lists the submodules that the clone began with, that the agent's index has, and that .gitmodules names.
 cd "$work"
-their_index=$(theirs rev-parse --git-path index) || their_index=.git/index
+find_their_index
 ours ls-files -z --stage | matching ^160000 >"$here/links.start"
 rm -f "$here/links.theirs"
 if on_their_index ls-files -z --stage >"$here/entries"; then

@@ -1,6 +1,6 @@
 # Commits a clone's files on the branch of `saved.git`, with all of the agent's commits as ancestors.
-# Prints three lines: the commit; a word if the clone holds more than its own HEAD; and the first thing in
-# the clone that the commit lacks, if there is one.
+# Prints three lines: the commit; a word if the clone holds more than its own HEAD; and a word if the clone
+# holds something that the commit lacks.
 
 # Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
 fit() (
@@ -26,37 +26,46 @@ if [ -s "$here/made" ]; then
 fi
 tree=$(ours write-tree)
 
-last=$(ours rev-parse HEAD)
+last=$(ours rev-parse HEAD 'HEAD^{tree}')
+last_tree=${last#*[!0-9a-f]} last=${last%%[!0-9a-f]*}
 head=$(theirs rev-parse --verify HEAD) || head=$start
-others=
-# The branches and tags that the clone came with, or has fetched, are not the agent's.
-ours for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags |
-    sed '\| refs/heads/treadle$|d; s/ .*//' >"$here/given"
-printf '%s\n' "$head" "$start" >>"$here/given"
-tips=$(theirs for-each-ref --format='%(objectname)' refs/heads refs/tags | grep -vFxf "$here/given" | sort -u)
+others= tips=
+theirs for-each-ref --format='%(objectname)' refs/heads refs/tags >"$here/tips" || true
+while read -r tip; do
+    [ "$tip" != "$head" ] && [ "$tip" != "$start" ] || continue
+    # The branches and tags that the clone came with, or has fetched, are not the agent's.
+    ours for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags |
+        sed '\| refs/heads/treadle$|d; s/ .*//' >"$here/given"
+    printf '%s\n' "$head" "$start" >>"$here/given"
+    tips=$(grep -vFxf "$here/given" "$here/tips" | sort -u)
+    break
+done <"$here/tips"
 for other in $tips $(theirs rev-list --walk-reflogs refs/stash); do
     other=$(theirs rev-parse --verify "$other^{commit}") || continue
     new=$(theirs rev-list -1 "$other" --not --remotes) || new=$other
     [ -z "$new" ] || others="$others $(fit "$other" "$@")"
 done
-head=$(fit "$head" "$@")
+[ "$head" = "$start" ] || head=$(fit "$head" "$@")
 head=${head:-$start}
+head_tree=$last_tree
+[ "$head" = "$last" ] || head_tree=$(ours rev-parse "$head^{tree}")
 
 commit=$last
-if [ "$tree" != "$(ours rev-parse "$last^{tree}")" ] || [ -n "$(ours rev-list -1 "$head" $others --not "$last")" ]; then
+if [ "$tree" != "$last_tree" ] || [ -n "$(ours rev-list -1 "$head" $others --not "$last")" ]; then
     parents=
     for other in $others $last; do
-        ours merge-base --is-ancestor "$other" "$head" || parents="$parents -p $other"
+        [ "$other" = "$head" ] || ours merge-base --is-ancestor "$other" "$head" || parents="$parents -p $other"
     done
     commit=$head
-    if [ -n "$parents" ] || [ "$tree" != "$(ours rev-parse "$head^{tree}")" ]; then
+    if [ -n "$parents" ] || [ "$tree" != "$head_tree" ]; then
         commit=$(ours commit-tree "$tree" -p "$head" $parents -m "$message")
     fi
     ours update-ref HEAD "$commit"
 fi
 echo "$commit"
-if [ "$tree" != "$(ours rev-parse "$head^{tree}")" ] || [ -n "$(ours rev-list -1 $others --not "$head" "$start")" ]; then
+if [ "$tree" != "$head_tree" ] || [ -n "$(ours rev-list -1 $others --not "$head" "$start")" ]; then
     printf more
 fi
 echo
-{ cat "$here/lacking"; ours ls-files --others --directory 2>/dev/null; } | head -n 1
+ours ls-files --others --directory >>"$here/lacking" 2>/dev/null || true
+[ ! -s "$here/lacking" ] || echo lacking

@@ -1,7 +1,8 @@
 # Puts a clone's files in a scratch index, for the script that follows this one.
 # Lists in `unsaved` what git would not take, and in `ignored` what it ignores.
-message=$2
-start=$(ours rev-parse --verify "$1")
+# Starting programs is most of a save's cost, so none is started on an empty list.
+start=$1 message=$2
+case $start in refs/*) start=$(ours rev-parse --verify "$start") ;; esac
 shift 2 # The rest are the copied files, which must reach no commit.
 
 uncopy() { [ $# = 0 ] || ours rm -r --quiet --cached --force --ignore-unmatch -- "$@"; }
@@ -12,9 +13,12 @@ link() {
     ours update-index -z --index-info <"$here/links"
     ours update-index -z --assume-unchanged --stdin <"$here/linked"
 }
+drop() { [ ! -s "$1" ] || ours update-index -z --force-remove --stdin <"$1"; }
 unstaged() { ours ls-files -z --others --modified --exclude-standard; }
 
-rm -f ./*.lock saved.git/*.lock saved.git/refs/heads/treadle.lock
+for lock in ./*.lock saved.git/*.lock saved.git/refs/heads/treadle.lock; do
+    [ ! -e "$lock" ] || rm "$lock"
+done
 # Git reads each file again that is as young as the index. After this it does so only once.
 (cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
 cp -p saved.git/index index
@@ -23,25 +27,27 @@ cp -p saved.git/index index
 : >>made
 [ $# = 0 ] || printf '%s\n' "$@" | patterns >>saved.git/info/exclude # So they are not even read.
 cd "$work"
-their_index=$(theirs rev-parse --git-path index) || their_index=.git/index
+find_their_index
 export GIT_INDEX_FILE="$here/index"
 
 # Where a nested repository has taken a file's place, git would make a submodule of it.
 link
-ours diff-files -z --name-only --diff-filter=T 2>/dev/null | ours update-index -z --force-remove --stdin
+ours diff-files -z --name-only --diff-filter=T >"$here/retyped" 2>/dev/null || true
+drop "$here/retyped"
 
 # Which ignored files are tracked all the same is the agent's choice.
 if on_their_index ls-files -z --stage --ignored --cached --exclude-standard >"$here/forced"; then
-    ours ls-files -z --cached --ignored --exclude-standard | ours update-index -z --force-remove --stdin
-    matching -v ^160000 <"$here/forced" | ours update-index -z --index-info
+    ours ls-files -z --cached --ignored --exclude-standard >"$here/unforced" || true
+    drop "$here/unforced"
+    [ ! -s "$here/forced" ] || matching -v ^160000 <"$here/forced" | ours update-index -z --index-info
     link
 fi
 
 # Git takes no file from a nested repository that is no submodule, unless it already tracks something there.
-empty=$(ours hash-object -w --stdin </dev/null)
 : >"$here/nested.before"
 while ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; do
     [ "$(cat "$here/nested")" != "$(cat "$here/nested.before")" ] || break
+    empty=$(ours hash-object -w --stdin </dev/null)
     tee -a "$here/lacking" <"$here/nested" >"$here/nested.before"
     sed "s|/\(\"\{0,1\}\)\$|/.treadle-placeholder\1|; s|^|100644 $empty 0	|" "$here/nested" |
         ours update-index --index-info 2>/dev/null
@@ -59,6 +65,6 @@ if [ $code -gt 1 ]; then
 fi
 uncopy "$@"
 if [ $code != 0 ]; then unstaged >"$here/unsaved" 2>/dev/null; fi
-cat "$here/warnings" >>"$here/lacking"
+[ ! -s "$here/warnings" ] || cat "$here/warnings" >>"$here/lacking"
 ours ls-files -z --others --ignored --exclude-standard --directory >"$here/ignored" 2>/dev/null
 

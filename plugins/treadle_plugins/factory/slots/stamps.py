@@ -1,0 +1,45 @@
+"""Telling that nothing in a slot has changed, which costs far less than having git read it in the sandbox."""
+
+import os
+import time
+from pathlib import Path
+
+MOST_ENTRIES = 10_000
+"""Beyond this, git is quicker, because it does not look into ignored folders."""
+_LONGEST_TICK = 0.03
+
+
+def stamp(home: Path) -> int | None:
+    """A number that any later change in the slot alters, in its `.git` too. None if there can be none."""
+    try:
+        if (found := _entries(home / "repo")) and _has_passed(max(entry[1] for entry in found), home):
+            return hash(tuple(found))
+    except OSError:
+        pass
+    return None
+
+
+def _entries(top: Path) -> list[tuple[str, int, int]] | None:
+    """No program can set a file's time of change, and a new name in a folder changes the folder's."""
+    found, folders = [("", top.lstat().st_ctime_ns, 0)], [str(top)]
+    while folders:
+        with os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if len(found) == MOST_ENTRIES:
+                    return None
+                about = entry.stat(follow_symlinks=False)
+                found.append((entry.path, about.st_ctime_ns, about.st_size))
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return found
+
+
+def _has_passed(moment: int, home: Path) -> bool:
+    """Wait for the file system's coarse clock, or a second change within one tick would not show."""
+    clock, deadline = home / "clock", time.monotonic() + _LONGEST_TICK
+    while time.monotonic() < deadline:
+        clock.touch()
+        if clock.stat().st_ctime_ns > moment:
+            return True
+        time.sleep(0.001)
+    return False
