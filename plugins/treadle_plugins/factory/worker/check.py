@@ -28,7 +28,8 @@ class Checker:
             return self._allowed(job, [])
         if attempt.runs:
             slot = attempt.runs[-1].slot
-            await Git(self.api, slot.path, slot=slot.path).ask("reset", "--quiet", task.work)
+            if not await self.slots.is_as_committed(slot):
+                await Git(self.api, slot.path, slot=slot.path).ask("reset", "--quiet", task.work)
         elif await self.repo.obtain(task.work, task.ref):
             slot = await self.slots.open(f"{task.id}-{job}", task.work)
             attempt.runs.append(Run(slot, task.base))

@@ -51,7 +51,7 @@ async def work_shift(loop: Loop, *, until_idle: bool) -> None:
         loop.api.session.tell(f"Tasks land on the branch {repo.target}{how}.")
         await store.write(workers.join, loop.worker, home.name, options.takeover)
         try:
-            async with anyio.create_task_group() as group:
+            async with loop.slots.trash.in_background(), anyio.create_task_group() as group:
                 heartbeat = _Heartbeat(loop)
                 group.start_soon(_every_beat, loop, heartbeat.beat)
                 await salvage(store, loop.slots)
