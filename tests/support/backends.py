@@ -19,6 +19,8 @@ class Setup:
     program: str | None = None
     late_steps: bool = False
     """Whether the CLI reports a request only after its calls have run."""
+    step_model: str | None = None
+    """How the name begins that the CLI gives its model."""
 
     @asynccontextmanager
     async def engine(self, script, plugins, folder, run="run"):
@@ -54,8 +56,8 @@ BACKENDS = [
     Setup("builtin"),
     Client("anthropic", model="anthropic:claude-sonnet-5-5", dialect="messages"),
     Client("openai", model="openai:gpt-4o", dialect="openai", path="/v1"),
-    Setup("claude-own", Claude()),
-    Setup("claude-engine", Claude(tools="engine")),
-    Setup("gemini", "gemini", program="gemini"),
+    Setup("claude-own", Claude(), step_model="claude-"),
+    Setup("claude-engine", Claude(tools="engine"), step_model="claude-"),
+    Setup("gemini", "gemini", program="gemini", step_model="gemini-"),
     Setup("opencode", "opencode", program="opencode", late_steps=True),
 ]

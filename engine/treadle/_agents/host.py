@@ -15,6 +15,8 @@ from treadle._agents import archive
 from treadle._agents.instructions import repository_instructions
 from treadle._agents.line import Line
 from treadle._agents.services import Services
+from treadle._agents.spawning import model_name
+from treadle._agents.stopwatch import RequestStopwatch
 from treadle._agents.turn import Turn
 from treadle._agents.types import AgentType
 from treadle._errors import describe, unknown
@@ -48,6 +50,7 @@ class AgentHost:
             network=self.network,
         )
         self.turn = Turn()
+        self.stopwatch = RequestStopwatch(services.clock)
         self.line: Line | None = None
         self.messages: list[str] = []
         self._services = services
@@ -121,6 +124,7 @@ class AgentHost:
         try:
             if turn.thinking:
                 self.agent.silent_since = None
+                self.stopwatch.pause()
                 with turn.calls.enter():
                     result = await self._services.hooks.emit(first, core)
         finally:
@@ -190,11 +194,14 @@ class AgentHost:
             **more,
         )
 
-    async def step(self, text: str, usage: Usage, *, continues: bool = False) -> None:
+    async def step(
+        self, text: str, usage: Usage, *, continues: bool = False, model: str | None = None
+    ) -> None:
         turn = self.turn
         turn.steps += 1
         self.spend(usage)
-        self.observe("turn.step", text=text, usage=usage)
+        model = model or model_name(self.agent.model)
+        self.observe("turn.step", text=text, usage=usage, model=model, **self.stopwatch.take())
         self.agent.silent_since = None
         token = self._services.inside.set(self.agent.id)
         try:
@@ -218,6 +225,8 @@ class AgentHost:
     def heard(self) -> None:
         waiting = self.turn.thinking and not self.turn.calls.busy.count
         self.agent.silent_since = self._services.clock.now() if waiting else None
+        if waiting:
+            self.stopwatch.resume()
 
     def take_messages(self) -> list[str]:
         if self.turn.outcome is not None:

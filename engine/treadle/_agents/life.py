@@ -153,6 +153,7 @@ class Life:
         line = await self._connect()
         await anyio.lowlevel.checkpoint_if_cancelled()
         turn.prompted = True
+        host.stopwatch.restart()
         turn.answer = await line.reply("\n\n".join([*texts, *host.take_messages()]))
         turn.thinking = False
         host.heard()

@@ -10,7 +10,7 @@ from treadle._agents import archive
 from treadle._agents.services import Services
 from treadle._errors import SetupError, SpawnError, unknown
 from treadle._events.agent import Agent
-from treadle._events.events import AgentSpawn
+from treadle._events.events import AgentSpawn, Model
 from treadle._events.sandbox import Sandbox
 from treadle._network import upstream
 from treadle._process.sandboxes import unenforceable
@@ -140,6 +140,7 @@ def record(services: Services, e: AgentSpawn, origin: str, deny: str | None) -> 
         origin=origin,
         resume=e.resume,
         backend=e.backend,
+        model=model_name(e.model),
         cwd=e.cwd,
         slot=e.slot,
         sandbox=e.sandbox.kind if e.sandbox else None,
@@ -154,6 +155,13 @@ def record(services: Services, e: AgentSpawn, origin: str, deny: str | None) -> 
             labels=e.labels,
         ),
     )
+
+
+def model_name(model: Model | None) -> str | None:
+    """As records give it. None stands for the backend's default."""
+    if model is None or isinstance(model, str):
+        return model
+    return f"script:{getattr(model, '__name__', type(model).__name__)}"
 
 
 def _present(**values: object) -> dict[str, object]:

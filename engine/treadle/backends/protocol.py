@@ -100,10 +100,13 @@ class Host(Protocol):
     def observed(self, tool: str, input: Mapping[str, Any], result: ToolResult, *, call_id: str) -> None:
         """Record a call that ran without asking."""
 
-    async def step(self, text: str, usage: Usage, *, continues: bool = False) -> None:
+    async def step(
+        self, text: str, usage: Usage, *, continues: bool = False, model: str | None = None
+    ) -> None:
         """Report one request to the model. Steps reach the hooks in the order of these calls.
 
         `continues` says that its tools have run already, and that another request is about to follow.
+        `model` is the one that was asked, if that may not be the agent's.
         """
 
     def spend(self, usage: Usage) -> None:

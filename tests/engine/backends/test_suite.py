@@ -1,5 +1,6 @@
 """What holds on every backend. A CLI is slow to start, so each test proves several things in one session."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -78,6 +79,7 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
 
     def script(prompt):
         read["prompt"] = prompt
+        time.sleep(0.06)
         yield Usage(input_tokens=100, output_tokens=7, cache_read_tokens=30)
         yield Call("Write", file_path=note, content="one two\n")
         yield Usage(input_tokens=40, output_tokens=5)
@@ -134,6 +136,11 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
     assert [e.usage.input_tokens for e in witness.of("TurnStep")[:3]] == [100, 40, 0]
     assert replace(first.usage, cost=None) == Usage(input_tokens=140, output_tokens=12, cache_read_tokens=30)
     assert (second.usage.input_tokens, agent.usage.input_tokens) == (0, 140)
+
+    spawn, step = records(tmp_path / "run", "agent.spawn")[0], records(tmp_path / "run", "turn.step")[0]
+    assert spawn["model"] == getattr(setup, "model", "script:script")
+    assert step["model"].startswith(setup.step_model or spawn["model"])
+    assert step["ms"] >= 50 and spawn["at"] <= step["startedAt"] < step["at"]
 
     assert second.outcome == "done" and len(second.answer) == len(huge) and set(second.answer) == set(huge)
     assert (third.outcome, third.answer) == ("done", "small")

@@ -120,9 +120,9 @@ class GeminiProfile(Profile):
         return report.actions()
 
     async def catch_up(self) -> None:
-        for text, usage in self._transcript.new_requests():
+        for text, usage, model in self._transcript.new_requests():
             self.requests += 1
-            await self.host.step(text, usage)
+            await self.host.step(text, usage, model=model)
 
     def usage(self, response: PromptResponse) -> Usage:
         """The transcript is not part of the protocol: should it show nothing, the total still counts."""

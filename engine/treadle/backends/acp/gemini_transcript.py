@@ -14,8 +14,8 @@ class Transcript:
         self._offsets: dict[Path, int] = {}
         self._seen: set[str] = set()
 
-    def new_requests(self) -> list[tuple[str, Usage]]:
-        """The model's text and the usage of each request since the last call."""
+    def new_requests(self) -> list[tuple[str, Usage, str | None]]:
+        """The text, the usage and the model of each request since the last call."""
         requests = []
         for line in self._new_lines():
             with suppress(ValueError, LookupError, TypeError):  # most lines are about something else
@@ -28,7 +28,7 @@ class Transcript:
                 )
                 if message["id"] not in self._seen:  # a message is written again as its calls proceed
                     self._seen.add(message["id"])
-                    requests.append((str(message["content"]), usage))
+                    requests.append((str(message["content"]), usage, message.get("model")))
         return requests
 
     def _new_lines(self) -> Iterator[bytes]:

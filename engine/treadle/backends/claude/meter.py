@@ -20,6 +20,7 @@ _COUNTS = {  # ours: the API's name, and the name in the CLI's totals
 
 @dataclass
 class _Message:
+    model: str | None
     usage: dict[str, Any]
     texts: list[str] = field(default_factory=list)
     reported: anyio.Event = field(default_factory=anyio.Event)
@@ -43,7 +44,7 @@ class Meter:
             case {"type": "message_start", "message": message} if message["id"] not in self._seen:
                 await self.flush()
                 self._seen.add(message["id"])
-                self._open = _Message({**message.get("usage", {}), "output_tokens": 0})
+                self._open = _Message(message.get("model"), {**message.get("usage", {}), "output_tokens": 0})
             case {"type": "content_block_delta", "delta": {"text": text}} if self._open:
                 self._open.texts.append(text)
             case {"type": "message_delta", "usage": dict(usage)} if self._open:
@@ -58,7 +59,8 @@ class Meter:
         self._seen.add(message["id"])
         # Until a message has stopped, its count of output tokens is a placeholder.
         usage = message.get("usage", {}) | ({} if message.get("stop_reason") else {"output_tokens": 0})
-        await self._step(_Message(usage, [block.get("text", "") for block in message["content"]]))
+        texts = [block.get("text", "") for block in message["content"]]
+        await self._step(_Message(message.get("model"), usage, texts))
 
     async def flush(self) -> None:
         message, self._open = self._open, None
@@ -89,7 +91,7 @@ class Meter:
     async def _step(self, message: _Message) -> None:
         counts = {ours: message.usage.get(api) or 0 for ours, (api, _) in _COUNTS.items()}
         self.unpriced |= any(counts.values())
-        await self._host.step("".join(message.texts), self._count(counts))
+        await self._host.step("".join(message.texts), self._count(counts), model=message.model)
         message.reported.set()
 
     def _count(self, counts: dict[str, int]) -> Usage:
