@@ -1,6 +1,8 @@
 """What all the agents of one session share."""
 
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +16,7 @@ from treadle._hooks.dispatcher import Dispatcher
 from treadle._log import Log
 from treadle._network.private import Networks
 from treadle._tasks import Busy, Shared, Tasks
+from treadle._text import printable
 from treadle._tools.offered import Tool
 from treadle.backends.protocol import Backend
 
@@ -40,3 +43,12 @@ class Services:
     shared: Shared = field(default_factory=Shared)
     inside: ContextVar[str | None] = field(default_factory=lambda: ContextVar("treadle_agent", default=None))
     """The agent whose hooks the current task runs."""
+    _told: set[str] = field(default_factory=set, init=False)
+
+    def tell(self, plugin: str, text: str) -> None:
+        """Say something to the operator, once: on stderr, and in a `note` record."""
+        if text not in self._told:
+            self._told.add(text)
+            self.log.write(plugin, "note", {"text": text})
+            with suppress(OSError):  # its reader may have gone
+                print(f"treadle: {printable(text)}", file=sys.stderr)

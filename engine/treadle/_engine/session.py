@@ -2,10 +2,9 @@
 
 import asyncio
 import secrets
-import sys
 import traceback
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from treadle._engine.store import Database
 from treadle._engine.timers import Timers
 from treadle._errors import describe
 from treadle._tasks import Scopes, is_crash
-from treadle._text import printable
 
 GRACE = 20.0
 """How long clean-up code may take at the end, before it is cancelled."""
@@ -42,14 +40,9 @@ class Session:
         self.reason: str | None = None
         self.ending = asyncio.Event()
         self._work = Scopes()
-        self._told: set[str] = set()
 
     def tell(self, plugin: str, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
-            self.services.log.write(plugin, "note", {"text": text})
-            with suppress(OSError):  # its reader may have gone
-                print(f"treadle: {printable(text)}", file=sys.stderr)
+        self.services.tell(plugin, text)
 
     def start_task(self, plugin: str, fn: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
         async def run() -> None:
