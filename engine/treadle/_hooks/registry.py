@@ -9,6 +9,7 @@ from typing import Any
 
 import pluggy
 
+from treadle._annotations import signature
 from treadle._errors import SetupError, unknown
 from treadle._events.declare import EventSpec, spec_of
 from treadle._events.events import ENGINE_EVENTS
@@ -92,7 +93,7 @@ class Registry:
             if fn is not None and not inspect.iscoroutinefunction(fn):
                 yield f"{what} is not async. Make it async: write `async def`."
             if fn is not None and not _takes_three(fn):
-                yield f"{what} must take (api, e, next), not {inspect.signature(fn)}."
+                yield f"{what} must take (api, e, next), not {signature(fn)}."
         if not isinstance(mark.budget, int | float) or not 0 < mark.budget < float("inf"):
             yield f"budget must be a positive, finite number of seconds, not {mark.budget!r}."
         specs = [spec for spec in self.specs.values() if hook.wants(spec)]
@@ -140,7 +141,7 @@ def _returning(hook: HookInfo) -> Callable[[], HookInfo]:
 
 def _takes_three(fn: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(fn).bind(None, None, None)
+        signature(fn).bind(None, None, None)
     except TypeError:
         return False
     return True
