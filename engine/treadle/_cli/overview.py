@@ -1,7 +1,6 @@
 """What a configuration loads: options, chains and tools."""
 
 import dataclasses
-import inspect
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from treadle._annotations import signature
 from treadle._engine.config import Config
 from treadle._engine.loading import find_plugin
 from treadle._events.declare import EventSpec
@@ -90,7 +90,7 @@ def _options(cls: object, given: Mapping[str, Any]) -> Iterator[Row]:
         return
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     made = {f.name: f.default_factory() for f in fields if f.init and callable(f.default_factory)}
-    for name, parameter in inspect.signature(cls).parameters.items():
+    for name, parameter in signature(cls).parameters.items():
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             required = parameter.default is parameter.empty
             default = _REQUIRED if required else _spell(made.get(name, parameter.default))

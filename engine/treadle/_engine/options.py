@@ -1,9 +1,9 @@
 """Options: a table from `treadle.toml`, checked against the parameters of a class."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, get_type_hints
 
+from treadle._annotations import LAZILY, signature
 from treadle._errors import SetupError, describe, unknown
 
 T = TypeVar("T")
@@ -13,7 +13,7 @@ def build(cls: Callable[..., T], options: Mapping[str, Any], where: str) -> T:
     """`cls(**options)`. Each value is converted to its parameter's type, but never guessed at."""
     parameters = {
         name: p
-        for name, p in inspect.signature(cls).parameters.items()
+        for name, p in signature(cls).parameters.items()
         if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     }
     try:
@@ -23,9 +23,9 @@ def build(cls: Callable[..., T], options: Mapping[str, Any], where: str) -> T:
         for name, parameter in parameters.items():
             if parameter.default is parameter.empty and name not in options:
                 raise SetupError(f"the option {name!r} is required")
-        hints = get_type_hints(cls, include_extras=True) if options else {}
+        hints = get_type_hints(cls, include_extras=True, **LAZILY) if options else {}
         if options and not options.keys() <= hints.keys():
-            hints |= get_type_hints(cls.__init__, include_extras=True)
+            hints |= get_type_hints(cls.__init__, include_extras=True, **LAZILY)
         return cls(**{name: _convert(name, value, hints.get(name, Any)) for name, value in options.items()})
     except Exception as error:
         raise SetupError(f"{where}: {describe(error)}") from error

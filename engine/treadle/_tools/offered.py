@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints, overload
 
+from treadle._annotations import signature
 from treadle._errors import SetupError, describe
 from treadle._events.agent import Agent
 from treadle._events.results import ToolResult
@@ -56,7 +57,7 @@ def _tool(name: str, fn: Callable[..., Any], api: Callable[[], object]) -> Tool:
 
     if not inspect.iscoroutinefunction(fn):
         raise SetupError("it is not async. Make it async: write `async def`.")
-    parameters = list(inspect.signature(fn).parameters.values())
+    parameters = list(signature(fn).parameters.values())
     if len(parameters) < 2 or any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
         raise SetupError("it must take (api, agent), and then named parameters.")
     parameters = parameters[2:]
