@@ -3,8 +3,8 @@
 import secrets
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
@@ -19,20 +19,33 @@ from treadle._agents.spawning import model_name
 from treadle._agents.stopwatch import RequestStopwatch
 from treadle._agents.turn import Turn
 from treadle._agents.types import AgentType
-from treadle._errors import describe, unknown
+from treadle._errors import HookError, describe, unknown
 from treadle._events.agent import Agent
-from treadle._events.events import ToolCall, ToolCheck, TurnError, TurnStep
-from treadle._events.results import ToolResult, Verdict
+from treadle._events.events import (
+    AgentCompact,
+    ModelReply,
+    ModelRequest,
+    ToolCall,
+    ToolCheck,
+    TurnError,
+    TurnStep,
+)
+from treadle._events.results import Reminder, ToolResult, Verdict
 from treadle._events.usage import Usage
 from treadle._process.namespace import Namespace
 from treadle._process.sandboxes import sandbox_abilities
 from treadle._tasks import is_crash
 from treadle._tools import workbench
 from treadle._tools.hint import with_hint
+from treadle._tools.schemas import with_plain_top
 from treadle._tools.spec import ToolSpec
 
 T = TypeVar("T")
 Runner = Callable[[ToolCall], Awaitable[ToolResult]]
+_NO_CALLS = (
+    "A turn of {model} failed, and the model never called a tool. It may be unable to, or its server may "
+    "have dropped the tools: `treadle doctor` asks llama.cpp and Ollama."
+)
 
 
 class AgentHost:
@@ -53,6 +66,8 @@ class AgentHost:
         self.stopwatch = RequestStopwatch(services.clock)
         self.line: Line | None = None
         self.messages: list[str] = []
+        self._handed_over: list[str] = []  # messages that the model has yet to answer
+        self._has_called = False
         self._services = services
         self._type = services.types[agent.type] if agent.type else None
         self._stepping = anyio.Lock(fast_acquire=True)
@@ -74,7 +89,7 @@ class AgentHost:
 
     def tools(self, *, engine: bool) -> list[ToolSpec]:
         specs = [*(workbench.specs() if engine else ()), *self._services.tools.values()]
-        return [spec for spec in specs if self.allows(spec.name)]
+        return [with_plain_top(spec) for spec in specs if self.allows(spec.name)]
 
     def allows(self, tool: str) -> bool:
         types = offered.types if (offered := self._services.tools.get(tool)) else None
@@ -120,15 +135,12 @@ class AgentHost:
             return self._with_refusals(ran) if e.tool in ("Bash", "WebFetch") else ran
 
         self.observe("tool.call", callId=call_id, tool=tool, input=first.input)
-        token = self._services.inside.set(self.agent.id)
         try:
             if turn.thinking:
-                self.agent.silent_since = None
                 self.stopwatch.pause()
-                with turn.calls.enter():
+                with self._in_hooks(), turn.calls.enter():
                     result = await self._services.hooks.emit(first, core)
         finally:
-            self._services.inside.reset(token)
             rewritten = {"input": final.input} if final.input != first.input else {}
             self._record(
                 call_id, final.tool, result, ms=round((time.monotonic() - started) * 1000), **rewritten
@@ -143,8 +155,7 @@ class AgentHost:
         if self.network is None or result.deny is not None or not (refusals := self.network.take_refusals()):
             return result
         if not self._services.backends[self.agent.backend].abilities.rewrites_result:
-            self.messages.append(refusals)
-            self.observe("session.send", origin="engine", text=refusals)
+            self.send(refusals)
             return result
         return replace(result, text=f"{result.text.rstrip()}\n{refusals}")
 
@@ -184,6 +195,7 @@ class AgentHost:
         self.heard()
 
     def _record(self, call_id: str, tool: str, result: ToolResult, **more: object) -> None:
+        self._has_called = True
         self.observe(
             "tool.result",
             callId=call_id,
@@ -200,18 +212,51 @@ class AgentHost:
         turn = self.turn
         turn.steps += 1
         self.spend(usage)
+        self._record_reading()
         model = model or model_name(self.agent.model)
         self.observe("turn.step", text=text, usage=usage, model=model, **self.stopwatch.take())
+        with self._in_hooks(), turn.notice():
+            async with self._stepping:
+                await self._services.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
+        self.heard()
+        self.limit_steps(turn.steps + continues)
+
+    async def request(
+        self, e: ModelRequest, send: Callable[[ModelRequest], Awaitable[ModelReply]]
+    ) -> ModelReply:
+        async def core(final: ModelRequest) -> ModelReply:
+            await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent
+            self.heard()
+            reply = await send(final)
+            self.agent.silent_since = None
+            return reply
+
+        with self._in_hooks():
+            reply: ModelReply = await self._services.hooks.emit(e, core)
+        return reply
+
+    async def compacted(self, summary: str = "", usage: Usage | None = None) -> str:
+        reminder = Reminder()
+        try:
+            with self._in_hooks(), self.turn.notice():
+                e = AgentCompact(agent_id=self.agent.id, summary=summary)
+                reminder = await self._services.hooks.emit(e)
+        except HookError as error:
+            self.end("hook_failed", str(error))
+        self.observe("agent.compact", summary=summary, reminder=reminder.text, usage=usage)
+        self.stopwatch.restart()
+        self.heard()
+        return reminder.text
+
+    @contextmanager
+    def _in_hooks(self) -> Iterator[None]:
+        """Meanwhile this task runs the agent's hooks, and the model is not what keeps the engine waiting."""
         self.agent.silent_since = None
         token = self._services.inside.set(self.agent.id)
         try:
-            with turn.notice():
-                async with self._stepping:
-                    await self._services.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
+            yield
         finally:
             self._services.inside.reset(token)
-        self.heard()
-        self.limit_steps(turn.steps + continues)
 
     def limit_steps(self, wanted: int) -> None:
         if (limit := self.agent.max_turns) is not None and wanted > limit:
@@ -232,12 +277,31 @@ class AgentHost:
         if self.turn.outcome is not None:
             return []  # the model would never read them
         messages, self.messages = self.messages, []
+        self._handed_over += messages
+        if not self._services.backends[self.agent.backend].abilities.steps:
+            self._record_reading()  # no step will confirm it
         return messages
+
+    def _record_reading(self) -> None:
+        for text in self._handed_over:
+            self.observe("session.read", text=text)
+        self._handed_over.clear()
+
+    def send(self, text: str) -> None:
+        self.messages.append(text)
+        self.observe("session.send", origin="engine", text=text)
 
     def end(self, outcome: str, reason: str, error: TurnError | None = None) -> None:
         if self.turn.outcome is None and self.turn.thinking and self.line is not None:
             self.line.cut()
+        if self.turn.outcome is None and self._failed_with_no_call(outcome):
+            self.tell(_NO_CALLS.format(model=self.agent.model))
         self.turn.end(outcome, reason, error)
+
+    def _failed_with_no_call(self, outcome: str) -> bool:
+        answered = bool(self.turn.answer or self.turn.usage.output_tokens)
+        failed = outcome not in ("done", "aborted", "needs_user")
+        return failed and answered and isinstance(self.agent.model, str) and not self._has_called
 
     def cannot_rewrite(self, call_id: str, what: str) -> None:
         reason = f"A hook's rewrite cannot be applied on {self.agent.backend}: {what}"
@@ -254,6 +318,9 @@ class AgentHost:
 
     def observe(self, check: str, /, **fields: object) -> None:
         self._services.log.engine(check, agentId=self.agent.id, **fields)
+
+    def tell(self, text: str) -> None:
+        self._services.tell("engine", text)
 
     def redact(self, value: str) -> None:
         self._services.log.redact(value)

@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 from treadle._events.declare import Event, event
 from treadle._events.frozen import freeze
-from treadle._events.results import Answer, Completed, Sent, Stop, ToolResult, Verdict
+from treadle._events.results import Answer, Completed, Reminder, Sent, Stop, ToolResult, Verdict
 from treadle._events.sandbox import Sandbox
 from treadle._events.usage import Usage
 
 Script = Callable[[str], Generator[Any, str, Any]]
 Model = str | Script
-ErrorKind = Literal["auth", "rate_limit", "context", "crash"]
+ErrorKind = Literal["auth", "model", "rate_limit", "context", "refusal", "crash"]
 
 
 def _path(value: str | Path | None) -> Path | None:
@@ -130,6 +130,39 @@ class TurnError:
     retry_at: datetime | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ModelReply:
+    """What one request to a model gave, after any retries."""
+
+    model: str = ""
+    text: str = ""
+    usage: Usage = field(default_factory=Usage)
+    error: TurnError | None = None
+    reason: str = ""
+    """The error in words."""
+
+
+@event("model.request", result=ModelReply, acts=True, fixed=("purpose",))
+class ModelRequest(Event[ModelReply]):
+    """Wraps one request of the `builtin` backend. A hook may name another model, and may ask again."""
+
+    agent_id: str
+    model: str
+    purpose: Literal["work", "summary"] = "work"
+
+    def __post_init__(self) -> None:
+        _require_text(model=self.model)
+
+
+@event("agent.compact", result=Reminder, fixed=True)
+class AgentCompact(Event[Reminder]):
+    """A summary takes the place of the agent's history. The model reads the result after it."""
+
+    agent_id: str
+    summary: str = ""
+    """Empty where the backend does not show it."""
+
+
 @event("turn.complete")
 class TurnComplete(Event[None]):
     agent_id: str
@@ -188,8 +221,10 @@ ENGINE_EVENTS = (
     AgentSpawn,
     TurnStart,
     TurnStep,
+    ModelRequest,
     ToolCall,
     ToolCheck,
+    AgentCompact,
     AgentStop,
     TurnComplete,
     ProcessRun,

@@ -59,6 +59,20 @@ class ToolResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reminder:
+    """What the model reads after a compaction."""
+
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        _require_text(self, "text")
+
+    def adding(self, text: str) -> "Reminder":
+        """This and then `text`, so that what the plugins beneath have said is kept."""
+        return Reminder(text="\n\n".join(filter(None, (self.text, text))))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Sent:
     delivered: bool = False
     deny: str | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from treadle._events import events as ev
-from treadle._events.results import Answer, Completed, Sent, Stop, ToolResult, Verdict
+from treadle._events.results import Answer, Completed, Reminder, Sent, Stop, ToolResult, Verdict
 from treadle._hooks.chain import Next
 
 if TYPE_CHECKING:
@@ -74,6 +74,12 @@ def on(pattern: Literal["tool.call"] | type[ev.ToolCall], /, *, catch: Catch = .
 @overload
 def on(pattern: Literal["tool.check"] | type[ev.ToolCheck], /, *, catch: Catch = ...,
        budget: float = ..., **match: object) -> Hook[ev.ToolCheck, Verdict]: ...
+@overload
+def on(pattern: Literal["model.request"] | type[ev.ModelRequest], /, *, catch: Catch = ...,
+       budget: float = ..., **match: object) -> Hook[ev.ModelRequest, ev.ModelReply]: ...
+@overload
+def on(pattern: Literal["agent.compact"] | type[ev.AgentCompact], /, *, catch: Catch = ...,
+       budget: float = ..., **match: object) -> Hook[ev.AgentCompact, Reminder]: ...
 @overload
 def on(pattern: Literal["agent.stop"] | type[ev.AgentStop], /, *, catch: Catch = ...,
        budget: float = ..., **match: object) -> Hook[ev.AgentStop, Stop]: ...

@@ -1,34 +1,29 @@
 """Real models for the builtin loop: which one is meant, and where it is."""
 
-import threading
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Literal
 from urllib.parse import urlsplit
 
-import anyio
-
 from treadle._errors import SetupError, require_extra, unknown
-from treadle._events.results import ToolResult
-from treadle.backends.protocol import Host
-from treadle.backends.thinker import Thought
-
-if TYPE_CHECKING:
-    from treadle.backends.model_client import Client
 
 _BASE_URLS = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
     "ollama": "http://localhost:11434/v1",
 }
-# Threads that import one package's modules in different orders can see them half made.
-_IMPORTING = threading.Lock()
+_RESPONSES = "openai-responses"
+"""OpenAI's Responses API at any address, such as a gateway's."""
+NEEDS_RESPONSES = (
+    "{name} cannot call tools over Chat Completions, which is what OPENAI_BASE_URL gets. "
+    f'If that server has the Responses API, use model = "{_RESPONSES}:{{name}}".'
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
     provider: str
+    api: Literal["messages", "responses", "chat"]
     model: str
     url: str
     key: str | None = field(repr=False)
@@ -39,22 +34,23 @@ class Endpoint:
 def check(model: str, env: Mapping[str, str]) -> Sequence[str]:
     """Raise `SetupError` unless `model` can be asked. Returns a note on who is billed."""
     require_extra("models", "pydantic_ai")
-    endpoint = _locate(model, env)
+    endpoint = locate(model, env)
     require_extra("models", "anthropic" if endpoint.provider == "anthropic" else "openai")
     if endpoint.provider == "ollama" or endpoint.url != _BASE_URLS[endpoint.provider]:
         return ()
     return [f"{model} is billed by the token, to the account of your API key."]
 
 
-def _locate(model: str, env: Mapping[str, str]) -> Endpoint:
-    provider, _, name = model.partition(":")
+def locate(model: str, env: Mapping[str, str]) -> Endpoint:
+    prefix, _, name = model.partition(":")
     if not name.strip():
         raise SetupError(
             f"the builtin backend takes a model as PROVIDER:NAME, such as anthropic:claude-sonnet-5-5, "
             f"not {model!r}"
         )
+    provider = "openai" if prefix == _RESPONSES else prefix
     if provider not in _BASE_URLS:
-        raise SetupError(unknown("model provider", provider, [*_BASE_URLS, "script"]))
+        raise SetupError(unknown("model provider", provider, [*_BASE_URLS, _RESPONSES, "script"]))
 
     def variable(suffix: str) -> str | None:
         return env.get(f"{provider.upper()}_{suffix}", "").strip() or None
@@ -68,35 +64,12 @@ def _locate(model: str, env: Mapping[str, str]) -> Endpoint:
     token = variable("AUTH_TOKEN") if provider == "anthropic" and not key else None
     if not (key or token) and provider != "ollama" and url == _BASE_URLS[provider]:
         raise SetupError(f"the model {model} needs a key: set {provider.upper()}_API_KEY")
-    return Endpoint(provider=provider, model=name.strip(), url=url, key=key, token=token)
+    api: Literal["messages", "responses", "chat"] = "messages" if provider == "anthropic" else "chat"
+    if prefix == _RESPONSES or (provider == "openai" and _is_openai(url)):
+        api = "responses"
+    return Endpoint(provider=provider, api=api, model=name.strip(), url=url, key=key, token=token)
 
 
-class ApiThinker:
-    """Thinks through a provider's API. The history is on disk, so each connection can start afresh."""
-
-    _client: "Client"
-
-    def __init__(self, host: Host, model: str) -> None:
-        self._host, self._model = host, model
-
-    @asynccontextmanager
-    async def connect(self) -> AsyncIterator[None]:
-        endpoint = _locate(self._model, self._host.environ())
-        secret = endpoint.key or endpoint.token or ""
-        if len(secret) >= 16:  # a local server's placeholder, such as "ollama", is an ordinary word
-            self._host.redact(secret)
-        self._client = await anyio.to_thread.run_sync(self._load, endpoint, abandon_on_cancel=True)
-        try:
-            yield
-        finally:
-            await self._client.close()
-
-    async def think(self, results: Sequence[ToolResult], messages: Sequence[str]) -> Thought:
-        return await self._client.think(results, messages)
-
-    def _load(self, endpoint: Endpoint) -> "Client":
-        """The imports take seconds, in which other agents must go on."""
-        with _IMPORTING:
-            from treadle.backends.model_client import Client
-
-            return Client(self._host, endpoint)
+def _is_openai(url: str) -> bool:
+    """Its regions have hosts such as eu.api.openai.com."""
+    return url == _BASE_URLS["openai"] or f".{urlsplit(url).hostname}".endswith(".api.openai.com")

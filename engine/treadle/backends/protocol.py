@@ -9,12 +9,13 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from treadle._errors import TreadleError
 from treadle._events.agent import Agent
-from treadle._events.events import ErrorKind, Model, ToolCall, TurnError
+from treadle._events.events import ErrorKind, Model, ModelReply, ModelRequest, ToolCall, TurnError
 from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
 from treadle._events.usage import Usage
 from treadle._process.namespace import Namespace
 from treadle._tools.spec import ToolSpec
+from treadle.backends.error_kinds import kind_of
 
 T = TypeVar("T")
 
@@ -30,10 +31,10 @@ class BackendError(TreadleError):
         status: int | None = None,
         retry_at: datetime | None = None,
     ) -> None:
-        """Without a `kind`, the HTTP `status` decides it."""
+        """Without a `kind`, the HTTP `status` decides it, with the provider's words in `message`."""
         super().__init__(message)
-        kinds: dict[int | None, ErrorKind] = {401: "auth", 403: "auth", 413: "context", 429: "rate_limit"}
-        self.error = TurnError(kind=kind or kinds.get(status, "crash"), status=status, retry_at=retry_at)
+        kind = kind or (kind_of(status, message) if status else "crash")
+        self.error = TurnError(kind=kind, status=status, retry_at=retry_at)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +110,17 @@ class Host(Protocol):
         `model` is the one that was asked, if that may not be the agent's.
         """
 
+    async def request(
+        self, e: ModelRequest, send: Callable[[ModelRequest], Awaitable[ModelReply]]
+    ) -> ModelReply:
+        """Pass one request through `model.request`. Hooks may have `send` called several times."""
+
+    async def compacted(self, summary: str = "", usage: Usage | None = None) -> str:
+        """Report that a summary has replaced the history. Returns what the model is to read after it.
+
+        `usage` is only recorded: count it with `step` or `spend`. A hook that fails ends the turn.
+        """
+
     def spend(self, usage: Usage) -> None:
         """Count usage that no step carried, such as a cost that comes with the result."""
 
@@ -118,6 +130,9 @@ class Host(Protocol):
     def take_messages(self) -> list[str]:
         """Take steering messages, to show to the model now. Those left come in a later `reply`."""
 
+    def send(self, text: str) -> None:
+        """Queue a steering message of the engine's own, for a model that takes text in no other way."""
+
     def end(self, outcome: str, reason: str) -> None:
         """End the turn under this name, cancelling `reply`. The first name given stands."""
 
@@ -126,6 +141,9 @@ class Host(Protocol):
 
     def observe(self, check: str, /, **fields: object) -> None:
         """Write an engine record about this agent."""
+
+    def tell(self, text: str) -> None:
+        """Say something to the operator, once a session."""
 
     def redact(self, value: str) -> None:
         """Mask `value` in every later record."""

@@ -1,7 +1,7 @@
 """Scripts, which stand in for the model and for nothing else."""
 
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +33,29 @@ class Say:
 
 
 @dataclass(frozen=True)
+class Refuse(Say):
+    """The model's provider refuses to answer, with this explanation."""
+
+
+@dataclass(frozen=True)
 class Fail:
     """The model's API answers with an HTTP error."""
 
     status: int = 500
     message: str = "scripted failure"
     retry_after: float | None = None
+    _: KW_ONLY
+    code: str | None = None
+    """The API's own name for the error, where the status does not imply it."""
+    transient: bool = False
+    """The client is free to ask again, and then gets the script's next move."""
+    midstream: bool = False
+    """It comes as an event in an answer that has begun, and is transient."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The connection is lost in the middle of an answer. A client that asks again gets the next move."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,11 @@ class Hang:
     """The model never answers."""
 
 
-Move = Call | Say | Fail | Hang
+Move = Call | Say | Fail | Cut | Hang
+
+
+def is_transient(move: Move) -> bool:
+    return isinstance(move, Cut) or (isinstance(move, Fail) and (move.transient or move.midstream))
 
 
 def resolve_model(model: Model | None, cwd: Path) -> Model | None:

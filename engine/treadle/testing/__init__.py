@@ -1,7 +1,7 @@
 """For testing plugins: scripts in place of a model, a fake clock, and what the pytest fixture gives."""
 
-from treadle.backends.script import Call, Fail, Hang, Say
+from treadle.backends.script import Call, Cut, Fail, Hang, Refuse, Say
 from treadle.testing.clock import FakeClock
 from treadle.testing.harness import Harness
 
-__all__ = ["Call", "Fail", "FakeClock", "Hang", "Harness", "Say"]
+__all__ = ["Call", "Cut", "Fail", "FakeClock", "Hang", "Harness", "Refuse", "Say"]

@@ -26,6 +26,8 @@ class Options:
     """With its own tools: more paths that the CLI may write, such as its state."""
     pass_env: Sequence[str] = ()
     """With its own tools: the keys that the CLI needs inside the sandbox."""
+    auth_method: str | None = None
+    """The id of one of the ways to sign in that the agent lists. Needed only where it lists several."""
 
     def __post_init__(self) -> None:
         for option, kind in (("tools", Tools), ("bridge", Transport)):

@@ -10,6 +10,8 @@ from acp.client import ClientSideConnection
 from acp.schema import (
     AgentMessageChunk,
     AllowedOutcome,
+    ClientCapabilities,
+    CompactionUpdate,
     DeniedOutcome,
     PermissionOption,
     RequestPermissionResponse,
@@ -24,7 +26,7 @@ from pydantic import ValidationError
 
 from treadle._events.usage import Usage
 from treadle.backends.acp.calls import Calls
-from treadle.backends.acp.profile import Launch, Profile
+from treadle.backends.acp.profile import AUTH_REQUIRED, Launch, Profile
 from treadle.backends.acp.wire import Wire
 from treadle.backends.bridge.server import Bridge
 from treadle.backends.driver.bookmark import Bookmark, joined
@@ -33,6 +35,8 @@ from treadle.backends.protocol import BackendError
 
 VERSION = 1
 WORD_JOINER = "\u2060"
+# Neither `fs` nor `terminal` is offered: opencode writes a file even when the client refuses.
+_CAPABILITIES = ClientCapabilities.model_validate({"session": {"compaction": {}}})
 
 
 class Client:
@@ -46,14 +50,14 @@ class Client:
         self._calls: Calls | None = None
         self._answer: list[str] = []
         self._message: str | None = None
+        self._compactions: set[str] = set()
         self._closed = False
         self.can_resume = False
         self.ran_commands = False
 
     async def open(self, launch: Launch) -> None:
-        # Neither `fs` nor `terminal` is offered: opencode writes a file even when the client refuses.
         async with self._failures():
-            hello = await self._connection.initialize(VERSION)
+            hello = await self._connection.initialize(VERSION, _CAPABILITIES)
             if hello.protocol_version != VERSION:
                 raise BackendError(f"{self._name} speaks ACP {hello.protocol_version}, and not {VERSION}")
             can = hello.agent_capabilities
@@ -61,17 +65,37 @@ class Client:
             takes_http = can and can.mcp_capabilities and can.mcp_capabilities.http
             if launch.servers and self._profile.options.bridge == "http" and not takes_http:
                 raise BackendError(f'{self._name} takes no MCP server over HTTP: use bridge = "socket"')
-            place: dict[str, Any] = {"cwd": str(self._profile.cwd), "mcp_servers": list(launch.servers)}
-            if self._mark.session is None:
-                self._id = (await self._connection.new_session(**place)).session_id
-                self._mark.folder = place["cwd"]
-            elif not self.can_resume:
-                raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
-            elif self._mark.folder != place["cwd"]:  # opencode would go on working in the old folder
-                raise BackendError(f"{self._name} can carry this conversation on only in {self._mark.folder}")
-            else:
-                self._id = self._mark.session
-                await self._connection.load_session(session_id=self._id, **place)
+            # Only a method for a terminal has a type, and it needs a person. The SDK gives every method one.
+            methods = [one.id for one in hello.auth_methods or () if "type" not in one.model_fields_set]
+            if named := self._profile.options.auth_method:
+                await self._authenticate(named, methods)
+            try:
+                await self._open_session(launch)
+            except RequestError as error:
+                if error.code != AUTH_REQUIRED or named or not methods:
+                    raise
+                await self._authenticate(methods[0] if len(methods) == 1 else None, methods)
+                await self._open_session(launch)
+
+    async def _authenticate(self, method: str | None, methods: list[str]) -> None:
+        """Among several, the choice is the person's: it decides who is billed, or opens a browser."""
+        if method is None or method not in methods:
+            choices = f"one of: {', '.join(methods)}" if methods else "nothing, as it lists no method"
+            raise BackendError(f"To sign {self._name} in, set its auth_method to {choices}", kind="auth")
+        await self._connection.authenticate(method)
+
+    async def _open_session(self, launch: Launch) -> None:
+        place: dict[str, Any] = {"cwd": str(self._profile.cwd), "mcp_servers": list(launch.servers)}
+        if self._mark.session is None:
+            self._id = (await self._connection.new_session(**place)).session_id
+            self._mark.folder = place["cwd"]
+        elif not self.can_resume:
+            raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
+        elif self._mark.folder != place["cwd"]:  # opencode would go on working in the old folder
+            raise BackendError(f"{self._name} can carry this conversation on only in {self._mark.folder}")
+        else:
+            self._id = self._mark.session
+            await self._connection.load_session(session_id=self._id, **place)
 
     async def close(self) -> None:
         self._closed = True
@@ -120,7 +144,10 @@ class Client:
                 self._host.end("max_turns", f"{self._name} reached its own limit on requests")
             case "max_tokens":
                 raise BackendError(f"{self._name} ran out of tokens", kind="context")
-            case "refusal" | "cancelled":
+            case "refusal":
+                said = "".join(self._answer)
+                raise BackendError(f"{self._name} stopped early: refusal. {said}".strip(), kind="refusal")
+            case "cancelled":
                 raise BackendError(f"{self._name} stopped early: {response.stop_reason}")
         return []
 
@@ -162,6 +189,10 @@ class Client:
                     self._answer.clear()
                 await self._profile.catch_up()
                 calls.update(ToolCallUpdate.model_validate(params["update"]), starts=starts)
+            case CompactionUpdate(status="completed", compaction_id=id) if id not in self._compactions:
+                self._compactions.add(id)  # it may be updated again
+                blocks = [block for block in update.summary or () if isinstance(block, TextContentBlock)]
+                await self._profile.compacted("".join(block.text for block in blocks))
             case UsageUpdate(cost=cost):
                 await self._profile.catch_up()
                 if cost and cost.currency == "USD" and not self._profile.steps_carry_cost:

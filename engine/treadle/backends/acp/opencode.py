@@ -142,6 +142,8 @@ class OpencodeProfile(Profile):
     async def on_extension(self, method: str, params: Any) -> bool:
         if method == "_treadle/error":
             self._error = params
+        elif method == "_treadle/compacted":
+            await self.compacted()
         elif method == "_treadle/step":
             await self.host.step(
                 params["text"], _usage(params), continues=params.get("reason") == "tool-calls"

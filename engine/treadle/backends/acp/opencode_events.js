@@ -1,5 +1,5 @@
-// An opencode plugin. Over ACP, opencode shows the tokens of a prompt's last request only, and no HTTP
-// status for a failure. This adds both to the same stream.
+// An opencode plugin. Over ACP, opencode shows the tokens of a prompt's last request only, no HTTP
+// status for a failure, and no compaction. This adds them to the same stream.
 export const TreadleEvents = async () => {
   let texts // of the request that is under way, if one is
   const notify = (method, params) =>
@@ -16,6 +16,7 @@ export const TreadleEvents = async () => {
       if (part.type === "text") texts?.set(part.id, part.text)
       if (part.type === "step-finish") finish(part)
       if (type === "session.idle") finish({}) // cancelled, before its tokens were counted
+      if (type === "session.compacted") notify("_treadle/compacted", {})
       if (type === "session.error") {
         const { name, data } = properties.error ?? {}
         const retryAfter = data?.responseHeaders?.["retry-after"]

@@ -93,6 +93,11 @@ class Profile:
     async def catch_up(self) -> None:
         """Report the steps so far. It is called whenever the model may have finished a request."""
 
+    async def compacted(self, summary: str = "") -> None:
+        """The protocol cannot add text in mid-prompt, so the reminder goes as a steering message."""
+        if reminder := await self.host.compacted(summary):
+            self.host.send(reminder)
+
     async def on_extension(self, method: str, params: Any) -> bool:
         """Whether this notification, which is outside the protocol, is known."""
         return False

@@ -30,6 +30,7 @@ class Callbacks:
             "PreToolUse": [_matcher(self._before)],
             "PostToolUse": [_matcher(self._after, "|".join(REWRITABLE))],
             "PostToolBatch": [_matcher(self._batch)],
+            "SessionStart": [_matcher(self._compacted, "compact")],
             "UserPromptSubmit": [HookMatcher(hooks=[self._prompt], timeout=LONGEST_WAIT, on_failure="block")],
         }
 
@@ -63,15 +64,22 @@ class Callbacks:
                 await self._say(message)
         return {"additionalContext": "\n\n".join(additions)} if additions else {}
 
+    async def _compacted(self, hook: Frame) -> Frame:
+        """The only hook around a compaction that can add text. The CLI shows its summary only afterwards."""
+        if "agent_id" in hook:  # a sub-agent's history is not the agent's
+            return {}
+        reminder = await self._bridge.host.compacted()
+        return {"additionalContext": reminder} if reminder else {}
+
     async def _prompt(self, *_: object) -> Any:
         """When a background command ends, the CLI prompts itself."""
         return {"decision": "block", "reason": "The turn is over."} if self.answered else {}
 
 
-def _matcher(answer: Callable[[Frame], Awaitable[Frame]], tools: str | None = None) -> HookMatcher:
+def _matcher(answer: Callable[[Frame], Awaitable[Frame]], subjects: str | None = None) -> HookMatcher:
     async def callback(hook: Any, *_: object) -> Any:
         output = await answer(cast(Frame, hook))
         return {"hookSpecificOutput": {"hookEventName": hook["hook_event_name"], **output}} if output else {}
 
     # By default a callback that fails, or takes ten minutes, lets the tool run.
-    return HookMatcher(matcher=tools, hooks=[callback], timeout=LONGEST_WAIT, on_failure="block")
+    return HookMatcher(matcher=subjects, hooks=[callback], timeout=LONGEST_WAIT, on_failure="block")

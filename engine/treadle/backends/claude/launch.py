@@ -1,6 +1,7 @@
 """The command line, environment and sandbox of the CLI."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from treadle._errors import SetupError
 from treadle._events.sandbox import Sandbox
 from treadle.backends.claude.backend import Claude
-from treadle.backends.claude.sign_in import KEYS, PROVIDERS, chosen, confined, model_urls
+from treadle.backends.claude.sign_in import KEYS, PROVIDERS, confined, is_credential, model_urls, needed
 from treadle.backends.protocol import Host
 from treadle.backends.stub.environment import DUMMY_KEY, scripted_environ
 
@@ -48,6 +49,7 @@ SCRIPTED = {
 }
 OUTER_SESSION = ("CLAUDECODE", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_SIMPLE")
 """Set when the engine itself was started from Claude Code. The last would switch hooks off."""
+_SETTING = re.compile(r"ANTHROPIC_\w+", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,11 +67,11 @@ def launch(
     """`config` is the folder for a CLI that may not use the person's, and `stub` a script's address."""
     sandbox = backend.around_cli(host.sandbox)
     inherited = scripted_environ(host) if stub else host.environ()
-    key = None if stub else chosen(inherited)
-    dropped = {*OUTER_SESSION, *KEYS, *(PROVIDERS if stub else ())} - {key}
+    sign_in = [] if stub else needed(inherited)
+    dropped = {*OUTER_SESSION, *KEYS, *(PROVIDERS if stub else ())} - {*sign_in}
     env = {name: value for name, value in inherited.items() if name not in dropped}
-    if key in KEYS:
-        host.redact(env[key])
+    for secret in [*(env[name] for name in filter(is_credential, sign_in)), *_header_secrets(env)]:
+        host.redact(secret)
 
     ours = {name: env.get(name, value) for name, value in DEFAULTS.items()} | FIXED | dict(extra)
     if stub:
@@ -92,11 +94,12 @@ def launch(
         )
 
     if sandbox:
-        settings = [name for name in env if name.startswith("ANTHROPIC_") or name == key]
+        # A key that the CLI does not sign in by, such as an admin key, stays outside.
+        settings = [name for name in env if _SETTING.fullmatch(name) and not is_credential(name)]
         if not sandbox.container:
-            secrets = [name for name in (*KEYS, *extra) if name not in sandbox.pass_env]
-            ours["CLAUDE_ENV_FILE"] = _unsetting(secrets, host.home / "unset.sh")
-        sandbox = sandbox.allowing(writable=writable, pass_env=[*ours, *settings])
+            private = [name for name in (*KEYS, *sign_in, *settings, *extra) if name not in sandbox.pass_env]
+            ours["CLAUDE_ENV_FILE"] = _unsetting(private, host.home / "unset.sh")
+        sandbox = sandbox.allowing(writable=writable, pass_env=[*ours, *sign_in, *settings])
 
     tools = [tool for tool in TOOLS if host.allows(tool)] if backend.tools == "own" else []
     if host.agent.read_only and "NotebookEdit" in tools:  # the engine holds only Write and Edit to that
@@ -108,6 +111,12 @@ def launch(
     return Launch(argv=argv, env=env | ours, sandbox=sandbox, model_urls=model_urls(env | ours))
 
 
+def _header_secrets(env: Mapping[str, str]) -> list[str]:
+    """A gateway's key often travels in a header. A short value is more likely an ordinary word."""
+    values = (line.partition(":")[2].strip() for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
+    return [value for value in values if len(value) >= 16]
+
+
 def _require_writable(config: Path) -> None:
     """With nowhere to keep the conversation, the CLI would succeed now and fail at the first block."""
     nearest = next(path for path in (config, *config.parents) if path.exists())
@@ -116,6 +125,6 @@ def _require_writable(config: Path) -> None:
 
 
 def _unsetting(names: list[str], script: Path) -> str:
-    """A file that the CLI's shell reads before each command, so `env` does not show the CLI's key."""
+    """A file that the CLI's shell reads before each command, so `env` does not show how the CLI signs in."""
     script.write_text(f"unset {' '.join(names)}\n")
     return str(script)

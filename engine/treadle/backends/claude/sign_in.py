@@ -1,5 +1,6 @@
 """How Claude Code will sign in, and so what is billed."""
 
+import re
 from collections.abc import Mapping
 
 from treadle._errors import SetupError
@@ -10,6 +11,9 @@ PROVIDERS = {
     "CLAUDE_CODE_USE_BEDROCK": "your Amazon Bedrock account",
     "CLAUDE_CODE_USE_VERTEX": "your Google Vertex AI account",
     "CLAUDE_CODE_USE_FOUNDRY": "your Microsoft Foundry account",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": "your AWS account",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "your Google Cloud account",
+    "CLAUDE_CODE_USE_MANTLE": "your Amazon Bedrock account",
 }
 KEYS = {
     "ANTHROPIC_AUTH_TOKEN": "that token's account",
@@ -17,12 +21,36 @@ KEYS = {
     "CLAUDE_CODE_OAUTH_TOKEN": "your Claude subscription",
 }
 """In the order in which the CLI prefers them."""
+_PROVIDERS_KEYS = {
+    "CLAUDE_CODE_USE_FOUNDRY": ("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN"),
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("ANTHROPIC_AWS_API_KEY",),
+}
+_CREDENTIAL = re.compile(r"ANTHROPIC_\w*(KEY|TOKEN|SECRET|PASSWORD)")
 
 
 def chosen(env: Mapping[str, str]) -> str | None:
     """The variable that the CLI will sign in by."""
-    unset = ("", "0", "false")
-    return next((name for name in PROVIDERS | KEYS if env.get(name, "").strip().lower() not in unset), None)
+    return next((name for name in PROVIDERS | KEYS if _is_set(env, name)), None)
+
+
+def needed(env: Mapping[str, str]) -> list[str]:
+    """All the variables by which it signs in: the chosen one, and those that go with it."""
+    providers = [name for name in PROVIDERS if _is_set(env, name)]
+    if not providers:
+        return list(filter(None, [chosen(env)]))
+    # A gateway in front of a cloud provider does the signing, and takes a token of its own.
+    skips = [name.replace("_USE_", "_SKIP_") + "_AUTH" for name in providers]
+    gateway = [*skips, "ANTHROPIC_AUTH_TOKEN"] if any(_is_set(env, name) for name in skips) else []
+    keys = [key for name in providers for key in _PROVIDERS_KEYS.get(name, ())]
+    return [name for name in (*providers, *keys, *gateway) if name in env]
+
+
+def is_credential(name: str) -> bool:
+    return name in KEYS or bool(_CREDENTIAL.fullmatch(name))
+
+
+def _is_set(env: Mapping[str, str], name: str) -> bool:
+    return env.get(name, "").strip().lower() not in ("", "0", "false")
 
 
 def model_urls(env: Mapping[str, str]) -> list[str]:

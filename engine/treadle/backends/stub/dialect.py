@@ -1,7 +1,7 @@
 """What the scripted model needs to know of one model API."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import orjson
@@ -24,6 +24,8 @@ class Response:
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = b""
+    cut_at: int | None = None
+    """The connection is closed after so many bytes of the body."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,7 @@ class Prompt:
 
 
 class Dialect(Protocol):
-    """A module with these three functions will do."""
+    """A module with these three functions will do. It may also have `pages`: JSON to GET, by path."""
 
     def read(self, request: Request) -> Prompt | Response:
         """What the script is to read, or the answer to a side call, which plays no move."""
@@ -63,3 +65,9 @@ def as_events(events: Iterable[Mapping[str, Any] | str]) -> Response:
         return name.encode() + b"data: " + orjson.dumps(event) + b"\n\n"
 
     return Response(headers={"content-type": "text/event-stream"}, body=b"".join(map(frame, events)))
+
+
+def broken_off(stream: Response, error: Mapping[str, Any]) -> Response:
+    """The first event of `stream`, and then `error`."""
+    first, gap, _ = stream.body.partition(b"\n\n")
+    return replace(stream, body=first + gap + as_events([error]).body)

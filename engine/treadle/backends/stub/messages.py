@@ -9,13 +9,14 @@ import orjson
 
 from treadle._events.usage import Usage
 from treadle.backends.bridge import NAME
-from treadle.backends.script import Call, Fail, Say
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json
+from treadle.backends.script import Call, Fail, Refuse, Say
+from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
 
 _ERRORS = {
     400: "invalid_request_error",
     401: "authentication_error",
     403: "permission_error",
+    404: "not_found_error",
     413: "request_too_large",
     429: "rate_limit_error",
     529: "overloaded_error",
@@ -86,7 +87,11 @@ def answer(request: Request, move: Call | Say, usage: Usage) -> Response:
         "cache_creation_input_tokens": usage.cache_write_tokens,
     }
     output = {"output_tokens": usage.output_tokens}
-    ending = {"stop_reason": stop, "stop_sequence": None}
+    ending: dict[str, Any] = {"stop_reason": stop, "stop_sequence": None}
+    if isinstance(move, Refuse):
+        details = {"type": "refusal", "category": None, "explanation": move.text}
+        ending |= {"stop_reason": "refusal", "stop_details": details}
+        block, delta = empty, {**delta, "text": ""}
     head = {
         "type": "message",
         "id": f"msg_{uuid4().hex}",
@@ -110,5 +115,8 @@ def answer(request: Request, move: Call | Say, usage: Usage) -> Response:
 
 
 def fail(request: Request, move: Fail) -> Response:
-    error = {"type": _ERRORS.get(move.status, "api_error"), "message": move.message}
-    return as_json({"type": "error", "error": error}, move.status)
+    error = {"type": move.code or _ERRORS.get(move.status, "api_error"), "message": move.message}
+    body = {"type": "error", "error": error}
+    if move.midstream:
+        return broken_off(answer(request, Say(""), Usage()), body)
+    return as_json(body, move.status)

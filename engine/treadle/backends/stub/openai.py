@@ -7,10 +7,15 @@ from uuid import uuid4
 import orjson
 
 from treadle._events.usage import Usage
-from treadle.backends.script import Call, Fail, Say
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json
+from treadle.backends.script import Call, Fail, Refuse, Say
+from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
 
-_CODES = {401: "invalid_api_key", 413: "context_length_exceeded", 429: "rate_limit_exceeded"}
+_CODES = {
+    401: "invalid_api_key",
+    404: "model_not_found",
+    413: "context_length_exceeded",
+    429: "rate_limit_exceeded",
+}
 
 
 def read(request: Request) -> Prompt | Response:
@@ -32,6 +37,8 @@ def answer(request: Request, move: Call | Say, usage: Usage) -> Response:
         function = {"name": move.tool, "arguments": orjson.dumps(move.input).decode()}
         call = {"index": 0, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
         message["tool_calls"], finish = [call], "tool_calls"
+    elif isinstance(move, Refuse):
+        message["refusal"], finish = move.text, "stop"
     else:
         message["content"], finish = move.text, "stop"
     # This API counts cached tokens within the prompt's.
@@ -61,6 +68,12 @@ def answer(request: Request, move: Call | Say, usage: Usage) -> Response:
 
 
 def fail(request: Request, move: Fail) -> Response:
+    if move.midstream:
+        return broken_off(answer(request, Say("The first half"), Usage()), {"error": error_of(move)})
+    return as_json({"error": error_of(move)}, move.status)
+
+
+def error_of(move: Fail) -> dict[str, Any]:
     kind = "server_error" if move.status >= 500 else "invalid_request_error"
-    error = {"message": move.message, "type": kind, "param": None, "code": _CODES.get(move.status)}
-    return as_json({"error": error}, move.status)
+    code = move.code or _CODES.get(move.status)
+    return {"message": move.message, "type": kind, "param": None, "code": code}

@@ -8,9 +8,9 @@ from uuid import uuid4
 import orjson
 
 from treadle._events.usage import Usage
-from treadle.backends.script import Call, Fail, Say
+from treadle.backends.script import Call, Fail, Refuse, Say
 from treadle.backends.stub import openai
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json
+from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
 
 _CALLS = ("function_call", "custom_tool_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -81,12 +81,13 @@ def _call(move: Call) -> dict[str, Any]:
 
 
 def _message(move: Say) -> dict[str, Any]:
+    text = {"type": "output_text", "text": move.text, "annotations": []}
     return {
         "type": "message",
         "id": f"msg_{uuid4().hex}",
         "status": "completed",
         "role": "assistant",
-        "content": [{"type": "output_text", "text": move.text, "annotations": []}],
+        "content": [{"type": "refusal", "refusal": move.text} if isinstance(move, Refuse) else text],
     }
 
 
@@ -101,12 +102,19 @@ def _stream(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         (part,) = item["content"]
         about["content_index"] = 0
         yield {"type": "response.output_item.added", "item": {**opened, "content": []}}
-        yield {"type": "response.content_part.added", **about, "part": {**part, "text": ""}}
-        yield {"type": "response.output_text.delta", **about, "delta": part["text"], "logprobs": []}
-        yield {"type": "response.output_text.done", **about, "text": part["text"], "logprobs": []}
+        kind, field = part["type"], "text" if "text" in part else "refusal"
+        yield {"type": "response.content_part.added", **about, "part": {**part, field: ""}}
+        yield {"type": f"response.{kind}.delta", **about, "delta": part[field], "logprobs": []}
+        yield {"type": f"response.{kind}.done", **about, field: part[field], "logprobs": []}
         yield {"type": "response.content_part.done", **about, "part": part}
     yield {"type": "response.output_item.done", "item": item}
 
 
 def fail(request: Request, move: Fail) -> Response:
-    return openai.fail(request, move)
+    if not move.midstream:
+        return openai.fail(request, move)
+    error = openai.error_of(move)
+    reported = {"code": error["code"] or error["type"], "message": move.message}
+    failed = {"id": f"resp_{uuid4().hex}", "status": "failed", "output": [], "error": reported}
+    event = {"type": "response.failed", "sequence_number": 1, "response": failed}
+    return broken_off(answer(request, Say(""), Usage()), event)

@@ -14,8 +14,8 @@ from anyio.abc import SocketAttribute, SocketStream
 from treadle._events.events import Script
 from treadle._events.usage import Usage
 from treadle.backends.protocol import BackendError
-from treadle.backends.script import Call, Fail, Hang, Move, Player, Say
-from treadle.backends.stub.dialect import Dialect, Prompt, Request, Response
+from treadle.backends.script import Call, Cut, Fail, Hang, Move, Player, Say, is_transient
+from treadle.backends.stub.dialect import Dialect, Prompt, Request, Response, as_json
 
 Watcher = Callable[[Request, Move, Usage], Awaitable[None]]
 
@@ -53,13 +53,17 @@ class _Model:
                         return
                     headers = [*response.headers.items(), ("content-length", str(len(response.body)))]
                     head = h11.Response(status_code=response.status, headers=headers)
+                    if response.cut_at is not None:
+                        await stream.send((http.send(head) or b"") + response.body[: response.cut_at])
+                        return
                     parts = (head, h11.Data(response.body), h11.EndOfMessage())
                     await stream.send(b"".join(http.send(part) or b"" for part in parts))
                     http.start_next_cycle()
 
     async def _respond(self, request: Request) -> Response | None:
         if not isinstance(request.body, dict):
-            return Response(status=404)
+            pages: dict[str, object] = getattr(self.dialect, "pages", {})  # for GET, which has no body
+            return as_json(pages[request.path]) if request.path in pages else Response(status=404)
         prompt = self.dialect.read(request)
         if isinstance(prompt, Response):
             return prompt
@@ -68,12 +72,18 @@ class _Model:
             if self.watch:
                 await self.watch(request, *self.last[prompt.subagent][1:])
         _, move, usage = self.last[prompt.subagent]
+        if is_transient(move):
+            del self.last[prompt.subagent]
         if isinstance(move, Hang):
             return None
+        if isinstance(move, Cut):
+            whole = self.dialect.answer(request, Say("The first half, and the second."), usage)
+            return replace(whole, cut_at=len(whole.body) // 2)
         if isinstance(move, Fail):
             response = self.dialect.fail(request, move)
             wait = {} if move.retry_after is None else {"retry-after": f"{move.retry_after:g}"}
-            return replace(response, headers={**response.headers, **wait, "x-should-retry": "false"})
+            final = {} if is_transient(move) else {"x-should-retry": "false"}
+            return replace(response, headers={**response.headers, **wait, **final})
         return self.dialect.answer(request, move, usage)
 
     def _play(self, prompt: Prompt) -> tuple[Move, Usage]:

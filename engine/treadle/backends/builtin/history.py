@@ -1,6 +1,7 @@
 """A conversation with a model's API, kept as JSON lines: a header, and then one message a line."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
@@ -10,6 +11,7 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelRequestPart,
     ModelResponse,
+    TextPart,
     ToolReturnPart,
     UserPromptPart,
 )
@@ -18,6 +20,7 @@ from treadle._events.results import ToolResult
 from treadle.backends.protocol import BackendError
 
 FORMAT = 1
+_HEADER = orjson.dumps({"format": FORMAT}) + b"\n"
 _LOST = ToolResult(text="The session ended during this call. It may or may not have run.", is_error=True)
 
 
@@ -35,7 +38,7 @@ class History:
         parts: list[ModelRequestPart] = [
             ToolReturnPart(
                 call.tool_name,
-                _encodable(result.message),
+                _encodable(result.message) if result.message.strip() else "(no output)",
                 call.tool_call_id,
                 outcome="failed" if result.failed else "success",
             )
@@ -44,19 +47,38 @@ class History:
         self.add(ModelRequest([*parts, *map(_prompt, texts)]))
 
     def add(self, message: ModelMessage) -> None:
-        header = b"" if self._size else orjson.dumps({"format": FORMAT}) + b"\n"
         with self._path.open("ab") as file:
             file.truncate(self._size)
-            self._size += file.write(header + ModelMessagesTypeAdapter.dump_json([message])[1:-1] + b"\n")
+            self._size += file.write((b"" if self._size else _HEADER) + _line(message))
         self.messages.append(message)
+
+    def rewrite(self, messages: list[ModelMessage]) -> None:
+        """A crash leaves either the old history or the new."""
+        draft = self._path.with_suffix(".new")
+        size = draft.write_bytes(_HEADER + b"".join(map(_line, messages)))
+        draft.replace(self._path)
+        self._size, self.messages = size, messages
 
     def _parse(self, lines: list[bytes]) -> list[ModelMessage]:
         try:
             if orjson.loads(lines[0])["format"] > FORMAT:
                 raise BackendError(f"a newer Treadle wrote {self._path}. Upgrade to open it.")
-            return ModelMessagesTypeAdapter.validate_json(b"[%b]" % b",".join(lines[1:]))
+            messages = ModelMessagesTypeAdapter.validate_json(b"[%b]" % b",".join(lines[1:]))
         except (ValueError, LookupError, TypeError) as error:
             raise BackendError(f"{self._path} is damaged: {error!s:.300}") from None
+        # Earlier releases stored blank answers.
+        cleaned = (without_blanks(one) if isinstance(one, ModelResponse) else one for one in messages)
+        return [message for message in cleaned if message.parts]
+
+
+def without_blanks(response: ModelResponse) -> ModelResponse:
+    """Anthropic refuses a history in which a text is only white space."""
+    parts = [part for part in response.parts if not isinstance(part, TextPart) or part.content.strip()]
+    return replace(response, parts=parts)
+
+
+def _line(message: ModelMessage) -> bytes:
+    return ModelMessagesTypeAdapter.dump_json([message])[1:-1] + b"\n"
 
 
 def _prompt(text: str) -> UserPromptPart:

@@ -8,6 +8,16 @@ from typing import Any, Protocol
 from treadle._events.results import ToolResult
 from treadle._events.usage import Usage
 
+MIN_CONTEXT = 1000
+
+
+@dataclass(frozen=True)
+class Limits:
+    """In tokens. None leaves it to the model."""
+
+    context: int | None
+    output: int | None
+
 
 @dataclass(frozen=True, kw_only=True)
 class WantedCall:
@@ -20,9 +30,12 @@ class WantedCall:
 class Thought:
     """The response to one request. With no calls, the model has stopped."""
 
+    model: str
     text: str = ""
     calls: Sequence[WantedCall] = ()
     usage: Usage = field(default_factory=Usage)
+    is_empty: bool = False
+    """The model neither called a tool nor answered."""
 
 
 class Thinker(Protocol):

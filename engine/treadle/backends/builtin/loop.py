@@ -1,0 +1,41 @@
+"""Asks the model and runs its calls, until it stops."""
+
+from contextlib import AbstractAsyncContextManager
+
+import anyio
+
+from treadle._events.results import ToolResult
+from treadle.backends.builtin.thinker import Thinker
+from treadle.backends.protocol import BackendError, Host
+
+MAX_EMPTY_REPLIES = 3
+_INTERRUPTED = ToolResult(text="The call was interrupted.", is_error=True)
+_NUDGE = "Your reply was empty. Go on with the task, or if it is done, say in a few words what you did."
+
+
+class Loop:
+    def __init__(self, host: Host, thinker: Thinker) -> None:
+        self._host, self._thinker = host, thinker
+        self._results: list[ToolResult] = []
+
+    def connect(self) -> AbstractAsyncContextManager[object]:
+        return self._thinker.connect()
+
+    async def reply(self, text: str) -> str:
+        messages, empty_replies = [text], 0
+        while True:
+            await anyio.lowlevel.checkpoint()
+            results, self._results = self._results, []
+            thought = await self._thinker.think(results, [*messages, *self._host.take_messages()])
+            # Each call has a result from now on, so the history stays whole if the turn is cut short.
+            self._results = [_INTERRUPTED] * len(thought.calls)
+            await self._host.step(
+                thought.text, thought.usage, continues=thought.is_empty, model=thought.model
+            )
+            if not (thought.calls or thought.is_empty):
+                return thought.text
+            messages, empty_replies = ([_NUDGE], empty_replies + 1) if thought.is_empty else ([], 0)
+            if empty_replies == MAX_EMPTY_REPLIES:
+                raise BackendError(f"The model gave {MAX_EMPTY_REPLIES} empty replies in a row.")
+            for place, call in enumerate(thought.calls):
+                self._results[place] = await self._host.call(call.tool, call.input, call_id=call.call_id)
