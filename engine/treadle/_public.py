@@ -20,9 +20,12 @@ from treadle._errors import (
 from treadle._events.agent import Agent
 from treadle._events.declare import Event, event
 from treadle._events.events import (
+    AgentCompact,
     AgentSpawn,
     AgentStop,
     Model,
+    ModelReply,
+    ModelRequest,
     NetworkConnect,
     ProcessRun,
     Script,
@@ -37,7 +40,7 @@ from treadle._events.events import (
     TurnStep,
     UserAsk,
 )
-from treadle._events.results import Answer, Completed, Sent, Stop, ToolResult, Verdict
+from treadle._events.results import Answer, Completed, Reminder, Sent, Stop, ToolResult, Verdict
 from treadle._events.sandbox import ContainerSpec, Sandbox
 from treadle._events.usage import Usage
 from treadle._hooks.chain import HookFailure, Next, skip
@@ -54,6 +57,7 @@ from treadle.backends import Acp, Builtin, Claude, Gemini, Opencode
 __all__ = [
     "Acp",
     "Agent",
+    "AgentCompact",
     "AgentSpawn",
     "AgentStop",
     "Answer",
@@ -72,11 +76,14 @@ __all__ = [
     "HookError",
     "HookFailure",
     "Model",
+    "ModelReply",
+    "ModelRequest",
     "NetworkConnect",
     "Next",
     "Opencode",
     "ProcessError",
     "ProcessRun",
+    "Reminder",
     "Sandbox",
     "SandboxAbilities",
     "Script",
