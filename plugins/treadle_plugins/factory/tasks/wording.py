@@ -29,6 +29,7 @@ SENTENCES: dict[Kind, str] = {
     "spawn-denied": "Its agent was denied: {detail}",
     "spawn-error": "Its agent could not start: {detail}",
     "backend-error": "The backend failed: {detail}",
+    "refusal": "The model would not do it. {detail}",
     "slot-error": "The attempt could not go on: {detail}",
     "hook-error": "{detail}",
     "left-out": "{detail}",
@@ -74,7 +75,8 @@ SENTENCES: dict[Kind, str] = {
     "call": "The call {subject} waits for approval: {detail}",
     "paused": "Paused by `treadle pause`. Go on with `treadle resume`.",
     "max-cost": "Paused: ${detail} is spent, and max_cost is ${subject}. `treadle resume` renews it.",
-    "auth": "Paused by an auth error: {detail}\nSign in, then `treadle resume`.",
+    "auth": "Paused by an auth error: {detail}\nSign in, or see to the account, then `treadle resume`.",
+    "model": "Paused, because the model cannot be used: {detail}\nMend that, then `treadle resume`.",
     "brakes": "Paused by the brakes: {detail}\nRestart the loop, then `treadle resume`.",
     "spawns-denied": "Paused, because every agent is denied: {detail}\nSee to that, then `treadle resume`.",
     "pushes-refused": (
