@@ -7,9 +7,11 @@ from typing import Any
 
 from treadle import (
     Agent,
+    AgentCompact,
     AgentStop,
     Api,
     Next,
+    Reminder,
     SessionStart,
     SetupError,
     Stop,
@@ -62,6 +64,13 @@ class Todo:
         if earlier and not api.store.get(e.agent_id, []) and (items := api.store.get(earlier, [])):
             api.store.set(e.agent_id, items)
         await next(e)
+
+    @on("agent.compact")
+    async def recall(self, api: Api, e: AgentCompact, next: Next[AgentCompact, Reminder]) -> Reminder:
+        reminder = await next(e)
+        if lines := _lines(api.store.get(e.agent_id, []), (False,)):
+            return reminder.adding("\n".join(["These items of your todo list are open:", *lines]))
+        return reminder
 
     @on("agent.stop")
     async def remind(self, api: Api, e: AgentStop, next: Next[AgentStop, Stop]) -> Stop:

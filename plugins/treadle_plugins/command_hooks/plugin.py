@@ -10,10 +10,12 @@ from pathlib import Path
 
 from treadle import (
     Agent,
+    AgentCompact,
     AgentSpawn,
     AgentStop,
     Api,
     Next,
+    Reminder,
     Sandbox,
     Sent,
     SessionSend,
@@ -76,6 +78,16 @@ class CommandHooks:
         source = "resume" if agent.status == "idle" else None
         refusal, text = await _submit(self._runner(api, agent), e.text, source)
         return Sent(deny=refusal) if refusal else await next(replace(e, text=text))
+
+    @on("agent.compact")
+    async def after_compaction(
+        self, api: Api, e: AgentCompact, next: Next[AgentCompact, Reminder]
+    ) -> Reminder:
+        reminder, agent = await next(e), api.agent.get(e.agent_id)
+        if agent.parent_id:
+            return reminder
+        reply = await self._runner(api, agent).fire("SessionStart", "compact", source="compact")
+        return reminder.adding(reply.context)
 
     @on("tool.call")
     async def around_tool(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:

@@ -12,9 +12,11 @@ import anyio
 
 from treadle import (
     Agent,
+    AgentCompact,
     AgentStop,
     Api,
     Next,
+    Reminder,
     SessionStart,
     SetupError,
     Stop,
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from treadle_plugins.mcp_servers.server import Server
 
 STOP_HOOK = "_Stop"
+COMPACT_HOOK = "_PostCompact"
 # Model APIs take 64 characters, and Claude Code puts `mcp__treadle__` in front.
 _LONGEST_NAME = 50
 _NO_BUDGET = 1e9  # `timeout` bounds each wait for a server
@@ -45,7 +48,7 @@ class McpServers:
     max_blocks: int = 3
 
     def __post_init__(self) -> None:
-        self._advisers: list[Server] = []  # those that have a stop hook
+        self._hooked: dict[str, list[Server]] = {}  # the servers that have each hook
         self._blocks: Counter[str] = Counter()
 
     @on("session.start", budget=_NO_BUDGET)
@@ -63,7 +66,7 @@ class McpServers:
         )  # it takes a second
         from treadle_plugins.mcp_servers.server import Server
 
-        self._advisers = []
+        self._hooked = {STOP_HOOK: [], COMPACT_HOOK: []}
         servers = [Server(api, name, address, self.timeout) for name, address in addresses.items()]
         for server, connection in [(server, server.connect()) for server in servers]:
             await connection.settled.wait()
@@ -71,14 +74,31 @@ class McpServers:
                 raise SetupError(f"mcp-servers, server {server.name}: cannot connect. {connection.problem}")
             offered = []
             for tool in connection.tools:
-                if tool.name == STOP_HOOK:
-                    self._advisers.append(server)
+                if tool.name in self._hooked:
+                    self._hooked[tool.name].append(server)
                 else:
                     offered.append(_relay(server, tool.name, tool.description, tool.input_schema))
                     api.offer(offered[-1])
             names = [tool.name for tool in offered]
-            api.observe("mcp-server", server=server.name, tools=names, stopHook=server in self._advisers)
+            api.observe(
+                "mcp-server",
+                server=server.name,
+                tools=names,
+                stopHook=server in self._hooked[STOP_HOOK],
+                compactHook=server in self._hooked[COMPACT_HOOK],
+            )
         await next(e)
+
+    @on("agent.compact", budget=_NO_BUDGET)
+    async def recall(self, api: Api, e: AgentCompact, next: Next[AgentCompact, Reminder]) -> Reminder:
+        reminder = await next(e)
+        for server in self._hooked.get(COMPACT_HOOK, ()):
+            result = await server.call(COMPACT_HOOK, {})
+            if result.is_error:
+                api.session.tell(f"mcp-servers: the compaction hook of {server.name} failed: {result.text}")
+            elif text := result.text.strip():
+                reminder = reminder.adding(f"{server.name}: {text}")
+        return reminder
 
     @on("agent.stop", budget=_NO_BUDGET)
     async def consult(self, api: Api, e: AgentStop, next: Next[AgentStop, Stop]) -> Stop:
@@ -86,7 +106,7 @@ class McpServers:
         if not stop.allows:
             return stop
         blocked, objections = self._blocks[e.agent_id] < self.max_blocks, []
-        for server in self._advisers:
+        for server in self._hooked.get(STOP_HOOK, ()):
             result = await server.call(STOP_HOOK, {})
             if result.is_error:
                 api.session.tell(f"mcp-servers: the stop hook of {server.name} failed: {result.text}")

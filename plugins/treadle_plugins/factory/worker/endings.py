@@ -13,8 +13,7 @@ from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.factory.worker.attempt import Attempt, Run
 from treadle_plugins.gate import MAX_TIMEOUTS
 
-_PAUSES = ("auth", "brakes", "spawns-denied")
-_UNKNOWN_MODEL = (400, 404)
+_PAUSES = ("auth", "model", "brakes", "spawns-denied")
 
 
 def of_turn(attempt: Attempt, run: Run, turn: TurnComplete, *, on_default_backend: bool) -> h.Ending:
@@ -32,9 +31,13 @@ def of_turn(attempt: Attempt, run: Run, turn: TurnComplete, *, on_default_backen
         kind, status = (turn.error.kind, turn.error.status) if turn.error else ("crash", None)
         if kind == "auth" and on_default_backend:
             return h.Interrupted(job, Reason("auth", why))
+        if kind == "model" and on_default_backend and not attempt.task.model:
+            return h.Interrupted(job, Reason("model", why))
+        if kind == "refusal":  # The same task would be refused again.
+            return h.Stuck(job, Reason("refusal", why))
         if kind == "rate_limit":
             return h.Interrupted(job, Reason("rate-limit", why))
-        if kind == "auth" or (kind == "crash" and attempt.task.model and status in _UNKNOWN_MODEL):
+        if kind in ("auth", "model") or (kind == "crash" and attempt.task.model and status == 400):
             return h.Stuck(job, Reason("backend-error", why))  # What the task chose must not stop the others.
         if kind == "crash":
             return h.Errored(job, Reason("backend-error", why))
@@ -63,7 +66,7 @@ def conversation_after(turn: TurnComplete, earlier: str | None) -> str | None:
     """The agent whose conversation is fit to be carried on."""
     if turn.outcome != "error":
         return turn.agent_id
-    return earlier if turn.error and turn.error.kind in ("auth", "rate_limit") else None
+    return earlier if turn.error and turn.error.kind in ("auth", "model", "rate_limit") else None
 
 
 def settle(
