@@ -11,8 +11,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from support import mcp_server, until
+from support.engines import reminding
 from support.processes import Sleeper
-from treadle import SetupError, Verdict, on
+from treadle import AgentCompact, SetupError, Verdict, on
 from treadle.testing import Call, Say
 from treadle_plugins import Channel, McpServers
 
@@ -161,3 +162,20 @@ async def test_a_server_that_cannot_work_stops_the_start_and_says_why(treadle, s
 async def test_an_option_that_cannot_work_is_refused_by_name(treadle, option, value):
     with pytest.raises(SetupError, match=f"{option} must be"):
         await treadle.start(McpServers(servers={"out": STDIO}, **{option: value}))
+
+
+async def test_a_compaction_hook_is_hidden_from_the_model_and_speaks_after_a_compaction(treadle):
+    def script(prompt):
+        assert "unknown tool" in (yield Call("out___PostCompact"))
+
+    (treadle.cwd / "objection").touch()
+    async with over_http(treadle.cwd) as url:
+        server = {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}
+        await treadle.start(McpServers(servers={"out": server}), reminding("From beneath."))
+        compaction = AgentCompact(agent_id=(await treadle.run(script)).agent_id)
+        failed = await treadle.api.emit(compaction)
+        (treadle.cwd / "reminder").write_text("Ticket 7 is open.")
+        answered = await treadle.api.emit(compaction)
+        await treadle.stop()
+    assert (failed.text, answered.text) == ("From beneath.", "From beneath.\n\nout: Ticket 7 is open.")
+    assert "compaction hook of out failed" in treadle.records("note")[0]["text"]

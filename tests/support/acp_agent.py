@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 FLAGS = sys.argv[1:]
+AUTH_METHODS = [flag.removeprefix("--auth=") for flag in FLAGS if flag.startswith("--auth=")]
 OPTIONS = [{"optionId": f"id-{kind}", "name": kind, "kind": kind} for kind in ("allow_always", "allow_once")]
 
 
@@ -40,6 +41,16 @@ def say_bytewise(text):
     for byte in update_frame("agent_message_chunk", content={"type": "text", "text": text}).encode():
         os.write(1, bytes([byte]))
         os.sched_yield()
+
+
+def say_sign_in():
+    say(signed_in_by)
+
+
+def compact(id, status):
+    if hears_of_compaction:
+        summary = [{"type": "text", "text": "So far."}]
+        update("compaction_update", {"compactionId": id, "status": status, "summary": summary})
 
 
 def cost(total):
@@ -91,11 +102,18 @@ def prompt(text):
     return {"result": result}
 
 
+signed_in_by = None
 for request in map(json.loads, sys.stdin):
     match request.get("method"):
         case "initialize":
             can = {"loadSession": "--forgetful" not in FLAGS}
             answer = {"result": {"protocolVersion": 2 if "--v2" in FLAGS else 1, "agentCapabilities": can}}
+            answer["result"]["authMethods"] = [{"id": id, "name": id} for id in AUTH_METHODS]
+            hears_of_compaction = "compaction" in request["params"]["clientCapabilities"].get("session", {})
+        case "authenticate":
+            signed_in_by, answer = request["params"]["methodId"], {"result": {}}
+        case "session/new" | "session/load" if AUTH_METHODS and not signed_in_by:
+            answer = {"error": {"code": -32000, "message": "Authentication required"}}
         case "session/new":
             answer = {"result": {"sessionId": "s"}}
         case "session/load":

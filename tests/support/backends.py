@@ -47,7 +47,7 @@ class Client(Setup):
     async def _model(self, script, folder, stack):
         dialect = import_module(f"treadle.backends.stub.{self.dialect}")
         url = await stack.enter_async_context(serve(Player(script, folder), dialect))
-        provider = self.id.upper()
+        provider = self.id.partition("-")[0].upper()
         env = {f"{provider}_BASE_URL": url + self.path, f"{provider}_API_KEY": DUMMY_KEY}
         return {"model": self.model, "env": env}
 
@@ -56,6 +56,7 @@ BACKENDS = [
     Setup("builtin"),
     Client("anthropic", model="anthropic:claude-sonnet-5-5", dialect="messages"),
     Client("openai", model="openai:gpt-4o", dialect="openai", path="/v1"),
+    Client("openai-responses", model="openai-responses:gpt-6.2-sol", dialect="responses", path="/v1"),
     Setup("claude-own", Claude(), step_model="claude-"),
     Setup("claude-engine", Claude(tools="engine"), step_model="claude-"),
     Setup("gemini", "gemini", program="gemini", step_model="gemini-"),

@@ -36,3 +36,13 @@ async def one_turn(folder, *plugins, model=echoes, **spawn):
     async with engine_in(folder, *plugins, model=model) as engine:
         agent = await engine.api.agent.spawn("go", **spawn)
         return await engine.api.agent.wait(agent.id)
+
+
+def reminding(text):
+    """A plugin that has the model read `text` after each compaction."""
+
+    @hook("agent.compact")
+    async def remind(api, e, next):
+        return (await next(e)).adding(text)
+
+    return remind

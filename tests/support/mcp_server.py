@@ -42,6 +42,10 @@ def make_server(folder):
     def stop() -> str:
         return (folder / "objection").read_text()
 
+    @server.tool(name="_PostCompact")
+    def post_compact() -> str:
+        return (folder / "reminder").read_text()
+
     return server
 
 

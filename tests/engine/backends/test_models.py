@@ -1,64 +1,28 @@
 """`builtin` through the providers' real clients. The suite for all backends covers the rest."""
 
+import json
+import shutil
 import sys
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import anyio
 import pytest
 
 from support import records
-from treadle import Engine, SetupError, SpawnError, Usage, on
+from support.providers import APIS, KEY, MODELS, Api, turn
+from treadle import Builtin, SetupError, SpawnError, Stop, Usage, on
 from treadle.backends import models
 from treadle.backends.script import Player
-from treadle.backends.stub import messages, openai
+from treadle.backends.stub import openai
 from treadle.backends.stub.dialect import as_json
 from treadle.backends.stub.server import serve
 from treadle.testing import Call, Fail, Say
 
-KEY = "dummy-key-of-the-session"
-MODELS = {"anthropic": "claude-sonnet-5-5", "openai": "gpt-4o", "ollama": "loom:7b"}
+TOO_LONG = b'{"reason":"max_output_tokens"}'
+every_api = pytest.mark.parametrize("provider", APIS)
 both_clients = pytest.mark.parametrize("provider", ["anthropic", "openai"])
-
-
-@dataclass
-class Api:
-    """A provider's dialect that keeps its requests, and can refuse some or spoil its answers."""
-
-    provider: str
-    refusals: list = field(default_factory=list)
-    spoil: tuple = (b"", b"")
-    requests: list = field(default_factory=list)
-
-    def __post_init__(self):
-        self.dialect = messages if self.provider == "anthropic" else openai
-        self.fail = self.dialect.fail
-
-    def read(self, request):
-        self.requests.append(request)
-        return self.refusals.pop() if self.refusals else self.dialect.read(request)
-
-    def answer(self, request, move, usage):
-        response = self.dialect.answer(request, move, usage)
-        return replace(response, body=response.body.replace(*self.spoil))
-
-    @asynccontextmanager
-    async def engine(self, script, folder, *plugins, **env):
-        async with serve(Player(script, folder), self) as url:
-            name = self.provider.upper()
-            env = {f"{name}_BASE_URL": url, f"{name}_API_KEY": KEY} | env
-            model = f"{self.provider}:{MODELS[self.provider]}"
-            async with Engine(plugins, run_dir=folder / "run", cwd=folder, model=model, env=env) as engine:
-                yield engine.api
-
-    async def turn(self, script, folder, prompt="Work.", **env):
-        async with self.engine(script, folder, **env) as api:
-            return await turn(api, prompt, instructions="Be brief.")
-
-
-async def turn(api, prompt="Work.", **options):
-    return await api.agent.wait((await api.agent.spawn(prompt, **options)).id)
 
 
 def answers(prompt):
@@ -68,12 +32,12 @@ def answers(prompt):
 
 @pytest.mark.parametrize("provider", MODELS)
 async def test_a_request_has_the_sessions_key_and_the_prompt_and_is_priced(provider, tmp_path, monkeypatch):
-    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "dummy-key-of-the-process")
+    monkeypatch.setenv(f"{provider.partition('-')[0].upper()}_API_KEY", "dummy-key-of-the-process")
     (tmp_path / "AGENTS.md").write_text("Mind the loom.")
     api = Api(provider)
     done = await api.turn(answers, tmp_path, prompt="")
     (request,) = api.requests
-    assert "(no content)" in str(request.body["messages"]), "an API refuses a request with no message"
+    assert "(no content)" in str(request.body), "an API refuses a request with no message"
     assert KEY in str(request.headers) and "of-the-process" not in str(request.headers)
     assert KEY not in (tmp_path / "run" / "log.jsonl").read_text()
     assert all(text in str(request.body) for text in ("Be brief.", "Mind the loom.", str(tmp_path)))
@@ -99,7 +63,7 @@ async def test_a_key_that_the_session_unsets_is_never_sent(provider, tmp_path, m
     assert "of-the-process" not in str(api.requests[0].headers)
 
 
-@both_clients
+@every_api
 async def test_a_passing_fault_is_retried_four_times_and_no_more(provider, tmp_path):
     busy = replace(as_json({}, 503), headers={"retry-after-ms": "1"})
     for refusals, outcome in ((4, "done"), (5, "error")):
@@ -134,8 +98,13 @@ async def test_a_full_context_a_rate_limit_and_an_empty_account_are_told_apart(p
     [
         ("anthropic", (b'"stop_reason":"tool_use"', b'"stop_reason":"max_tokens"')),
         ("openai", (b'"finish_reason":"tool_calls"', b'"finish_reason":"length"')),
+        (
+            "openai-responses",
+            (b'"status":"completed","output"', b'"incomplete_details":%b,"output"' % TOO_LONG),
+        ),
         ("anthropic", (b'"stop_reason":"tool_use"', b'"stop_reason":null')),
         ("openai", (b'"finish_reason":"tool_calls"', b'"finish_reason":null')),
+        ("openai-responses", (b'"status":"completed","output"', b'"output":[],"status":null,"x":null,"y"')),
     ],
 )
 async def test_an_answer_that_is_cut_short_is_an_error_that_runs_nothing(provider, spoil, tmp_path):
@@ -145,11 +114,11 @@ async def test_an_answer_that_is_cut_short_is_an_error_that_runs_nothing(provide
 
     done = await Api(provider, spoil=spoil).turn(script, tmp_path)
     assert (done.outcome, (tmp_path / "half").exists()) == ("error", False)
-    if not spoil[1].endswith(b"null"):
+    if b"null" not in spoil[1]:
         assert (done.error.kind, done.usage.output_tokens) == ("context", 9)
 
 
-@both_clients
+@every_api
 async def test_a_history_that_a_crash_left_in_a_call_and_torn_goes_on(provider, tmp_path):
     class Quit:
         @on("tool.call")
@@ -180,6 +149,80 @@ async def test_a_history_that_a_crash_left_in_a_call_and_torn_goes_on(provider, 
                 await turn(api, resume_from=earlier)
             assert history.read_text() == text
     assert not records(tmp_path / "run", "backend.error")
+
+
+@every_api
+@pytest.mark.parametrize("writer", ["anthropic", "openai"])
+async def test_a_conversation_of_the_first_release_goes_on(provider, writer, tmp_path):
+    server = Api(provider)
+    async with server.engine(answers, tmp_path) as api:
+        earlier = (await turn(api)).agent_id
+        stored = Path(__file__).parents[2] / "data" / "conversations" / f"0.1.0-{writer}.jsonl"
+        shutil.copy(stored, tmp_path / "run" / "agents" / earlier / "home" / "messages.jsonl")
+        assert (await turn(api, "Another.", resume_from=earlier)).outcome == "done"
+    sent = json.dumps(server.requests[-1].body)
+    assert all(text in sent for text in ("Name a colour.", "echo teal", "Another."))
+    assert '" "' not in sent, "Anthropic refuses a text that is only white space"
+
+
+@pytest.mark.parametrize(
+    ("model", "url", "api"),
+    [
+        ("openai:gpt-6.2-sol", "", "responses"),
+        ("openai:gpt-6.2-sol", "https://eu.api.openai.com/v1/", "responses"),
+        ("openai:gpt-6.2-sol", "https://api.openai.com.example/v1", "chat"),
+        ("openai:loom", "http://127.0.0.1:1/v1", "chat"),
+        ("openai-responses:loom", "http://127.0.0.1:1/v1", "responses"),
+    ],
+)
+def test_only_openais_own_address_gets_the_responses_api_unasked(model, url, api):
+    assert models.locate(model, {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": url}).api == api
+
+
+async def test_openai_is_told_to_store_nothing_and_to_hand_the_reasoning_back(tmp_path):
+    server = Api("openai-responses")
+    await server.turn(answers, tmp_path)
+    (request,) = server.requests
+    assert (request.body["store"], request.body["include"]) == (False, ["reasoning.encrypted_content"])
+
+
+@pytest.mark.parametrize(
+    ("provider", "field"),
+    [
+        ("anthropic", "max_tokens"),
+        ("openai", "max_completion_tokens"),
+        ("openai-responses", "max_output_tokens"),
+        ("ollama", "max_tokens"),
+    ],
+)
+async def test_the_limit_on_output_reaches_each_api_under_its_own_name(provider, field, tmp_path):
+    server = Api(provider, backend=Builtin(max_output_tokens=777))
+    await server.turn(answers, tmp_path)
+    assert server.requests[0].body[field] == 777
+
+
+@pytest.mark.parametrize("options", [{"max_output_tokens": 0}, {"context_tokens": 128}])
+def test_a_limit_that_nothing_fits_is_refused(options):
+    with pytest.raises(SetupError, match=f"{next(iter(options))} must be"):
+        Builtin(**options)
+
+
+@pytest.mark.parametrize(
+    ("moves", "outcome", "told"),
+    [([], "gave_up", True), ([], "done", False), ([Call("Bash", command="true")], "gave_up", False)],
+)
+async def test_the_operator_hears_of_a_turn_that_failed_with_no_call(moves, outcome, told, tmp_path):
+    class Judge:
+        @on("agent.stop")
+        async def judge(self, api, e, next):
+            return await next(e) if outcome == "done" else Stop(outcome=outcome)
+
+    def script(prompt):
+        for move in moves:  # noqa: UP028 (a list cannot be sent to)
+            yield move
+
+    await Api("openai").turn(script, tmp_path, Judge())
+    assert any("never called a tool" in note["text"] for note in records(tmp_path / "run", "note")) == told
 
 
 async def test_the_slow_imports_stay_off_the_event_loops_thread(tmp_path):

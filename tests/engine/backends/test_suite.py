@@ -121,6 +121,8 @@ async def test_one_set_of_plugins_governs_the_whole_life_of_an_agent(setup, tmp_
     assert "masked" in read["masked"] and "hunter2" not in read["masked"]
     assert (read["plugin"].count("carry"), "sum 5" in read["plugin"]) == (15_000, True)
     assert "mind the gap" in read["steered"]
+    log = [(record["check"], record.get("text")) for record in records(tmp_path / "run")]
+    assert log[log.index(("session.read", "mind the gap")) + 1][0] == "turn.step"
     assert "try harder" in read["block"] and "And again." in read["resume"]
     assert governor.stops[:2] == [("first try", False, 0), ("second try", True, 0)]
 

@@ -6,7 +6,7 @@ import pytest
 from support import need
 from support.command_hooks import hook, printing, write_settings
 from support.processes import running_container
-from treadle import Answer, Builtin, SpawnDenied, Stop, Tool, on
+from treadle import AgentCompact, Answer, Builtin, SpawnDenied, Stop, Tool, on
 from treadle.backends import Abilities
 from treadle.testing import Call, Say
 from treadle_plugins import CommandHooks, Container, Gate, SlotGuard
@@ -252,3 +252,10 @@ async def test_in_a_container_hooks_see_and_write_its_paths(treadle):
     assert [(i["cwd"], i["tool_input"]["file_path"]) for i in seen(treadle.cwd)] == [("/slot", "/slot/a.txt")]
     assert (treadle.cwd / "where").read_text() == "/slot /slot\n"
     assert (treadle.cwd / "moved.txt").exists()
+
+
+async def test_session_start_hooks_that_match_compact_speak_after_a_compaction(treadle):
+    write_settings(treadle.cwd, SessionStart=[hook("echo Again.", "compact"), hook("echo Hello.", "startup")])
+    await treadle.start(CommandHooks())
+    done = await treadle.run()
+    assert (await treadle.api.emit(AgentCompact(agent_id=done.agent_id))).text == "Again."

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from support import need, records
+from support.engines import reminding
 from treadle import Engine, Usage, Verdict, on, tool
 from treadle.backends import Gemini, Opencode
 from treadle.backends.script import Call, Player, Say
@@ -30,7 +31,7 @@ def opencode_at(url, folder):
         "npm": "@ai-sdk/openai-compatible",
         "env": ["LOCAL_API_KEY"],
         "options": {"baseURL": url},
-        "models": {"large": {}},
+        "models": {"large": {"limit": {"context": 100_000, "output": 1000}}},
     }
     (folder / "config.json").write_text(json.dumps({"provider": {"local": provider}}))
     (folder / "models.json").write_text("{}")
@@ -127,3 +128,28 @@ async def test_a_provider_gets_the_key_the_instructions_and_the_history_and_may_
         f["name"] for t in request.body["tools"] for f in t.get("functionDeclarations") or [t["function"]]
     ]
     assert set(tools) == {ping, shell}
+
+
+async def test_opencodes_compaction_is_an_event_and_its_reminder_follows_the_next_call(tmp_path):
+    def script(prompt):
+        yield Usage(input_tokens=99_500)
+        yield Call("treadle_ping")
+        yield Say("A summary.")
+        yield Say((yield Call("treadle_ping")))
+
+    need("opencode")
+    (tmp_path / "home").mkdir()
+    async with serve(Player(script, tmp_path), openai) as url:
+        backend, model, env = opencode_at(url, tmp_path)
+        env = {**dict.fromkeys(os.environ), "PATH": os.environ["PATH"], "HOME": str(tmp_path / "home"), **env}
+        options = {
+            "run_dir": tmp_path / "run",
+            "cwd": tmp_path,
+            "backend": backend,
+            "model": model,
+            "env": env,
+        }
+        async with Engine([Guard(), reminding("Mind the loom.")], **options) as engine:
+            done = await engine.api.agent.wait((await engine.api.agent.spawn("Work.")).id)
+    assert done.answer.startswith("pong") and done.answer.endswith("Mind the loom."), done
+    assert len(records(tmp_path / "run", "agent.compact")) == 1

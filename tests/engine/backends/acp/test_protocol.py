@@ -10,6 +10,7 @@ import pytest
 
 import support
 from support import need, records
+from support.engines import reminding
 from support.processes import Sleeper
 from treadle import ContainerSpec, Engine, Sandbox, SetupError, SpawnError, ToolResult, Usage, on, tool
 from treadle.backends import Acp, Gemini, Opencode
@@ -29,8 +30,13 @@ def session(tmp_path, slot):
     """Gives `turn(*moves)`, which plays one turn of one agent."""
 
     @asynccontextmanager
-    async def session(*plugins, flags=(), bridge="socket", **spawn):
-        backend = Acp(name="small", command=[sys.executable, "-IS", AGENT, *flags], bridge=bridge)
+    async def session(*plugins, flags=(), bridge="socket", auth_method=None, **spawn):
+        backend = Acp(
+            name="small",
+            command=[sys.executable, "-IS", AGENT, *flags],
+            bridge=bridge,
+            auth_method=auth_method,
+        )
         async with Engine(plugins, run_dir=tmp_path / "run", cwd=slot, backend=backend) as engine:
             api, agent = engine.api, None
 
@@ -101,7 +107,7 @@ async def test_no_way_of_stopping_early_counts_as_done(session):
         for code, kind, status in [(401, "auth", 401), (429, "rate_limit", 429), (-32000, "auth", None)]:
             error = (await turn(["fail", code])).error
             assert (error.kind, error.status) == (kind, status)
-        for stop, kind in [("max_tokens", "context"), ("refusal", "crash"), ("cancelled", "crash")]:
+        for stop, kind in [("max_tokens", "context"), ("refusal", "refusal"), ("cancelled", "crash")]:
             assert (await turn(["result", {"stopReason": stop}])).error.kind == kind
         assert (await turn(["result", {"stopReason": "max_turn_requests"}])).outcome == "max_turns"
 
@@ -273,3 +279,33 @@ def script(prompt):
 def test_what_cannot_be_honoured_is_refused(make, message):
     with pytest.raises(SetupError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("methods", "named", "used"), [(["key"], None, "key"), (["web", "key"], "key", "key")]
+)
+async def test_an_agent_that_wants_a_sign_in_gets_it(session, methods, named, used):
+    async with session(flags=[f"--auth={id}" for id in methods], auth_method=named) as turn:
+        assert (await turn(["say_sign_in"])).answer == used
+
+
+@pytest.mark.parametrize("named", [None, "kye"])
+async def test_among_several_ways_to_sign_in_none_is_guessed(session, named):
+    async with session(flags=["--auth=web", "--auth=key"], auth_method=named) as turn:
+        with pytest.raises(SpawnError, match="auth_method to one of: web, key"):
+            await turn()
+
+
+async def test_a_compaction_is_one_event_and_its_reminder_follows(session, tmp_path):
+    updates = [("1", "in_progress"), ("1", "completed"), ("1", "completed"), ("2", "failed")]
+    async with session(reminding("Mind the loom.")) as turn:
+        done = await turn(*(["compact", *update] for update in updates))
+    assert done.answer == "Mind the loom."
+    assert [record["summary"] for record in records(tmp_path / "run", "agent.compact")] == ["So far."]
+    assert records(tmp_path / "run", "session.read")[0]["text"] == "Mind the loom."
+
+
+async def test_a_refusal_is_named_with_what_the_agent_said(session):
+    async with session() as turn:
+        done = await turn(["say", "Not the sheep."], ["result", {"stopReason": "refusal"}])
+    assert done.error.kind == "refusal" and "Not the sheep." in done.reason

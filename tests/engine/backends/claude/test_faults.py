@@ -10,11 +10,12 @@ import pytest
 
 from support import records, until
 from support.claude import as_if_live, play, wrapped
+from support.engines import reminding
 from support.processes import Sleeper
 from treadle import Engine, SetupError, SpawnError, Usage
 from treadle.backends import Claude
 from treadle.backends.stub import messages
-from treadle.testing import Call, Fail, Hang, Say
+from treadle.testing import Call, Fail, Hang, Refuse, Say
 
 
 def says_hello(prompt):
@@ -171,3 +172,39 @@ def test_bad_options_are_refused_by_name():
         Claude(tools="engines")
     with pytest.raises(SetupError, match="'/no/claude', and there is no such program"):
         Claude(cli="/no/claude").check(says_hello, {}, None)
+
+
+async def test_a_refusal_is_named_with_its_explanation(tmp_path):
+    def script(prompt):
+        while True:  # The CLI tries once more by itself.
+            yield Refuse("That would hurt the sheep.")
+
+    done = await play(tmp_path, script)
+    assert done.error.kind == "refusal" and "That would hurt the sheep." in done.reason
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [(Fail(404, "model: loom"), "model"), (Fail(400, "This organization has been disabled."), "auth")],
+)
+async def test_what_only_a_person_can_mend_is_no_crash(error, kind, tmp_path):
+    def script(prompt):
+        while True:
+            yield error
+
+    done = await play(tmp_path, script)
+    assert done.error.kind == kind, (done.error, done.reason)
+
+
+async def test_a_compaction_is_an_event_whose_reminder_is_in_the_next_request(tmp_path, monkeypatch):
+    def script(prompt):
+        yield Call("Bash", command="echo 1")
+        yield Call("Bash", command="echo 2")
+        yield Usage(input_tokens=990_000)
+        yield Call("Bash", command="echo 3")
+        yield Say((yield Say("<summary>It counted.</summary>")))
+
+    async with as_if_live(tmp_path, script, monkeypatch):
+        done = await play(tmp_path, None, reminding("Mind the loom."), env={"ANTHROPIC_API_KEY": "dummy"})
+    assert "Mind the loom." in done.answer
+    assert [record["reminder"] for record in records(tmp_path / "run", "agent.compact")] == ["Mind the loom."]

@@ -1,15 +1,18 @@
 """What reaches the CLI and its model, and what does not."""
 
 import json
+import os
 import subprocess
 
 import pytest
 
-from support import records
+from support import need, records
 from support.claude import as_if_live, play, wrapped
 from support.processes import running_container
 from treadle import ContainerSpec, Engine, Sandbox, SetupError, SpawnError, Stop, on
 from treadle.backends import Claude
+from treadle.backends.claude.sign_in import needed
+from treadle.backends.stub.dialect import Response
 from treadle.testing import Call, Say
 from treadle_plugins import Container, SlotGuard
 
@@ -173,3 +176,65 @@ async def test_in_a_container_hooks_see_host_paths_and_a_later_run_resumes_in_an
 
     assert (done.answer, (slots / "b/note").read_text()) == ("/slots/b", "In a.")
     assert records(tmp_path / "b", "tool.call")[0]["input"]["file_path"] == str(slots / "b/note")
+
+
+async def test_the_agents_shell_sees_no_setting_of_the_clis_and_an_admin_key_stays_outside(
+    tmp_path, monkeypatch
+):
+    header, admin = "dummy-header-secret-0123456789", "dummy-admin-key-0123456789"
+
+    def script(prompt):
+        yield Say((yield Call("Bash", command="env; echo CLI; cat /proc/[0-9]*/environ | tr '\\0' '\\n'")))
+
+    async with as_if_live(tmp_path, script, monkeypatch) as requests:
+        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+        monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", f"X-Gateway: {header}")
+        monkeypatch.setenv("ANTHROPIC_ADMIN_KEY", admin)
+        monkeypatch.setenv("ANTHROPIC_FOUNDRY_API_KEY", admin)
+        need("bwrap")
+        done = await play(tmp_path, None, SlotGuard(sandbox="bwrap"), slot=tmp_path / "work")
+
+    shell, _, processes = done.answer.partition("\nCLI\n")
+    assert "PATH=" in shell and "ANTHROPIC_" not in shell
+    assert header in processes and admin not in processes
+    assert requests[0].headers["x-gateway"] == header
+    assert header not in (tmp_path / "run/log.jsonl").read_text()
+
+
+async def test_a_gateway_in_front_of_bedrock_gets_its_token(tmp_path, monkeypatch):
+    seen = []
+
+    def read(request):
+        seen.append(request)
+        return Response(status=403)
+
+    async with as_if_live(tmp_path, None, monkeypatch, read=read):
+        env = {
+            "CLAUDE_CODE_USE_BEDROCK": "1",
+            "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1",
+            "ANTHROPIC_BEDROCK_BASE_URL": os.environ["ANTHROPIC_BASE_URL"],
+            "ANTHROPIC_AUTH_TOKEN": TOKEN,
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        guard = SlotGuard(pass_env=["AWS_REGION", "AWS_EC2_METADATA_DISABLED"])
+        await play(tmp_path, None, guard, env=env, slot=tmp_path / "work")
+    assert seen and all(request.headers["authorization"] == f"Bearer {TOKEN}" for request in seen)
+
+
+@pytest.mark.parametrize(
+    ("switch", "keys"),
+    [
+        ("MANTLE", []),
+        ("ANTHROPIC_GOOGLE_CLOUD", []),
+        ("ANTHROPIC_AWS", ["ANTHROPIC_AWS_API_KEY"]),
+        ("FOUNDRY", ["ANTHROPIC_FOUNDRY_API_KEY"]),
+    ],
+)
+def test_each_cloud_is_a_sign_in_that_takes_only_its_own_keys(switch, keys):
+    switch = f"CLAUDE_CODE_USE_{switch}"
+    others = ("ANTHROPIC_AWS_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    env = {switch: "1", **dict.fromkeys(others, KEY)}
+    assert switch in Claude().check(None, env, Sandbox(kind="bwrap"))[0]
+    assert needed(env) == [switch, *keys]
