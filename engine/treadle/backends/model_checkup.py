@@ -18,7 +18,7 @@ async def model_warnings(backend: str, model: str, env: Mapping[str, str]) -> li
 
     Without the `models` extra nothing is known. Only a server of one's own is contacted, to describe itself.
     """
-    if find_spec("pydantic_ai") is None:
+    if model.startswith("script:") or find_spec("pydantic_ai") is None:
         return []
     if backend == "opencode":
         provider, _, name = model.partition("/")
@@ -26,16 +26,18 @@ async def model_warnings(backend: str, model: str, env: Mapping[str, str]) -> li
     if backend != "builtin":
         return _retirement(_PROVIDERS.get(backend, ""), model)
     try:
-        endpoint = models.locate(model, env)
+        models.check(model, env)
     except SetupError:
-        return []  # The backend's `check` says why.
-    from pydantic_ai.providers.openai import OpenAIProvider
-
-    from treadle.backends.builtin.client import needs_responses
+        return []  # The backend's own `check` says why.
+    endpoint = models.locate(model, env)
     from treadle.backends.model_servers import ask_server
 
     found = _retirement(endpoint.provider, endpoint.model)
     if endpoint.provider == "openai":
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        from treadle.backends.builtin.client import needs_responses
+
         profile = OpenAIProvider.model_profile(endpoint.model) or {}
         if profile.get("supports_tools") is False:
             found.append(f"{endpoint.model} cannot call tools.")
