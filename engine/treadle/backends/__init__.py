@@ -4,9 +4,11 @@ from treadle._tools.spec import ToolSpec
 from treadle.backends.acp import Acp, Gemini, Opencode
 from treadle.backends.builtin import Builtin
 from treadle.backends.claude import Claude
+from treadle.backends.model_checkup import SUGGESTED_MODELS, model_warnings
 from treadle.backends.protocol import Abilities, Backend, BackendError, Conversation, Host
 
 __all__ = [
+    "SUGGESTED_MODELS",
     "Abilities",
     "Acp",
     "Backend",
@@ -18,4 +20,5 @@ __all__ = [
     "Host",
     "Opencode",
     "ToolSpec",
+    "model_warnings",
 ]

@@ -21,7 +21,7 @@ from treadle import (
     plugin_name,
     require_extra,
 )
-from treadle.backends import Backend, Claude
+from treadle.backends import Backend, Claude, model_warnings
 from treadle_plugins import Factory
 from treadle_plugins.git import git_problem
 from treadle_plugins.setup.leftovers import left_behind
@@ -57,7 +57,11 @@ async def examine(folder: Path) -> list[Finding]:
         if "factory" in named:
             findings += [finding async for finding in _factory(api, named["factory"], git)]
     backends = [*_backends(config, named, sandbox)]
-    findings += [*backends, *await _start(_for_trial(config, backends), named)]
+    findings += backends
+    if isinstance(config.model, str):
+        warnings = await model_warnings(config.backend, config.model, os.environ)
+        findings += (Finding("note", "model", text) for text in warnings)
+    findings += await _start(_for_trial(config, backends), named)
     if loading.status != "FAIL":
         unused = left_behind(folder, plugins)
         findings += (Finding("note", topic, f"Agents will not get {text}") for topic, text in unused)

@@ -11,11 +11,10 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from treadle import Api, Builtin, Claude, Engine, Gemini, Sandbox, SetupError, sandbox_problem
-from treadle.backends import Backend
+from treadle.backends import SUGGESTED_MODELS, Backend
 
 Kind = Literal["bwrap", "landlock"]
 KINDS: tuple[Kind, ...] = ("bwrap", "landlock")
-_MODELS = ("anthropic:claude-sonnet-5-5", "openai:gpt-5")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +61,7 @@ def choose_backend(env: Mapping[str, str]) -> Choice:
         return Choice(backend="claude", options={"tools": "engine"}, why=why)
     if _is_ready(Gemini(), None, env):
         return Choice(backend="gemini", why="Gemini CLI, with GEMINI_API_KEY.")
-    for model in _MODELS:
+    for model in SUGGESTED_MODELS:
         if _is_ready(Builtin(), model, env):
             return Choice(model=model, why="The engine's own loop, with your API key.")
     if shutil.which("opencode", path=env.get("PATH")):

@@ -113,3 +113,8 @@ async def test_it_names_what_agents_will_not_get_until_a_plugin_gives_it_to_them
     notes = await found(person, "note")
     assert "hooks" not in notes and "Notification" in notes["command-hooks"]
     assert ": docs." in notes["MCP servers"]
+
+
+async def test_a_retired_model_is_a_note(person):
+    person.write({"treadle.toml": 'backend = "gemini"\nmodel = "gemini-2.5-pro"'})
+    assert "retired" in (await found(person, "note"))["model"]

@@ -82,7 +82,7 @@ def test_a_name_in_a_manifest_never_becomes_shell_code(person):
     [
         ({"ANTHROPIC_API_KEY": "dummy"}, True, ("claude", None, {})),
         ({}, True, ("claude", None, {"tools": "engine"})),
-        ({"OPENAI_API_KEY": "dummy"}, False, ("builtin", "openai:gpt-5", {})),
+        ({"OPENAI_API_KEY": "dummy"}, False, ("builtin", "openai:gpt-6.2-sol", {})),
         ({}, False, ("builtin", None, {})),
     ],
 )
