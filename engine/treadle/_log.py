@@ -32,6 +32,8 @@ class Log:
     ) -> None:
         self.labels: dict[str, Mapping[str, Any]] = {}
         """By agent id: copied into each record that names the agent."""
+        self.on_line: Callable[[str, bytes], None] | None = None
+        """Gets each record's name and its line, as written."""
         self._path = path
         self._time = time
         self._listener = listener
@@ -58,6 +60,13 @@ class Log:
             # Longest first, or a secret that holds another would show its remainder.
             self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
             self._encoded.append(orjson.dumps(_strict(secret))[1:-1])
+
+    def mask(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        for pattern in self._patterns:
+            text = pattern.sub(lambda found: MASK if found[0] else "", text)
+        return text
 
     def engine(self, check: str, /, **fields: object) -> None:
         """One of the engine's records, in which long text is cut."""
@@ -87,6 +96,8 @@ class Log:
             }
             line = orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
         self._append(line)
+        if self.on_line is not None:
+            self.on_line(str(check), line)
         if self._listener is not None:
             try:
                 self._listener(json.loads(line))  # orjson would round big integers
@@ -139,10 +150,10 @@ class Log:
             if value is None or isinstance(value, bool | orjson.Fragment):
                 return value
             if isinstance(value, str):
-                return _cut(self._mask(_strict(value)) if mask else _strict(value), limit)
+                return _cut(self.mask(_strict(value)) if mask else _strict(value), limit)
             if isinstance(value, int):
                 digits = int.__repr__(value)
-                masked = self._mask(digits)
+                masked = self.mask(digits)
                 return orjson.Fragment(digits) if masked == digits else masked
             if isinstance(value, float):
                 return float(value)
@@ -159,13 +170,6 @@ class Log:
             return self._clean(plain(value), limit, parents)
         except Exception:
             return f"[a {_strict(type(value).__name__)} that cannot be shown]"
-
-    def _mask(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        for pattern in self._patterns:
-            text = pattern.sub(lambda found: MASK if found[0] else "", text)
-        return text
 
 
 def plain(value: object) -> object:

@@ -51,4 +51,4 @@ class Services:
             self._told.add(text)
             self.log.write(plugin, "note", {"text": text})
             with suppress(OSError):  # its reader may have gone
-                print(f"treadle: {printable(text)}", file=sys.stderr)
+                print(f"treadle: {printable(self.log.mask(text))}", file=sys.stderr)

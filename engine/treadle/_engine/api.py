@@ -12,6 +12,7 @@ from treadle import __version__
 from treadle._engine.agent_api import AgentApi
 from treadle._engine.session import Session
 from treadle._engine.store import Store
+from treadle._engine.subscriptions import Subscription
 from treadle._engine.timers import ClockApi
 from treadle._errors import ProcessError
 from treadle._events.declare import Event
@@ -87,6 +88,17 @@ class Api:
     def redact(self, secret: str | re.Pattern[str]) -> None:
         """Mask a value, or what a compiled regex finds, in every later record."""
         self._log.redact(secret)
+
+    def masked(self, text: str) -> str:
+        """`text` as the log would have it, for what leaves by another way."""
+        return self._log.mask(text)
+
+    def subscribe(self, fn: Callable[[dict[str, Any]], object], *checks: str) -> Subscription:
+        """Have `fn` called with each later record, or with those whose names match one of the globs.
+
+        Nobody waits for it. An async function runs in a task of its own, and any other in a thread.
+        """
+        return self._session.subscriptions.add(self._plugin, fn, checks)
 
     def offer(self, tool: Tool) -> None:
         """Offer a tool to the agents that start from now on."""

@@ -203,6 +203,7 @@ class Engine:
                 await session.end_processes()
                 if self._announce:
                     session.services.log.engine("engine.end", reason=session.reason)
+                await session.subscriptions.close()
 
     def _running(self) -> Session:
         if self._session is None:

@@ -14,6 +14,7 @@ from treadle._agents.roster import Roster
 from treadle._agents.services import Services
 from treadle._engine.queues import Queues
 from treadle._engine.store import Database
+from treadle._engine.subscriptions import Subscriptions
 from treadle._engine.timers import Timers
 from treadle._errors import describe
 from treadle._tasks import Scopes, is_crash
@@ -36,6 +37,7 @@ class Session:
         self.processes = Scopes()
         self.servers: set[AsyncExitStack] = set()
         self.queues = Queues(services.clock)
+        self.subscriptions = Subscriptions(services.log, self.tell)
         self.checked: set[str] = set()
         self.reason: str | None = None
         self.ending = asyncio.Event()
@@ -89,3 +91,4 @@ class Session:
         await self.timers.tasks.join(GRACE)
         await self.services.tasks.join(GRACE)
         await self.services.shared.close(GRACE)
+        await self.subscriptions.catch_up()
