@@ -6,6 +6,7 @@ from treadle._engine.api import Api, Delivery
 from treadle._engine.config import Config
 from treadle._engine.engine import Engine
 from treadle._engine.loading import load_backend, load_plugin
+from treadle._engine.subscriptions import Subscription
 from treadle._engine.timers import Timer
 from treadle._errors import (
     HookError,
@@ -96,6 +97,7 @@ __all__ = [
     "SpawnError",
     "Stop",
     "StoredAgent",
+    "Subscription",
     "Timer",
     "Tool",
     "ToolCall",
