@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import ClassVar, Literal
 
 import anyio
 
 from treadle import AgentSpawn, Api, Completed, Next, ProcessRun, SessionStart, ToolCheck, Verdict, on
+from treadle_plugins.secret_list import SecretList
+from treadle_plugins.slot_guard.declared import with_declared_secrets
 from treadle_plugins.slot_guard.judge import judge
 from treadle_plugins.slot_guard.policy import Policy, Refused
 from treadle_plugins.slot_guard.secrets import redact_secrets
@@ -28,6 +30,7 @@ class SlotGuard:
     pass_env: Sequence[str] = ()
     network: Sequence[str] | None = None
 
+    events: ClassVar = (SecretList,)
     _policies: dict[str, Policy] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @on("session.start", budget=60)
@@ -91,7 +94,7 @@ class SlotGuard:
         # Made on first use: a plugin further out may run a command before `start` is reached.
         if api.session.id not in self._policies:
             redact_secrets(api)
-            self._policies[api.session.id] = await Policy.make(
+            policy = await Policy.make(
                 api,
                 kind=self.sandbox,
                 writable=self.writable,
@@ -99,6 +102,7 @@ class SlotGuard:
                 pass_env=self.pass_env,
                 network=self.network,
             )
+            self._policies[api.session.id] = await with_declared_secrets(api, policy)
         return self._policies[api.session.id]
 
 
