@@ -146,6 +146,16 @@ class TaskChange(Event[None]):
     commit: str | None = None
 
 
+@event("task.wait")
+class TaskWait(Event[None]):
+    """With no change of state, the task has come to wait: for a call's approval, or for its way to land."""
+
+    task_id: str
+    state: str
+    reason: str = ""
+    cause: str = ""
+
+
 @event("task.end")
 class TaskEnd(Event[None]):
     """The task is merged, no-change, done, parked or cancelled."""
@@ -154,6 +164,24 @@ class TaskEnd(Event[None]):
     state: str
     reason: str = ""
     commit: str | None = None
+
+
+@event("factory.ready")
+class FactoryReady(Event[None]):
+    """The loop has passed its checks, and is about to take its first look at the queue."""
+
+    backoff: float
+    """The factory's option, for a plugin that has retries of its own."""
+
+
+@event("factory.idle")
+class FactoryIdle(Event[None]):
+    """The loop has nothing left to do, and all notices that are due have been heard."""
+
+    is_dry: bool = True
+    """False if some task could start, but for a pause or a hold."""
+    until_idle: bool = False
+    """Whether the loop ends once the hooks have returned, unless more work has come by then."""
 
 
 @event("factory.hold")

@@ -25,11 +25,14 @@ from treadle_plugins.factory.connection import Connect, Connected, Connection, c
 from treadle_plugins.factory.events import (
     Added,
     FactoryHold,
+    FactoryIdle,
+    FactoryReady,
     TaskAdd,
     TaskChange,
     TaskEnd,
     TaskMerge,
     TaskStart,
+    TaskWait,
     TaskWork,
     TrialGate,
     TrialMerge,
@@ -53,6 +56,7 @@ class Factory(TrialHooks):
     """Takes queued tasks to gated commits. Loaded, it accepts tasks. `run` works on them."""
 
     events: ClassVar = (
+        *(FactoryReady, FactoryIdle, TaskWait),
         *(TaskAdd, TaskStart, TaskWork, TaskMerge, TaskChange, TaskEnd),
         *(FactoryHold, TrialMerge, TrialGate),
         *(FactoryStart, FactorySync, TaskPush, TaskPublish),

@@ -13,8 +13,9 @@ from treadle_plugins.factory.store.history import Entry
 from treadle_plugins.factory.store.masking import masked
 from treadle_plugins.factory.store.schema import control, tasks
 from treadle_plugins.factory.tasks.drafts import Refused
-from treadle_plugins.factory.tasks.happenings import Command, Happening
+from treadle_plugins.factory.tasks.happenings import Blocked, CallWaits, Command, Happening
 from treadle_plugins.factory.tasks.model import OPEN, State, Task
+from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.transitions import Circumstances, Refusal, transition
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ class Transaction:
         changed = {name: value for name, value in columns_of(new).items() if value != getattr(task, name)}
         if changed:
             self.db.execute(_UPDATE, {"of_seq": task.seq, **changed})
-        if isinstance(happening, Command) or changed.keys() & {"state", "reason", "flakes", "undecided"}:
+        is_notable = isinstance(happening, Command | CallWaits)
+        if is_notable or changed.keys() & {"state", "reason", "flakes", "undecided"}:
             self.remember(new, happening, task.state)
         elif "job" in changed:
             self.is_news = True
@@ -64,6 +66,7 @@ class Transaction:
 
     def remember(self, task: Task, happening: Happening, previous: State) -> None:
         by, text = (happening.by, happening.summary) if isinstance(happening, Command) else ("", "")
+        wait = _wait_begun(happening)
         entry = Entry(
             at=self.given.now,
             task_id=task.id,
@@ -72,9 +75,9 @@ class Transaction:
             text=text,
             state=task.state,
             previous=previous,
-            reason=task.reason,
+            reason=wait or task.reason,
             commit=task.commit,
-            due=None if task.state is previous else 0,
+            due=None if task.state is previous and not wait else 0,
         )
         self.append(entry, task)
 
@@ -191,6 +194,13 @@ def _oldest_first(db: sa.Connection, query: sa.Executable) -> list[Task]:
     names = [*map(str, rows.keys())]
     found = (Task(**dict(zip(names, row, strict=True))) for row in rows)
     return sorted(found, key=lambda task: task.seq)
+
+
+def _wait_begun(happening: Happening) -> Reason | None:
+    """What a task now waits for, although its state has not changed."""
+    if isinstance(happening, CallWaits):
+        return Reason("call", happening.call.question, happening.call.id)
+    return happening.reason if isinstance(happening, Blocked) else None
 
 
 def _name(happening: Happening) -> str:

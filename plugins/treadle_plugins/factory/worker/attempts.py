@@ -61,6 +61,7 @@ class Attempts:
                     await self._settle(attempt, await self._close_all(attempt, ending))
                 finally:
                     del self.running[job]
+                    self.api.observe("task-stop", taskId=task.id)
 
     def follow(self, jobs: Collection[str], busy: Sequence[Task]) -> None:
         """`jobs` are those that ran before `busy` was read."""

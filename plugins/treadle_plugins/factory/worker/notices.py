@@ -1,13 +1,14 @@
 """Turns the history into notices. Each plugin hears a task's in order, and again if its hook fails."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import anyio
+from anyio.abc import TaskGroup
 
 from treadle import Api, Event
-from treadle_plugins.factory.events import FactoryHold, TaskChange, TaskEnd
+from treadle_plugins.factory.events import FactoryHold, FactoryIdle, TaskChange, TaskEnd, TaskWait
 from treadle_plugins.factory.store import history
 from treadle_plugins.factory.store.history import Entry
 from treadle_plugins.factory.store.tasks import TaskStore
@@ -27,7 +28,7 @@ class Notices:
 
     @property
     def has_listeners(self) -> bool:
-        return any(map(self.api.listeners, (TaskChange, TaskEnd, FactoryHold)))
+        return any(map(self.api.listeners, (TaskChange, TaskWait, TaskEnd, FactoryHold)))
 
     async def deliver(self, job: str) -> None:
         """All that are due. Those of different tasks do not wait for each other."""
@@ -72,6 +73,30 @@ class Notices:
         return replace(entry, owed=tuple(owed), due=due, tries=tries)
 
 
+@dataclass
+class IdleNotice:
+    """Raises `factory.idle` beside the loop, once for each revision of the queue at which that rests."""
+
+    api: Api
+    group: TaskGroup
+    on_heard: Callable[[], None]
+    until_idle: bool
+    _revision: int | None = None
+    _is_under_way: bool = False
+
+    def announce(self, revision: int, *, is_dry: bool) -> bool:
+        """Gives whether the hooks have heard of this revision, and returned."""
+        if revision != self._revision and not self._is_under_way and self.api.listeners(FactoryIdle):
+            self._revision, self._is_under_way = revision, True
+            self.group.start_soon(self._raise, FactoryIdle(is_dry=is_dry, until_idle=self.until_idle))
+        return not self._is_under_way
+
+    async def _raise(self, e: FactoryIdle) -> None:
+        await self.api.emit(e)
+        self._is_under_way = False
+        self.on_heard()
+
+
 def _notices(entry: Entry) -> dict[str, Event[None]]:
     cause = entry.reason.kind if entry.reason else ""
     if entry.state is None:
@@ -86,6 +111,8 @@ def _notices(entry: Entry) -> dict[str, Event[None]]:
         explanation(task_id, entry.state, [entry.reason]),
         entry.previous and entry.previous.value,
     )
+    if entry.state is entry.previous:
+        return {"task.wait": TaskWait(task_id=task_id, state=state, reason=reason, cause=cause)}
     found: dict[str, Event[None]] = {
         "task.change": TaskChange(
             task_id=task_id,

@@ -8,6 +8,7 @@ from math import inf
 import anyio
 
 from treadle import Api, TreadleError
+from treadle_plugins.factory.events import FactoryReady
 from treadle_plugins.factory.landing import watch
 from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
@@ -32,7 +33,7 @@ from treadle_plugins.factory.worker.check import Checker
 from treadle_plugins.factory.worker.costs import Costs
 from treadle_plugins.factory.worker.duty import Duty
 from treadle_plugins.factory.worker.jobs import Handler, Jobs, Kind
-from treadle_plugins.factory.worker.notices import Notices
+from treadle_plugins.factory.worker.notices import IdleNotice, Notices
 from treadle_plugins.factory.worker.recovery import slots_of
 from treadle_plugins.factory.worker.stopping import Stopping
 from treadle_plugins.factory.worker.syncs import Syncs
@@ -53,6 +54,7 @@ class Outlook:
     """By the engine's clock."""
     awaits_job: bool
     """Whether a job that it asked for has yet to begin here."""
+    is_dry: bool
 
 
 class Loop:
@@ -125,6 +127,12 @@ class Loop:
         self._woken.set()
 
     async def keep_ticking(self, *, until_idle: bool) -> None:
+        await self.api.emit(FactoryReady(backoff=self.options.backoff))
+        async with anyio.create_task_group() as group:
+            await self._keep_ticking(IdleNotice(self.api, group, self.wake, until_idle), until_idle)
+            group.cancel_scope.cancel()
+
+    async def _keep_ticking(self, idle: IdleNotice, until_idle: bool) -> None:
         patience = 0.01
         if self.syncs:
             self.syncs.polls_once = until_idle
@@ -132,7 +140,9 @@ class Loop:
             self._woken = anyio.Event()
             outlook = await self.tick()
             self.is_idle = outlook.is_idle and not self._woken.is_set()
-            if self.is_idle and (until_idle or self.is_winding_down):
+            if self.is_idle and self.is_winding_down:
+                return
+            if self.is_idle and idle.announce(outlook.revision, is_dry=outlook.is_dry) and until_idle:
                 return
             # Neither a job's end nor a place that another worker frees wakes a queue of DBOS.
             patience = min(patience * 2, 1) if outlook.awaits_job else 0.01
@@ -179,6 +189,7 @@ class Loop:
             is_idle=was_still and not (wanted or ours or self.jobs.running or self._expects_more(survey)),
             next_due=min((time for time in times if time > now), default=inf),
             awaits_job=bool(asked) or unstarted,
+            is_dry=not survey.ready,
         )
 
     def _expects_more(self, survey: Survey) -> bool:
