@@ -2,9 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin:$(CURDIR)/.agents/bin
+export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin:$(CURDIR)/.agents/bin:$(CURDIR)/.venv/receiver/bin
 
-.PHONY: probe setup agents forges check test demo bench
+.PHONY: probe setup agents forges receiver check test demo bench
 
 probe: .venv/.base
 	$(BIN)/treadle probe $(ARGS)
@@ -21,6 +21,10 @@ forges:
 	mkdir -p .agents/bin && ln -sf ../gitea/bin/gitea .agents/bin/
 	cd .agents && archive=$$(npm pack --silent @octokit/openapi@24.0.0) \
 		&& tar -xzOf $$archive package/generated/api.github.com.json >github-openapi.json && rm $$archive
+
+# A real OTLP receiver, for the test of traces. Needs micromamba.
+receiver: setup
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/receiver --channel conda-forge otel-tui=0.7.1
 
 check: setup
 	$(BIN)/ruff check .

@@ -13,6 +13,8 @@ _HOMES = {
     "Container": "container",
     "Factory": "factory.plugin",
     "FactoryHold": "factory.events",
+    "FactoryIdle": "factory.events",
+    "FactoryReady": "factory.events",
     "FactoryStart": "factory.pull_events",
     "FactorySync": "factory.pull_events",
     "Forge": "forge",
@@ -20,7 +22,9 @@ _HOMES = {
     "GateResult": "gate",
     "GateRun": "gate",
     "McpServers": "mcp_servers",
+    "Notify": "notify",
     "OperatorCommands": "factory.operator.commands",
+    "Otel": "otel",
     "Protect": "protect",
     "ProtectList": "protect_list",
     "Published": "factory.pull_events",
@@ -28,6 +32,7 @@ _HOMES = {
     "PullTask": "factory.pull_events",
     "Refused": "factory.tasks.drafts",
     "Route": "factory.pull_events",
+    "SecretList": "secret_list",
     "SlotGuard": "slot_guard",
     "Synced": "factory.pull_events",
     "TaskAdd": "factory.events",
@@ -37,6 +42,7 @@ _HOMES = {
     "TaskPublish": "factory.pull_events",
     "TaskPush": "factory.pull_events",
     "TaskStart": "factory.events",
+    "TaskWait": "factory.events",
     "TaskWork": "factory.events",
     "Todo": "todo",
     "TrialGate": "factory.events",
@@ -54,11 +60,14 @@ if TYPE_CHECKING:
     from treadle_plugins.factory.events import Added as Added
     from treadle_plugins.factory.events import CannotTell as CannotTell
     from treadle_plugins.factory.events import FactoryHold as FactoryHold
+    from treadle_plugins.factory.events import FactoryIdle as FactoryIdle
+    from treadle_plugins.factory.events import FactoryReady as FactoryReady
     from treadle_plugins.factory.events import TaskAdd as TaskAdd
     from treadle_plugins.factory.events import TaskChange as TaskChange
     from treadle_plugins.factory.events import TaskEnd as TaskEnd
     from treadle_plugins.factory.events import TaskMerge as TaskMerge
     from treadle_plugins.factory.events import TaskStart as TaskStart
+    from treadle_plugins.factory.events import TaskWait as TaskWait
     from treadle_plugins.factory.events import TaskWork as TaskWork
     from treadle_plugins.factory.events import TrialGate as TrialGate
     from treadle_plugins.factory.events import TrialMerge as TrialMerge
@@ -81,8 +90,11 @@ if TYPE_CHECKING:
     from treadle_plugins.gate import GateResult as GateResult
     from treadle_plugins.gate import GateRun as GateRun
     from treadle_plugins.mcp_servers import McpServers as McpServers
+    from treadle_plugins.notify import Notify as Notify
+    from treadle_plugins.otel import Otel as Otel
     from treadle_plugins.protect import Protect as Protect
     from treadle_plugins.protect_list import ProtectList as ProtectList
+    from treadle_plugins.secret_list import SecretList as SecretList
     from treadle_plugins.slot_guard import SlotGuard as SlotGuard
     from treadle_plugins.todo import Todo as Todo
 else:
