@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
+from math import inf
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,6 +13,7 @@ from treadle._events.destinations import Destinations
 from treadle._events.frozen import freeze
 
 KINDS = ("none", "bwrap", "landlock", "container")
+LIMITS = ("max_file_size", "max_memory", "max_processes", "max_disk")
 SCRATCH = Path("/tmp/treadle")
 """In a container, where the writable paths that are not mounted have their stand-ins."""
 
@@ -60,6 +62,15 @@ class Sandbox:
     """With one, `kind` is "container". Every other path here is still the host's."""
     network: tuple[str, ...] | None = None
     """All that can be reached, from a loopback of its own. None leaves the network open."""
+    max_file_size: int | None = None
+    """Bytes in any one file that a command writes. None is no limit, as for the next three."""
+    max_memory: int | None = None
+    """Bytes that a command and all that it starts have in memory."""
+    max_processes: int | None = None
+    """Processes and threads of a command, at one time."""
+    max_disk: int | None = None
+    """Bytes in the `metered` folders and the command's temp folder together."""
+    metered: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -69,8 +80,12 @@ class Sandbox:
             writable=tuple(map(Path, self.writable)),
             protected=tuple(map(Path, self.protected)),
             hidden=tuple(map(Path, self.hidden)),
+            metered=tuple(map(Path, self.metered)),
             env=freeze(self.env),
         )
+        for name in LIMITS:
+            if (limit := getattr(self, name)) is not None and not (type(limit) is int and limit > 0):
+                raise ValueError(f"{name} is a whole number above 0, or None for no limit, and not {limit!r}")
         if self.network is not None:
             if not isinstance(self.network, list | tuple):
                 raise ValueError(f'network is a list, such as ["example.org"], and not {self.network!r}')
@@ -166,6 +181,10 @@ def _reaches_no_more(inner: Sandbox, outer: Sandbox, name: str) -> bool:
     return Destinations(inner.network).within(Destinations(outer.network))
 
 
+def _no_higher(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    return bool((getattr(inner, name) or inf) <= (getattr(outer, name) or inf))
+
+
 def _grants_nothing(inner: Sandbox, outer: Sandbox, name: str) -> bool:
     return True
 
@@ -189,6 +208,8 @@ _RULES = {
     "note": _Rule(_grants_nothing, lambda own, base: own or base),
     "container": _Rule(_same_if_set, _own_if_set),
     "network": _Rule(_reaches_no_more, _own_if_set),
+    **dict.fromkeys(LIMITS, _Rule(_no_higher, _own_if_set)),
+    "metered": _Rule(_keeps_all, _both),
 }
 
 

@@ -13,6 +13,7 @@ from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox
 from treadle._process import group
 from treadle._process.command import Command, Stdio, Tree
+from treadle._process.limits.watch import Watch
 from treadle._process.pipes import Excerpt, Reader, Writer
 from treadle._process.sandboxes import KINDS, container, unenforceable
 from treadle._process.supervised import Supervised
@@ -25,9 +26,19 @@ class Child:
     stdout: Reader
     """It ends when the process does, even if a descendant holds the pipe."""
 
-    def __init__(self, *, stderr: Excerpt, sink: Callable[[bytes], object] | None = None) -> None:
-        """A `sink` takes stdout, with what descendants write later."""
+    def __init__(
+        self,
+        *,
+        stderr: Excerpt,
+        sink: Callable[[bytes], object] | None = None,
+        on_limit: Callable[[str], object] | None = None,
+    ) -> None:
+        """A `sink` takes stdout, with what descendants write later. `Watch` explains `on_limit`."""
         self.returncode: int | None = None
+        self.overrun: str | None = None
+        """Why the engine stopped it, if it went over a limit of its sandbox."""
+        self._on_limit = on_limit
+        self._watch: Watch | None = None
         self._stderr, self._sink = stderr, sink
         self._exit = asyncio.Event()
         self._tree: Tree | None = None
@@ -54,6 +65,11 @@ class Child:
         assert self.returncode is not None
         return self.returncode
 
+    async def check_disk(self) -> None:
+        """After `wait`: set `overrun` if the command filled its slot since the last look."""
+        if self._watch:
+            await self._watch.look_at_disk()
+
     async def wait_all(self) -> None:
         """Wait for the descendants too. In a container, any that outlive the command last until `end`."""
         assert isinstance(self._tree, Supervised)
@@ -74,10 +90,15 @@ class Child:
             raise command.failure(error) from None
         if self._sink:
             self.stdout.divert(self._sink)
+        if sandbox and isinstance(self._tree, Supervised):
+            temp_dir = sandbox.env.get("TMPDIR") or command.env.get("TMPDIR")
+            self._watch = Watch(self._tree, sandbox, temp_dir, self._overran, self._on_limit)
 
     async def end(self) -> None:
         """End the whole tree. No cancellation cuts this short: it is raised afterwards."""
         cancelled = None
+        if self._watch:
+            self._watch.close()
         try:
             if tree := self._tree:
                 tree.terminate()
@@ -128,6 +149,11 @@ class Child:
         await self.wait()
         why = (self.stderr_tail() + greeting.decode(errors="replace")).strip()
         raise ProcessError(f"in the container {name!r}: {why}")
+
+    def _overran(self, why: str) -> None:
+        self.overrun = why
+        self._errors.catch_up()
+        self._stderr.add(f"\n{why}\n".encode())
 
     def _forget(self) -> None:
         self.returncode = self._tree = None

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from treadle._events.results import Completed
 from treadle._events.sandbox import Sandbox
 from treadle._process.child import Child
 from treadle._process.command import Command
+from treadle._process.limits.wording import file_size_note
 from treadle._process.namespace import Namespace
 from treadle._process.pipes import Excerpt
 
@@ -50,6 +51,7 @@ async def run(
             child.stdin.close()
             await child.wait()
         timed_out = child.returncode is None
+        await child.check_disk()
     finally:
         await child.end()
     code = child.returncode
@@ -57,9 +59,14 @@ async def run(
         code = -signal.SIGTERM
     if code and child.lost is not None:
         raise ProcessError(f"the container went away while {argv[0]!r} ran: {child.lost}")
+    if child.overrun:
+        code = code or 1
+    output = stdout.text("surrogateescape" if lossless else "replace")
+    if code and (note := file_size_note(sandbox, output + stderr.text(), code)):
+        stderr.add(f"\n{note}\n".encode())
     return Completed(
         exit_code=code,
-        stdout=stdout.text("surrogateescape" if lossless else "replace"),
+        stdout=output,
         stderr=stderr.text(),
         timed_out=timed_out,
         dropped=stdout.dropped + stderr.dropped,
@@ -75,10 +82,12 @@ async def start(
     sandbox: Sandbox | None = None,
     output: Path | None = None,
     namespace: Namespace | None = None,
+    on_limit: Callable[[str], object] | None = None,
 ) -> AsyncIterator[Child]:
     """Start a long-lived process. On the way out its whole tree is ended, and until then descendants live.
 
-    With `output`, stdin is closed and both streams are appended to that file.
+    With `output`, stdin is closed and both streams are appended to that file. `on_limit` is for an agent's
+    CLI: it is told when a command of the CLI's is stopped for going over a limit, and the CLI lives on.
     """
     command = Command(argv=argv, cwd=Path(cwd), env=env, merged=output is not None, namespace=namespace)
     await checkpoint_if_cancelled()
@@ -90,7 +99,8 @@ async def start(
             with suppress(OSError):  # a full disk must not stall the command
                 os.write(file, data)
 
-        child = Child(stderr=Excerpt(head=0, tail=STDERR_TAIL), sink=append if output else None)
+        stderr = Excerpt(head=0, tail=STDERR_TAIL)
+        child = Child(stderr=stderr, sink=append if output else None, on_limit=on_limit)
         try:
             await child.launch(command, sandbox, brief=False)
             if output:

@@ -24,13 +24,14 @@ class Supervised:
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()},
                 "merged": command.merged,
                 "ruleset": ruleset,
+                "rlimits": dict(confinement.rlimits),
                 "sweep": list(confinement.sweep),
                 "grace": GRACE,
                 "patience": PATIENCE,
             }
         )
         self._on_exit = on_exit
-        self._wrapped = bool(wrapper)
+        self.wrapped = bool(wrapper)
         self._unread = b""
         self._settled = asyncio.Event()
         self.finished = asyncio.Event()
@@ -54,7 +55,8 @@ class Supervised:
             raise
         finally:
             theirs.close()
-        self.pid = self._process.pid
+        self.pid = self.root = self._process.pid
+        """`root` stays the supervisor's, or its wrapper's."""
         self._line.setblocking(False)
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._line, self._listen)
@@ -91,7 +93,7 @@ class Supervised:
         for line in lines:
             word, _, detail = line.decode().partition(" ")
             self.reports[word] = detail
-            if word == "started" and not self._wrapped:  # in a pid namespace, its number means nothing to us
+            if word == "started" and not self.wrapped:  # in a pid namespace, its number means nothing to us
                 self.pid = int(detail)
             elif word == "exited":
                 self._on_exit(int(detail))

@@ -60,6 +60,14 @@ def confine(ruleset: int) -> None:
     os.close(ruleset)
 
 
+def lower(number: int, limit: int) -> None:
+    """Lower the soft and the hard limit. One that is lower already stays."""
+    import resource
+
+    soft, hard = (limit if old < 0 else min(old, limit) for old in resource.getrlimit(number))
+    resource.setrlimit(number, (soft, hard))
+
+
 class Supervisor:
     def __init__(self, line: int, orders: "dict[str, Any]") -> None:
         self.line, self.orders = line, orders
@@ -106,6 +114,9 @@ class Supervisor:
         try:
             os.setsid()
             os.chdir(subject)
+            subject = b"a limit"
+            for number, limit in orders["rlimits"].items():
+                lower(number, limit)
             subject = b"Landlock"
             if orders["ruleset"] is not None:
                 confine(orders["ruleset"])

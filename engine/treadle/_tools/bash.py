@@ -14,6 +14,7 @@ from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
 from treadle._network.private import PrivateNetwork
 from treadle._process import runner
+from treadle._process.limits.wording import file_size_note
 from treadle._tools.fence import Fence
 
 if TYPE_CHECKING:
@@ -35,11 +36,15 @@ class _Job:
         sandbox: Sandbox | None,
         network: PrivateNetwork | None,
         output: Path,
+        on_limit: Callable[[str], object],
     ) -> None:
         self.started, self.exited = anyio.Event(), anyio.Event()
         self.answered = anyio.Event()
         self.code: int | None = None
         self.trouble = "The command was ended before it finished."
+        self.limit_note = ""
+        self.in_background = False
+        self._sandbox, self._on_limit = sandbox, on_limit
         self._scope = anyio.CancelScope()
 
         async def process() -> AbstractAsyncContextManager[runner.Child]:
@@ -59,9 +64,16 @@ class _Job:
                 async with await process as child, anyio.create_task_group() as group:
                     self.started.set()
                     group.start_soon(self._bound, output)
-                    self.code = await child.wait()
+                    code = await child.wait()
+                    await child.check_disk()
+                    self.code = (code or 1) if child.overrun else code
+                    self.limit_note = child.overrun or file_size_note(self._sandbox, "", code)
                     self.exited.set()
                     await child.wait_all()  # what it started with `&`
+                    # Once the call has been answered, the agent needs another way to hear of it.
+                    untold = self.limit_note if self.in_background else ""
+                    if note := untold or (not self.limit_note and child.overrun):
+                        self._on_limit(f"{note} (This is about the command that writes to {output}.)")
                     group.cancel_scope.cancel()
         except Exception as error:
             self.trouble = describe(error)
@@ -87,18 +99,26 @@ class Shell:
         sandbox: Sandbox | None,
         environ: Callable[[], dict[str, str]],
         network: PrivateNetwork | None,
+        on_limit: Callable[[str], object],
     ) -> None:
         self._temp_dir = temp_dir.resolve()
         self._sandbox, self._network = sandbox, network
         self._environ = environ
         self._jobs: set[_Job] = set()
+        self._on_limit = on_limit
 
     async def run(self, args: "Bash", cwd: Path) -> ToolResult:
         env = self._environ()
         timeout = _timeout(args.timeout, env)
         output = self._temp_dir / f"bash-{os.urandom(6).hex()}.output"
         job = _Job(
-            args.command, cwd=cwd, env=env, sandbox=self._sandbox, network=self._network, output=output
+            args.command,
+            cwd=cwd,
+            env=env,
+            sandbox=self._sandbox,
+            network=self._network,
+            output=output,
+            on_limit=self._on_limit,
         )
         self._jobs.add(job)
         job.task.add_done_callback(lambda _: self._jobs.discard(job))
@@ -111,6 +131,7 @@ class Shell:
             raise
         job.answered.set()
         if not job.exited.is_set():
+            job.in_background = True
             how = "runs in" if args.run_in_background else f"outlasted its {timeout:g} s timeout and moved to"
             where = f"To end it, remove the file that its output is written to: {output}"
             return ToolResult(text=f"The command {how} the background. {where}")
@@ -119,7 +140,9 @@ class Shell:
         text = _excerpt(output)
         if job.code:
             status = f"Exit code {job.code}" if job.code > 0 else f"Ended by signal {-job.code}"
-            return ToolResult(text=f"{status}\n{text}".rstrip(), is_error=True)
+            return ToolResult(
+                text="\n".join(filter(None, [status, text.rstrip(), job.limit_note])), is_error=True
+            )
         return ToolResult(text=text or "(no output)")
 
     async def settle(self) -> None:

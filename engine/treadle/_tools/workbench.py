@@ -38,10 +38,12 @@ class Workbench:
         sandbox: Sandbox | None,
         environ: Callable[[], dict[str, str]],
         network: PrivateNetwork | None = None,
+        on_limit: Callable[[str], object] = lambda note: None,
     ) -> None:
+        """`on_limit` is told when a command in the background meets a limit of the sandbox."""
         self._cwd = cwd
         self._fence = Fence.around(sandbox)
-        self._shell = Shell(temp_dir, sandbox, environ, network)
+        self._shell = Shell(temp_dir, sandbox, environ, network, on_limit)
 
     @cached_property
     def _writing(self) -> anyio.Lock:

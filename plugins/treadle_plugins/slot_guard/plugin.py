@@ -13,6 +13,7 @@ from treadle import AgentSpawn, Api, Completed, Next, ProcessRun, SessionStart, 
 from treadle_plugins.secret_list import SecretList
 from treadle_plugins.slot_guard.declared import with_declared_secrets
 from treadle_plugins.slot_guard.judge import judge
+from treadle_plugins.slot_guard.limits import Size, limited, metering
 from treadle_plugins.slot_guard.policy import Policy, Refused
 from treadle_plugins.slot_guard.secrets import redact_secrets
 
@@ -29,6 +30,10 @@ class SlotGuard:
     secrets: Sequence[str | Path] = ()
     pass_env: Sequence[str] = ()
     network: Sequence[str] | None = None
+    max_file_size: Size | None = None
+    max_memory: Size | None = None
+    max_processes: int | None = None
+    max_disk: Size | None = None
 
     events: ClassVar = (SecretList,)
     _policies: dict[str, Policy] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -70,7 +75,8 @@ class SlotGuard:
         redact_secrets(api, e.env)
         if e.slot is None:
             return await next(e)
-        sandbox = policy.sandbox_for(e.slot.resolve(), e.sandbox)
+        slot = e.slot.resolve()
+        sandbox = metering(policy.sandbox_for(slot, e.sandbox), slot)
         if policy.contained:  # a container has a /tmp of its own
             return await next(replace(e, sandbox=sandbox))
         temp = TemporaryDirectory(prefix="treadle-", ignore_cleanup_errors=True)
@@ -102,7 +108,15 @@ class SlotGuard:
                 pass_env=self.pass_env,
                 network=self.network,
             )
-            self._policies[api.session.id] = await with_declared_secrets(api, policy)
+            base = limited(
+                policy.base,
+                contained=policy.contained,
+                file_size=self.max_file_size,
+                memory=self.max_memory,
+                processes=self.max_processes,
+                disk=self.max_disk,
+            )
+            self._policies[api.session.id] = await with_declared_secrets(api, replace(policy, base=base))
         return self._policies[api.session.id]
 
 
@@ -131,4 +145,6 @@ def _placed(api: Api, e: AgentSpawn, slot: Path | None, policy: Policy) -> Agent
     if slot is None:
         return replace(e, sandbox=sandbox)
     cwd = (api.session.cwd / e.cwd).resolve() if e.cwd else slot
-    return replace(e, slot=slot, cwd=cwd if cwd.is_relative_to(slot) else slot, sandbox=sandbox)
+    return replace(
+        e, slot=slot, cwd=cwd if cwd.is_relative_to(slot) else slot, sandbox=metering(sandbox, slot)
+    )

@@ -11,9 +11,16 @@ from pathlib import Path
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process.command import Command
+from treadle._process.limits import kernel
 from treadle._process.namespace import ENVIRON, Namespace
 from treadle._process.sandboxes import paths, placeholders
-from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
+from treadle._process.sandboxes.protocol import (
+    BASIC_FIELDS,
+    PROCESS_FIELDS,
+    READ_ONLY_ERROR,
+    Confinement,
+    SandboxAbilities,
+)
 
 ABILITIES = SandboxAbilities(
     isolates=True,
@@ -22,8 +29,9 @@ ABILITIES = SandboxAbilities(
     hides=True,
     hides_in_writable=True,
     limits_network=True,
+    limits_processes=True,
 )
-FIELDS = BASIC_FIELDS | {"network"}
+FIELDS = BASIC_FIELDS | PROCESS_FIELDS | {"network"}
 REFUSED_WRITE: re.Pattern[str] | None = re.compile(READ_ONLY_ERROR, re.IGNORECASE)
 
 # The supervisor is process 1 inside: nothing there can kill it, and when it goes, everything goes.
@@ -33,13 +41,17 @@ SYSTEM = ["--dev", "/dev", "--proc", "/proc"]
 
 def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
     placeholders.hold(sandbox, held)
+    argv = wrapper(sandbox)
+    rlimits = kernel.rlimits(sandbox) | kernel.fork_ceiling(sandbox, argv[0])
+    confinement = Confinement(command=command, wrapper=argv, rlimits=rlimits)
     if sandbox.network is None:
-        return Confinement(command=command, wrapper=wrapper(sandbox))
+        return confinement
     if command.namespace is None:
         raise ProcessError("its sandbox has a network list, and it was given no private network")
-    return Confinement(
+    return replace(
+        confinement,
         command=replace(command, env={**command.env, **ENVIRON}),
-        wrapper=[*command.namespace.entrance(), *wrapper(sandbox)],
+        wrapper=[*command.namespace.entrance(), *argv],
     )
 
 

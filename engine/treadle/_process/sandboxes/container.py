@@ -15,6 +15,7 @@ from pathlib import Path
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox
 from treadle._process.command import Command
+from treadle._process.limits.disk import file_size_limit
 from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
 
 ABILITIES = SandboxAbilities(isolates=True)
@@ -27,10 +28,12 @@ READY = b"ready\n"
 # is the limit on file locks: Linux does not use it, and unlike a variable it survives `env -i`.
 # The command waits for a line from the engine, so it never starts after the sweep has looked for it.
 ENTER = """
-mark=$1 merged=$2 cwd=$3; shift 3
+mark=$1 merged=$2 cwd=$3 blocks=$4; shift 4
 refuse() { echo "$1" >&2; exit 1; }
 ulimit -x "$mark" 2>/dev/null || ulimit -w "$mark"
 grep -q "^Max file locks .* $mark " /proc/$$/limits || refuse "its sh cannot set the limit on file locks"
+[ -z "$blocks" ] || ulimit -f "$blocks" 2>/dev/null || [ "$(ulimit -f)" -le "$blocks" ] ||
+    refuse "its sh cannot set the limit on a file's size"
 while [ "$1" != -- ]; do mkdir -p "$1" || exit; shift; done; shift
 cd "$cwd" 2>/dev/null || refuse "there is no folder $cwd"
 case $1 in
@@ -92,7 +95,8 @@ def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
 
     mark = str(10**8 + secrets.randbelow(10**9))
     folders = [str(sandbox.inside(path)) for path in sandbox.writable if not container.mounted(path)]
-    settings = [mark, "yes" if command.merged else "", str(cwd), *folders, "--"]
+    blocks = "" if (size := file_size_limit(sandbox)) is None else str(size // 512)
+    settings = [mark, "yes" if command.merged else "", str(cwd), blocks, *folders, "--"]
     enter = [client, "exec", "-i", *flags, "--", container.name, "sh", "-c", ENTER, "sh", *settings]
     sweep = [client, "exec", "--", container.name, "sh", "-c", SWEEP, "sh", mark]
     client_command = replace(command, argv=[*enter, *command.argv], cwd=Path("/"), env=env, merged=False)

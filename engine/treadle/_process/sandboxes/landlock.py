@@ -14,11 +14,18 @@ from typing import Any
 from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox, real
 from treadle._process.command import Command
+from treadle._process.limits import kernel
 from treadle._process.sandboxes import paths
-from treadle._process.sandboxes.protocol import BASIC_FIELDS, READ_ONLY_ERROR, Confinement, SandboxAbilities
+from treadle._process.sandboxes.protocol import (
+    BASIC_FIELDS,
+    PROCESS_FIELDS,
+    READ_ONLY_ERROR,
+    Confinement,
+    SandboxAbilities,
+)
 
-ABILITIES = SandboxAbilities(isolates=True, confines_writes=True, hides=True)
-FIELDS = BASIC_FIELDS
+ABILITIES = SandboxAbilities(isolates=True, confines_writes=True, hides=True, limits_processes=True)
+FIELDS = BASIC_FIELDS | PROCESS_FIELDS
 # Landlock has no error of its own. ssh's "Permission denied (publickey)" is about something else.
 REFUSED_WRITE: re.Pattern[str] | None = re.compile(
     rf"{READ_ONLY_ERROR}|Permission denied(?! \(publickey)|\bEACCES\b", re.IGNORECASE
@@ -36,7 +43,9 @@ DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx"
 
 
 def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
-    return Confinement(command=command, ruleset=held.enter_context(ruleset(sandbox)))
+    return Confinement(
+        command=command, ruleset=held.enter_context(ruleset(sandbox)), rlimits=kernel.rlimits(sandbox)
+    )
 
 
 def version() -> int:

@@ -1,18 +1,22 @@
 """What each kind of sandbox says about itself, and how it confines a command."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from treadle._events.sandbox import Sandbox
 from treadle._process.command import Command
+from treadle._process.limits import census
 
 BASIC_FIELDS = frozenset(
-    {"kind", "writable", "protected", "hidden", "env", "hidden_env", "pass_env", "note"},
+    {"kind", "writable", "protected", "hidden", "env", "hidden_env", "pass_env", "note"}
+    | {"max_file_size", "max_disk", "metered"}
 )
 """Every kind takes these. Where a shell is not held to the paths, the file tools still are."""
+PROCESS_FIELDS = frozenset({"max_memory", "max_processes"} if census.SUPPORTED else ())
+"""A kind takes these if the command's processes are the supervisor's descendants."""
 READ_ONLY_ERROR = r"Read-only file system|\bEROFS\b"
 
 
@@ -32,6 +36,8 @@ class SandboxAbilities:
     """Nor can those inside them."""
     limits_network: bool = False
     """Only what `network` lists can be reached."""
+    limits_processes: bool = False
+    """`max_memory` and `max_processes` hold."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +49,8 @@ class Confinement:
     """A command line that confines the supervisor, and so the command too."""
     ruleset: int | None = None
     """A Landlock ruleset for the command alone."""
+    rlimits: Mapping[int, int] = field(default_factory=dict)
+    """The kernel's limits for the command, by their numbers in `resource`."""
     sweep: Sequence[str] = ()
     """A command that ends the processes which are not the supervisor's descendants."""
 
