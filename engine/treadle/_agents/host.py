@@ -32,6 +32,7 @@ from treadle._events.events import (
 )
 from treadle._events.results import Reminder, ToolResult, Verdict
 from treadle._events.usage import Usage
+from treadle._process.limits.wording import file_size_note
 from treadle._process.namespace import Namespace
 from treadle._process.sandboxes import sandbox_abilities
 from treadle._tasks import is_crash
@@ -61,7 +62,9 @@ class AgentHost:
             sandbox=self.sandbox,
             environ=self.environ,
             network=self.network,
+            on_limit=self.met_limit,
         )
+        self._limit_notes: list[str] = []
         self.turn = Turn()
         self.stopwatch = RequestStopwatch(services.clock)
         self.line: Line | None = None
@@ -150,9 +153,19 @@ class AgentHost:
             self.limit_steps(turn.steps + 1)
         return result
 
+    def met_limit(self, note: str) -> None:
+        self._limit_notes.append(note)
+
     def _with_refusals(self, result: ToolResult) -> ToolResult:
-        """Few programs show why a proxy turned them down, so the engine says it."""
-        if self.network is None or result.deny is not None or not (refusals := self.network.take_refusals()):
+        """Few programs show why a proxy turned them down or what limit they met, so the engine says it."""
+        if result.deny is not None:
+            return result
+        notes, self._limit_notes = self._limit_notes, []
+        notes += [
+            file_size_note(self.sandbox, result.text),
+            self.network.take_refusals() if self.network else "",
+        ]
+        if not (refusals := "\n".join(filter(None, dict.fromkeys(notes)))):
             return result
         if not self._services.backends[self.agent.backend].abilities.rewrites_result:
             self.send(refusals)

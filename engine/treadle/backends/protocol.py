@@ -121,6 +121,9 @@ class Host(Protocol):
         `usage` is only recorded: count it with `step` or `spend`. A hook that fails ends the turn.
         """
 
+    def met_limit(self, note: str) -> None:
+        """A command of the CLI's went over a limit of the sandbox. The next Bash result gets `note`."""
+
     def spend(self, usage: Usage) -> None:
         """Count usage that no step carried, such as a cost that comes with the result."""
 

@@ -69,7 +69,14 @@ class AcpConversation:
             urls = filter(None, [stub or launch.model_url, way.url if isinstance(way, Endpoint) else None])
             namespace = await stack.enter_async_context(host.reaching(urls)) if sandbox else None
             child = await stack.enter_async_context(
-                runner.start(launch.argv, cwd=profile.cwd, env=env, sandbox=sandbox, namespace=namespace)
+                runner.start(
+                    launch.argv,
+                    cwd=profile.cwd,
+                    env=env,
+                    sandbox=sandbox,
+                    namespace=namespace,
+                    on_limit=host.met_limit,
+                )
             )
             client = Client(profile, bridge, Pipes(options.name, host, child))
             stack.push_async_callback(client.close)

@@ -77,7 +77,14 @@ class ClaudeConversation:
             urls = [*cli.model_urls, *(server["url"] for server in described.values() if "url" in server)]
             namespace = await stack.enter_async_context(host.reaching(urls)) if cli.sandbox else None
             child = await stack.enter_async_context(
-                runner.start(argv, cwd=host.agent.cwd, env=cli.env, sandbox=cli.sandbox, namespace=namespace)
+                runner.start(
+                    argv,
+                    cwd=host.agent.cwd,
+                    env=cli.env,
+                    sandbox=cli.sandbox,
+                    namespace=namespace,
+                    on_limit=host.met_limit,
+                )
             )
             run = Run(bridge, Pipes("Claude Code", host, child), resumed=bool(session), named=self._named)
             async with run.started(in_process):
