@@ -94,6 +94,22 @@ def test_a_network_list_stops_and_leaves_open_what_its_table_says(user):
 
 
 @pytest.mark.parametrize(
+    ("kind", "user"), [("bwrap", "root"), ("bwrap", "ordinary"), ("landlock", "ordinary"), ("none", "root")]
+)
+def test_the_limits_stop_and_leave_open_what_their_table_says(kind, user):
+    need("bwrap")
+    with tempfile.TemporaryDirectory() as folder:
+        seen = run_as(user, Path(folder), "support.limit_rows", kind)
+    for row, cell in table("Under the limits"):
+        text = seen.pop(next(start for start in seen if row.startswith(start)))
+        if cell.startswith("stopped by "):
+            assert cell.removeprefix("stopped by ") in text.splitlines()[-1], (row, text)
+        else:
+            assert text == "(no output)", row
+    assert not seen
+
+
+@pytest.mark.parametrize(
     ("row", "setup"), list(enumerate(["anthropic", "claude-own", "claude-engine", "gemini", "gemini-own"]))
 )
 async def test_the_models_key_is_in_reach_only_where_the_table_says(yard, row, setup):
