@@ -86,8 +86,9 @@ class Watch:
             self._stop(Overrun("processes", threads, sandbox.max_processes), members)
         elif sandbox.max_memory and sum(one.resident for one in members) > sandbox.max_memory:
             # That sum has a shared page once for each process. The true one is too slow to take every time.
-            used = await anyio.to_thread.run_sync(sum, map(census.memory, members), abandon_on_cancel=True)
-            if used > sandbox.max_memory:
+            # It is taken twice, because shares shift when a process begins or ends in the middle of it.
+            used = await _memory(members)
+            if used > sandbox.max_memory and await _memory(self._members()) > sandbox.max_memory:
                 self._stop(Overrun("memory", used, sandbox.max_memory), self._members())
 
     def _members(self) -> list[Process]:
@@ -109,6 +110,10 @@ class Watch:
         self.close()
         self._tree.terminate()
         self._on_end(why)
+
+
+async def _memory(members: list[Process]) -> int:
+    return await anyio.to_thread.run_sync(lambda: sum(map(census.memory, members)), abandon_on_cancel=True)
 
 
 def _commands_of_cli(members: list[Process]) -> list[Process]:
