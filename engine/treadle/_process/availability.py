@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from treadle._events.sandbox import Sandbox
 from treadle._process.namespace import NamespaceMaker
 from treadle._process.runner import run
 from treadle._process.sandboxes import unenforceable
+from treadle._temp import TempFolder
 
 
 async def sandbox_problem(kind: str, *, network: bool = False) -> str | None:
@@ -22,7 +22,7 @@ async def sandbox_problem(kind: str, *, network: bool = False) -> str | None:
         return unknown("sandbox", kind, ("bwrap", "landlock"))
     if sys.platform != "linux":
         return f"{kind} needs Linux"
-    with tempfile.TemporaryDirectory(prefix="treadle-trial-") as folder, ExitStack() as held:
+    with TempFolder() as folder, ExitStack() as held:
         inside = Path(folder, "inside")
         inside.mkdir()
         sandbox = Sandbox(
