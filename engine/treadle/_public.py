@@ -51,6 +51,7 @@ from treadle._process.availability import sandbox_problem
 from treadle._process.child import Child
 from treadle._process.sandboxes import sandbox_abilities
 from treadle._process.sandboxes.protocol import SandboxAbilities
+from treadle._temp import TempFolder
 from treadle._text import printable, read_text
 from treadle._tools.offered import Tool, tool
 from treadle.backends import Acp, Builtin, Claude, Gemini, Opencode
@@ -98,6 +99,7 @@ __all__ = [
     "Stop",
     "StoredAgent",
     "Subscription",
+    "TempFolder",
     "Timer",
     "Tool",
     "ToolCall",

@@ -1,8 +1,6 @@
 """The engine: one session, from `session.start` to `session.end`."""
 
 import asyncio
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -27,6 +25,7 @@ from treadle._hooks.dispatcher import Dispatcher
 from treadle._hooks.registry import Registry
 from treadle._log import FORMAT, Log, Record
 from treadle._network.private import Networks
+from treadle._temp import TempFolder, remove_abandoned
 from treadle._tools.offered import Tool, add_tool, tools_of
 from treadle._tools.workbench import NAMES
 from treadle.backends.protocol import Backend
@@ -155,8 +154,8 @@ class Engine:
         database = Database(self._state_dir / "store.sqlite")
         self._resources.callback(database.close)
         # Not under the state folder, which may lie in a slot, and whose path may be too long for a socket.
-        temp_dir = Path(tempfile.mkdtemp(prefix="treadle-")).resolve()
-        self._resources.callback(shutil.rmtree, temp_dir, ignore_errors=True)
+        remove_abandoned()
+        temp_dir = Path(self._resources.enter_context(TempFolder())).resolve()
         hooks = Dispatcher(self._registry, log.engine)
         self._resources.callback(hooks.watchdog.close)
         networks = Networks(hooks, log, self._env)

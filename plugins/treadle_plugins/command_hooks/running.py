@@ -6,18 +6,14 @@ import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
 
-from treadle import Api, Completed, ProcessError, Sandbox
+from treadle import Api, Completed, ProcessError, Sandbox, TempFolder
 from treadle_plugins.command_hooks.reply import Reply, failed, joined, reply_of
 from treadle_plugins.command_hooks.settings import Hook, Settings
-
-_empty_slot = partial(TemporaryDirectory, prefix="treadle-", ignore_cleanup_errors=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +68,7 @@ class Runner:
         env = {**self.settings.env, **self.env, "CLAUDE_PROJECT_DIR": str(project)}
         try:
             # A command may write its slot, so a read-only agent's hook gets an empty one.
-            with _empty_slot() if self.slot and self.read_only else nullcontext(self.slot) as slot:
+            with TempFolder() if self.slot and self.read_only else nullcontext(self.slot) as slot:
                 done = await self.api.process.run(
                     argv, cwd=self.cwd, slot=slot, env=env, stdin=stdin, timeout=hook.timeout
                 )

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from treadle import TempFolder
 from treadle_plugins.git import Git
 
 _ENTRY = re.compile(rb":(\d+) \d+ (\w+) \w+ \w+\0([^\0]*)\0")
@@ -31,7 +31,7 @@ class Entry:
 async def changes(git: Git, old: str, new: str) -> list[Entry]:
     """A rename is a deletion and an addition."""
     flags = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
-    with TemporaryDirectory(prefix="treadle-") as scratch:
+    with TempFolder() as scratch:
         listing = Path(scratch, "listing")  # That of a large tree is too long for a command's output.
         await git("diff-tree", *flags, f"--output={listing}", old, new, "--")
         found = _ENTRY.findall(listing.read_bytes())
@@ -78,7 +78,7 @@ async def with_restored(git: Git, commit: str, originals: Iterable[Entry], paren
 @asynccontextmanager
 async def _index_of(git: Git, commit: str) -> AsyncIterator[Git]:
     """Git with an index of its own, so that the checkout's stays as it is."""
-    with TemporaryDirectory(prefix="treadle-") as scratch:
+    with TempFolder() as scratch:
         git = replace(git, settings=_SETTINGS, env={"GIT_INDEX_FILE": f"{scratch}/index"})
         await git("read-tree", commit)
         yield git

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
+from tempfile import gettempdir
 from typing import Any, cast
 
 import anyio
@@ -16,6 +16,7 @@ from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp.server.stdio import stdio_server
 
+from treadle._temp import TempFolder
 from treadle.backends.bridge import MAX_MESSAGE
 from treadle.backends.bridge.server import Bridge
 
@@ -40,7 +41,7 @@ async def over_socket(bridge: Bridge) -> AsyncIterator[Relay]:
     bridge.host.redact(token)
     # A socket's path holds about 100 bytes.
     parent = gettempdir() if len(os.fsencode(gettempdir())) < 64 else "/tmp"
-    with TemporaryDirectory(prefix="treadle-", dir=parent) as folder:
+    with TempFolder(parent) as folder:
         path = Path(folder, "bridge.sock")
         listener = await anyio.create_unix_listener(path, mode=0o600)
         async with listener, anyio.create_task_group() as tasks:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 
 import anyio
 import h11
@@ -13,6 +13,7 @@ from anyio.abc import SocketAttribute, SocketStream
 
 from treadle._events.events import Script
 from treadle._events.usage import Usage
+from treadle._temp import TempFolder
 from treadle.backends.protocol import BackendError
 from treadle.backends.script import Call, Cut, Fail, Hang, Move, Player, Say, is_transient
 from treadle.backends.stub.dialect import Dialect, Prompt, Request, Response, as_json
@@ -23,7 +24,7 @@ Watcher = Callable[[Request, Move, Usage], Awaitable[None]]
 @asynccontextmanager
 async def serve(player: Player, dialect: Dialect, *, watch: Watcher | None = None) -> AsyncIterator[str]:
     """Serve `player` on loopback, and yield the base URL. `watch` sees each move before it is sent."""
-    with TemporaryDirectory(prefix="treadle-") as scratch:
+    with TempFolder() as scratch:
         model = _Model(dialect, watch, Path(scratch), {None: player})
         listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
         async with listener, anyio.create_task_group() as tasks:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from treadle import TreadleError, printable
+from treadle import TempFolder, TreadleError, printable
 from treadle_plugins.factory.landing import message
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
@@ -107,7 +107,7 @@ class Committer:
     async def _messages_of(self, task: Task) -> dict[str, str]:
         flags = ("-z", "--no-show-signature", "--first-parent", "--no-merges", "--reverse", "--format=%H %B")
         # It goes through a file, because the output of a command is cut to a limit.
-        with TemporaryDirectory(prefix="treadle-") as folder:
+        with TempFolder() as folder:
             file, commits = Path(folder, "log"), f"{task.base}..{task.work}"
             await self.repo.git("log", *flags, "--encoding=UTF-8", f"--output={file}", commits, "--")
             entries = file.read_bytes().decode(errors="backslashreplace").split("\0")[:-1]

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 
+from treadle import TempFolder
 from treadle_plugins.git import Git, GitError
 
 
@@ -17,7 +17,7 @@ async def rollback(git: Git, old: str, new: str, names: Collection[str]) -> Asyn
     """If git fails to move the files `names` from `old` to `new`, undo what it did, and keep its error."""
     top = git.cwd.resolve()
     # Copies, because whatever keeps git from writing the new files may keep it from writing the old.
-    with TemporaryDirectory(prefix="treadle-") as folder:
+    with TempFolder() as folder:
         await anyio.to_thread.run_sync(_fill, Path(folder), top, names)
         try:
             yield

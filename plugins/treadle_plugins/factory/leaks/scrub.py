@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 
+from treadle import TempFolder
 from treadle_plugins.factory.leaks.known import MARK, Secret, Secrets
 from treadle_plugins.factory.leaks.objects import Objects, Rewrite
 from treadle_plugins.factory.lfs import Lfs
@@ -42,7 +42,7 @@ class Scrubber:
         """Of all that `commit` adds to `base`. A value that `base` has in a file is no secret any more."""
         await self.secrets.refresh()
         known = {text.encode(errors=_LOSSLESS): one for text, one in self.secrets.by_value.items()}
-        with TemporaryDirectory(prefix="treadle-") as name:
+        with TempFolder() as name:
             folder = Path(name)
             argv = ["sh", "-c", _DUMP, name, commit, "--not", base]
             done = await self.git.api.process.run(argv, cwd=self.git.cwd, env={"GIT_NO_REPLACE_OBJECTS": "1"})
