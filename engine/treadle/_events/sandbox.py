@@ -71,6 +71,10 @@ class Sandbox:
     max_disk: int | None = None
     """Bytes in the `metered` folders and the command's temp folder together."""
     metered: tuple[Path, ...] = ()
+    visible: tuple[Path, ...] = ()
+    """Entries of a hidden folder that a command sees all the same, unless they are hidden by name."""
+    allow_mounts: bool = False
+    """Lets a command under bubblewrap make a sandbox of its own, and so read a secret that appears later."""
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -80,6 +84,7 @@ class Sandbox:
             writable=tuple(map(Path, self.writable)),
             protected=tuple(map(Path, self.protected)),
             hidden=tuple(map(Path, self.hidden)),
+            visible=tuple(map(Path, self.visible)),
             metered=tuple(map(Path, self.metered)),
             env=freeze(self.env),
         )
@@ -185,6 +190,10 @@ def _no_higher(inner: Sandbox, outer: Sandbox, name: str) -> bool:
     return bool((getattr(inner, name) or inf) <= (getattr(outer, name) or inf))
 
 
+def _only_if_allowed(inner: Sandbox, outer: Sandbox, name: str) -> bool:
+    return bool(getattr(outer, name) or not getattr(inner, name))
+
+
 def _grants_nothing(inner: Sandbox, outer: Sandbox, name: str) -> bool:
     return True
 
@@ -209,6 +218,8 @@ _RULES = {
     "container": _Rule(_same_if_set, _own_if_set),
     "network": _Rule(_reaches_no_more, _own_if_set),
     **dict.fromkeys(LIMITS, _Rule(_no_higher, _own_if_set)),
+    "visible": _Rule(_adds_none, _both),
+    "allow_mounts": _Rule(_only_if_allowed, lambda own, base: own or base),
     "metered": _Rule(_keeps_all, _both),
 }
 

@@ -24,6 +24,7 @@ class Supervised:
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()},
                 "merged": command.merged,
                 "ruleset": ruleset,
+                "own_mounts": list(confinement.own_mounts),
                 "rlimits": dict(confinement.rlimits),
                 "sweep": list(confinement.sweep),
                 "grace": GRACE,

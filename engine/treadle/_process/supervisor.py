@@ -27,7 +27,8 @@ HASTY_GRACE = 0.3
 
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4, 36, 38
 CAPABILITY_VERSION = 0x20080522
-LANDLOCK_RESTRICT_SELF = 446
+LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 445, 446
+PATH_BENEATH, READ_AND_MOVE = 1, 1 << 2 | 1 << 13
 
 
 def living() -> list[tuple[int, int, int]]:
@@ -53,7 +54,11 @@ def libc(function: str, *args: int | bytes) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), function)
 
 
-def confine(ruleset: int) -> None:
+def confine(ruleset: int, own_mounts: list[str]) -> None:
+    for folder in own_mounts:
+        fd = os.open(folder, os.O_PATH)
+        rule = READ_AND_MOVE.to_bytes(8, sys.byteorder) + fd.to_bytes(4, sys.byteorder)
+        libc("syscall", LANDLOCK_ADD_RULE, ruleset, PATH_BENEATH, rule, 0)
     libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     libc("capset", CAPABILITY_VERSION.to_bytes(4, sys.byteorder) + bytes(4), bytes(24))
     libc("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
@@ -119,7 +124,7 @@ class Supervisor:
                 lower(number, limit)
             subject = b"Landlock"
             if orders["ruleset"] is not None:
-                confine(orders["ruleset"])
+                confine(orders["ruleset"], orders["own_mounts"])
             if orders["merged"]:
                 os.dup2(1, 2)
             for number in (signal.SIGPIPE, signal.SIGXFSZ):

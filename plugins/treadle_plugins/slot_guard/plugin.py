@@ -4,12 +4,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import ClassVar, Literal
 
 import anyio
 
-from treadle import AgentSpawn, Api, Completed, Next, ProcessRun, SessionStart, ToolCheck, Verdict, on
+from treadle import (
+    AgentSpawn,
+    Api,
+    Completed,
+    Next,
+    ProcessRun,
+    SessionStart,
+    TempFolder,
+    ToolCheck,
+    Verdict,
+    on,
+)
 from treadle_plugins.secret_list import SecretList
 from treadle_plugins.slot_guard.declared import with_declared_secrets
 from treadle_plugins.slot_guard.judge import judge
@@ -34,6 +44,7 @@ class SlotGuard:
     max_memory: Size | None = None
     max_processes: int | None = None
     max_disk: Size | None = None
+    allow_mounts: bool = False
 
     events: ClassVar = (SecretList,)
     _policies: dict[str, Policy] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -79,7 +90,7 @@ class SlotGuard:
         sandbox = metering(policy.sandbox_for(slot, e.sandbox), slot)
         if policy.contained:  # a container has a /tmp of its own
             return await next(replace(e, sandbox=sandbox))
-        temp = TemporaryDirectory(prefix="treadle-", ignore_cleanup_errors=True)
+        temp = TempFolder()
         try:
             sandbox = replace(sandbox, env={**sandbox.env, "TMPDIR": temp.name})
             return await next(replace(e, sandbox=sandbox.allowing(writable=[Path(temp.name).resolve()])))
@@ -109,7 +120,7 @@ class SlotGuard:
                 network=self.network,
             )
             base = limited(
-                policy.base,
+                replace(policy.base, allow_mounts=self.allow_mounts),
                 contained=policy.contained,
                 file_size=self.max_file_size,
                 memory=self.max_memory,

@@ -93,6 +93,25 @@ def test_a_network_list_stops_and_leaves_open_what_its_table_says(user):
             assert worked[column][attempt] == (not cell.startswith("stopped")), (row, column)
 
 
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_changes_during_a_command_are_hidden_and_open_as_their_table_says(user):
+    need("bwrap")
+    with tempfile.TemporaryDirectory() as folder:
+        columns = run_as(user, Path(folder), "support.changing_rows")
+    rows = table("While a command runs")
+    assert len(rows) == len(columns[0])
+    for row, *cells in rows:
+        attempt = next(start for start in columns[0] if row.startswith(start))
+        assert [worked[attempt] for worked in columns] == [cell != "stopped" for cell in cells], row
+
+
+def test_a_sandbox_inside_the_sandbox_takes_the_option_that_its_refusal_names():
+    need("bwrap")
+    with tempfile.TemporaryDirectory() as folder:
+        refused, allowed = run_as("ordinary", Path(folder), "support.nested_sandbox")
+    assert ("`allow_mounts`" in refused, allowed) == (True, "inside")
+
+
 @pytest.mark.parametrize(
     ("kind", "user"), [("bwrap", "root"), ("bwrap", "ordinary"), ("landlock", "ordinary"), ("none", "root")]
 )

@@ -13,7 +13,7 @@ from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process.command import Command
 from treadle._process.limits import kernel
 from treadle._process.namespace import ENVIRON, Namespace
-from treadle._process.sandboxes import paths, placeholders
+from treadle._process.sandboxes import landlock, paths, placeholders
 from treadle._process.sandboxes.protocol import (
     BASIC_FIELDS,
     PROCESS_FIELDS,
@@ -30,6 +30,7 @@ ABILITIES = SandboxAbilities(
     hides_in_writable=True,
     limits_network=True,
     limits_processes=True,
+    can_mount=True,
 )
 FIELDS = BASIC_FIELDS | PROCESS_FIELDS | {"network"}
 REFUSED_WRITE: re.Pattern[str] | None = re.compile(READ_ONLY_ERROR, re.IGNORECASE)
@@ -44,6 +45,10 @@ def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
     argv = wrapper(sandbox)
     rlimits = kernel.rlimits(sandbox) | kernel.fork_ceiling(sandbox, argv[0])
     confinement = Confinement(command=command, wrapper=argv, rlimits=rlimits)
+    if sandbox.hidden and not sandbox.allow_mounts and landlock.can_hide():
+        # A mount cannot cover a path that is not there yet, and comes off a file that a rename replaces.
+        ruleset = held.enter_context(landlock.ruleset_for_reading(sandbox))
+        confinement = replace(confinement, ruleset=ruleset, own_mounts=SYSTEM[1::2])
     if sandbox.network is None:
         return confinement
     if command.namespace is None:
@@ -63,9 +68,11 @@ def wrapper(sandbox: Sandbox) -> list[str]:
     hidden = {path for path in paths.hidden(sandbox) if os.access(path, os.F_OK)}
     # A read-only mount does not stop `connect`, and a daemon behind a socket may write anywhere.
     hidden |= {path for path in _sockets() if not nearest(path, {*writable, Path("/dev")})}
-    hidden = {path for path in hidden if nearest(path.parent, hidden | writable) not in hidden}
+    visible = {path for path in paths.visible(sandbox) if nearest(path, hidden)} - writable - hidden
+    rules = hidden | writable | visible
+    hidden = {path for path in hidden if nearest(path.parent, rules) not in hidden}
     protected = {real(path) for path in sandbox.protected if os.access(path, os.F_OK)} - writable - hidden
-    rules = writable | protected | hidden
+    rules = writable | protected | hidden | visible
     protected = {path for path in protected if nearest(path.parent, rules) in writable}
     # A mount point cannot be renamed, which would carry a secret to where the next command sees it.
     pinned = {up for path in hidden | protected for up in path.parents if nearest(up, rules) in writable}
@@ -73,10 +80,12 @@ def wrapper(sandbox: Sandbox) -> list[str]:
     root = Path("/")
     mounts = ["--bind" if root in writable else "--ro-bind", "/", "/", *SYSTEM]
     sealed = []
-    for path in sorted(
-        (writable | pinned | protected | hidden) - {root}
-    ):  # a folder comes before what it holds
-        if path in protected:
+    for path in sorted((writable | pinned | protected | hidden | visible) - {root}):  # A folder comes first.
+        if path in visible and path.is_symlink():
+            mounts += ["--symlink", str(path.readlink()), str(path)]
+        elif path in visible:
+            mounts += ["--ro-bind-try", str(path), str(path)]
+        elif path in protected:
             mounts += ["--ro-bind", str(path), str(path)]
         elif path not in hidden:
             mounts += ["--dev-bind" if path.is_relative_to("/dev") else "--bind", str(path), str(path)]

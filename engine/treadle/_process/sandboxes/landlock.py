@@ -1,18 +1,19 @@
 """A sandbox as a Landlock ruleset. The supervisor applies it to the command, and stays outside."""
 
+import errno
 import os
 import re
 import stat
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from treadle._errors import ProcessError
-from treadle._events.sandbox import Sandbox, real
+from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process.command import Command
 from treadle._process.limits import kernel
 from treadle._process.sandboxes import paths
@@ -34,10 +35,10 @@ REFUSED_WRITE: re.Pattern[str] | None = re.compile(
 CREATE_RULESET, ADD_RULE = 444, 445
 GET_VERSION = PATH_BENEATH = 1
 
-WRITE_FILE, READ_FILE, TRUNCATE, CONNECT = 1 << 1, 1 << 2, 1 << 14, 1 << 16
+WRITE_FILE, READ_FILE, REFER, TRUNCATE, CONNECT = 1 << 1, 1 << 2, 1 << 13, 1 << 14, 1 << 16
 CHANGE_FOLDER = 0b11_1111_1111 << 4  # remove, make each kind of file, and move between folders
 SCOPES = 0b11  # abstract sockets and signals reach only processes of the same sandbox
-TRUNCATE_SINCE, SCOPES_SINCE, CONNECT_SINCE = 3, 6, 9
+REFER_SINCE, TRUNCATE_SINCE, SCOPES_SINCE, CONNECT_SINCE = 2, 3, 6, 9
 
 DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx", "pts", "shm")]
 
@@ -64,40 +65,79 @@ def ruleset(sandbox: Sandbox) -> Iterator[int]:
         raise ProcessError(f"this kernel's Landlock (ABI {abi}) cannot stop truncation: it takes Linux 6.2")
     # Listing is left free: to allow it in a folder is to allow it in all that lie beneath.
     handled = READ_FILE | WRITE_FILE | TRUNCATE | CHANGE_FOLDER | (CONNECT if abi >= CONNECT_SINCE else 0)
-    attributes = struct.pack("QQQ", handled, 0, SCOPES if abi >= SCOPES_SINCE else 0)
+    with _ruleset(sandbox, handled, SCOPES if abi >= SCOPES_SINCE else 0) as rules:
+        for path in DEVICES:
+            _allow(rules, real(path), handled)
+        yield rules
+
+
+@cache
+def can_hide() -> bool:
+    try:
+        return version() >= REFER_SINCE
+    except ProcessError:
+        return False
+
+
+def ruleset_for_reading(sandbox: Sandbox) -> AbstractContextManager[int]:
+    """It only hides, and leaves writes to another sandbox. Unless it allows moves, any ruleset stops them."""
+    return _ruleset(sandbox, READ_FILE | REFER, 0)
+
+
+@contextmanager
+def _ruleset(sandbox: Sandbox, handled: int, scopes: int) -> Iterator[int]:
+    attributes = struct.pack("QQQ", handled, 0, scopes)
     rules = _syscall(CREATE_RULESET, attributes, len(attributes), 0)
     try:
-        for path in _all_but(Path("/"), paths.hidden(sandbox)):
-            _allow(rules, path, READ_FILE)
-        for path in (*map(real, DEVICES), *paths.writable(sandbox)):
+        writable = paths.writable(sandbox)
+        # All that is writable can be read, so there is no need to look for secrets inside.
+        hidden = [path for path in paths.hidden(sandbox) if not nearest(path, writable)]
+        for top in (Path("/"), *paths.visible(sandbox)):
+            depth = len(top.parts)
+            beneath = [path.parts[depth:] for path in hidden if path.parts[:depth] == top.parts]
+            for name in _all_but(str(top), beneath):
+                _allow(rules, name, READ_FILE)
+        for path in writable:
             _allow(rules, path, handled)
         yield rules
     finally:
         os.close(rules)
 
 
-def _all_but(path: Path, hidden: set[Path]) -> Iterator[Path]:
-    """Landlock can only allow, so a secret is hidden by allowing each sibling along its path."""
-    if path in hidden:
+def _all_but(path: str, hidden: list[tuple[str, ...]]) -> Iterator[str]:
+    """Landlock can only allow, so a secret is hidden by allowing each sibling along its path.
+
+    Each of `hidden` is the names that lead from `path` to a secret. This runs for every command, on text,
+    since pathlib would take several times as long.
+    """
+    if () in hidden:
         return
-    beneath = {secret for secret in hidden if secret.parts[: len(path.parts)] == path.parts}
-    if not beneath or not path.is_dir():
+    if not hidden or not os.path.isdir(path):  # noqa: PTH112
         yield path
         return
-    with suppress(OSError):
-        for entry in path.iterdir():
-            yield from _all_but(entry, beneath)
+    ways: dict[str, list[tuple[str, ...]]] = {}
+    for names in hidden:
+        ways.setdefault(names[0], []).append(names[1:])
+    with suppress(OSError), os.scandir(path) as entries:
+        yield from (entry.path for entry in entries if entry.name not in ways and not entry.is_symlink())
+    for name, rest in ways.items():  # also in a folder that cannot be listed, as /home often cannot
+        yield from _all_but(f"{path.rstrip('/')}/{name}", rest)
 
 
-def _allow(rules: int, path: Path, rights: int) -> None:
+def _allow(rules: int, path: Path | str, rights: int) -> None:
     try:
         fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)  # a link among the siblings may lead to the secret
-    except (FileNotFoundError, PermissionError):
-        return
+    except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+            raise
+        return  # It is gone or out of reach, as a dead network mount is.
     try:
-        if not stat.S_ISDIR(os.fstat(fd).st_mode):
+        if rights & CHANGE_FOLDER and not stat.S_ISDIR(os.fstat(fd).st_mode):
             rights &= ~CHANGE_FOLDER
         _syscall(ADD_RULE, rules, PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
+    except OSError as error:
+        if error.errno != errno.EBADFD:  # Landlock takes no rule for a namespace's file, and needs none.
+            raise
     finally:
         os.close(fd)
 

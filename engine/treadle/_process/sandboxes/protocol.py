@@ -12,7 +12,7 @@ from treadle._process.limits import census
 
 BASIC_FIELDS = frozenset(
     {"kind", "writable", "protected", "hidden", "env", "hidden_env", "pass_env", "note"}
-    | {"max_file_size", "max_disk", "metered"}
+    | {"max_file_size", "max_disk", "metered", "visible", "allow_mounts"}
 )
 """Every kind takes these. Where a shell is not held to the paths, the file tools still are."""
 PROCESS_FIELDS = frozenset({"max_memory", "max_processes"} if census.SUPPORTED else ())
@@ -38,6 +38,8 @@ class SandboxAbilities:
     """Only what `network` lists can be reached."""
     limits_processes: bool = False
     """`max_memory` and `max_processes` hold."""
+    can_mount: bool = False
+    """With `allow_mounts`, a command can make a sandbox of its own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,8 @@ class Confinement:
     """A command line that confines the supervisor, and so the command too."""
     ruleset: int | None = None
     """A Landlock ruleset for the command alone."""
+    own_mounts: Sequence[str] = ()
+    """What the wrapper mounts anew. Only the supervisor sees those, so it adds them to the ruleset."""
     rlimits: Mapping[int, int] = field(default_factory=dict)
     """The kernel's limits for the command, by their numbers in `resource`."""
     sweep: Sequence[str] = ()
