@@ -52,13 +52,26 @@ class ImportIsolation:
         tools = (sys.prefix, treadle.__file__, self._api.env.get("VIRTUAL_ENV") or sys.prefix)
         needed = [Path(path).resolve() for path in tools]
         tracked = await self._git.ask("ls-tree", "-z", "--name-only", "HEAD") or ""
-        code = [
-            path
-            for name in tracked.split("\0")[:-1]
-            if not (path := checkout / name).is_symlink() and not any(n.is_relative_to(path) for n in needed)
-        ]
+        spared = {
+            name
+            for path in needed
+            if path.is_relative_to(checkout)
+            for name in path.relative_to(checkout).parts[:1]
+        }
+        with os.scandir(checkout) as entries:
+            links = {entry.name: entry.is_symlink() for entry in entries}
+        code = {name for name in tracked.split("\0")[:-1] if not links.get(name)} - spared
+        # Each path costs the sandbox a mount, so it gets the shorter list.
+        rest = links.keys() - code
+        if len(rest) < len(code) and not any(map(checkout.is_relative_to, sandbox.hidden)):
+            visible = (checkout / name for name in rest)
+            sandbox = replace(
+                sandbox, hidden=(*sandbox.hidden, checkout), visible=(*sandbox.visible, *visible)
+            )
+        else:
+            sandbox = replace(sandbox, hidden=(*sandbox.hidden, *(checkout / name for name in code)))
         env = {**await self.env(slot, " ".join(e.argv)), **e.env}
-        return replace(e, env=env, sandbox=replace(sandbox, hidden=(*sandbox.hidden, *code)))
+        return replace(e, env=env, sandbox=sandbox)
 
     async def _roots_of(self, python: str, slot: Path) -> list[Path]:
         """The folders of tracked code that `python` imports from, relative to the checkout."""
