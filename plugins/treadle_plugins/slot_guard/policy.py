@@ -7,27 +7,13 @@ from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 from treadle import Api, Sandbox, SetupError, sandbox_abilities, sandbox_problem
+from treadle_plugins.slot_guard.caches import NO_CACHES, Caches
 from treadle_plugins.slot_guard.paths import home, inside, option_path
 from treadle_plugins.slot_guard.secrets import SECRET_VARIABLES, secret_paths
+from treadle_plugins.slot_guard.unattended import UNATTENDED
 
 T = TypeVar("T")
 Kind = Literal["bwrap", "landlock", "none"]
-
-# The user's own caches are read-only inside, and must be: their tools run what they find there.
-_CACHES = {
-    "XDG_CACHE_HOME": "xdg",
-    "UV_CACHE_DIR": "uv",
-    "UV_TOOL_DIR": "uv-tools",
-    "PIP_CACHE_DIR": "pip",
-    "npm_config_cache": "npm",
-    "NPM_CONFIG_CACHE": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "CARGO_HOME": "cargo",
-    "GOCACHE": "go-build",
-    "GOMODCACHE": "go-mod",
-    "CCACHE_DIR": "ccache",
-}
-_NO_CACHES = {"UV_NO_CACHE": "1", "PIP_NO_CACHE_DIR": "1"}
 
 
 class Refused(Exception):
@@ -42,6 +28,8 @@ class Policy:
     """Each as it was named, and as it really is."""
     home: Path
     cache: Path
+    caches: Caches | None
+    """What lies in `cache`. With no sandbox of the guard's, tools keep their own."""
     contained: bool
     """Whether the `container` plugin supplies the walls."""
 
@@ -71,11 +59,12 @@ class Policy:
         else:
             kind, note = ("none", "") if contained else await _choose(kind)
         cache = (api.session.state_dir / "cache").resolve()
-        roots, env = [option_path(api, path).resolve() for path in writable], {}
-        if kind != "none":
+        caches = None if kind == "none" else Caches.under(cache, home(api), api.env.all())
+        roots = [option_path(api, path).resolve() for path in writable]
+        env = {name: value for name, value in UNATTENDED.items() if name not in pass_env}
+        if caches:
             roots.append(cache)
-            env = {name: str(cache / folder) for name, folder in _CACHES.items()}
-            env["UV_LINK_MODE"] = "copy"  # through a hard link, an edit in one slot would reach them all
+            env |= caches.env
         for root in roots:
             try:
                 if not root.exists():
@@ -96,7 +85,12 @@ class Policy:
             network=listed,
         )
         return cls(
-            base=base, secrets=_merged(named, hidden), home=home(api), cache=cache, contained=contained
+            base=base,
+            secrets=_merged(named, hidden),
+            home=home(api),
+            cache=cache,
+            caches=caches,
+            contained=contained,
         )
 
     def unwalled(self, outer: Sandbox | None = None) -> Sandbox:
@@ -113,8 +107,9 @@ class Policy:
 
     def sandbox_for(self, slot: Path, outer: Sandbox | None) -> Sandbox:
         base = outer.over(self.base) if outer else self.base
-        if self.cache in base.writable and not self.cache.exists():  # `git clean` has taken it.
-            self.cache.mkdir(parents=True, exist_ok=True)
+        if self.caches:
+            self.caches.prepare()
+            base = replace(base, env={**self.caches.env_in(slot), **base.env})
         # A root that has become a link was swapped by an agent whose slot holds it.
         others = [root for root in base.writable if os.path.realpath(root) == str(root)]
         needed = (root for root in others if not inside(root, [slot]) or inside(root, base.protected))
@@ -122,7 +117,7 @@ class Policy:
 
     def read_only(self, outer: Sandbox | None) -> Sandbox:
         base = outer.over(self.base) if outer else self.base
-        return replace(base, writable=(), env={**base.env, **_NO_CACHES})
+        return replace(base, writable=(), env={**base.env, **NO_CACHES})
 
     def narrowed(self, parent: Sandbox, slot: Path) -> Sandbox:
         """A child's sandbox: its parent's, with the parent's slot cut down to the child's."""
