@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin:$(CURDIR)/.agents/bin:$(CURDIR)/.venv/receiver/bin
 
-.PHONY: probe setup agents forges receiver check test demo bench
+.PHONY: probe setup agents forges receiver toolchains check test demo bench
 
 probe: .venv/.base
 	$(BIN)/treadle probe $(ARGS)
@@ -25,6 +25,11 @@ forges:
 # A real OTLP receiver, for the test of traces. Needs micromamba.
 receiver: setup
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/receiver --channel conda-forge otel-tui=0.7.1
+
+# Node's package managers and Playwright, for their tests. Two versions share a name, so none is linked.
+toolchains:
+	npm install --prefix .toolchains --no-audit --no-fund --loglevel error --no-bin-links --ignore-scripts \
+		pnpm@12.31.0 pnpm-10@npm:pnpm@10.34.10 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0 @playwright/test@1.66.1
 
 check: setup
 	$(BIN)/ruff check .
