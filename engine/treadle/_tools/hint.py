@@ -29,6 +29,7 @@ def with_hint(result: ToolResult, sandbox: Sandbox | None, slot: Path | None) ->
         return result
     if any(slot.is_relative_to(root) for root in sandbox.writable):
         hint = f"Hint: the sandbox refuses writes outside your slot. Write in {slot} or $TMPDIR."
+        hint += " Only the operator can allow another folder, with `writable` under [plugins.slot-guard]."
     else:
         hint = f"Hint: the sandbox lets you read your slot, {slot}, and write only in $TMPDIR."
     return replace(result, text=f"{result.text.rstrip()}\n{hint}")
