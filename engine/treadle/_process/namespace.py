@@ -24,6 +24,7 @@ ENVIRON = {
     **_PROXY_SETTINGS,
     **{name.upper(): value for name, value in _PROXY_SETTINGS.items()},
     "NODE_USE_ENV_PROXY": "1",
+    **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), f"http://{PROXY}"),  # Yarn reads no others.
 }
 """What tells a program inside about the way out."""
 MAX_PORTS = 200
