@@ -45,7 +45,7 @@ SECRET_VARIABLES = (
 )
 _SECRET_VARIABLE = re.compile("|".join(map(translate, SECRET_VARIABLES)), re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*(:[^/@\s]+@)")
-_SHORTEST = 8  # masking a value such as "1" or "true" would wreck the log
+SHORTEST = 8  # masking a value such as "1" or "true" would wreck the log
 
 
 def secret_paths(api: Api, option: Sequence[str | Path]) -> list[Path]:
@@ -72,7 +72,7 @@ def redact_secrets(api: Api, extra: Mapping[str, str] | None = None) -> None:
         if _SECRET_VARIABLE.match(name):
             # Each line too: a shell joins them, Read numbers them, and a gate keeps only the last.
             for part in (value, *map(str.strip, value.splitlines())):
-                if len(part) >= _SHORTEST:
+                if len(part) >= SHORTEST:
                     api.redact(part)
         elif url := _URL_PASSWORD.search(value):
             api.redact(url[1])
