@@ -67,11 +67,15 @@ class Caches:
     def env_in(self, slot: Path) -> dict[str, str]:
         """The variables that depend on what the slot holds."""
         env = {}
-        # Before version 11, pnpm reads only these names. npm warns of them, so its projects go without.
         may_use_pnpm = self.has_pnpm and not os.path.lexists(slot / "package-lock.json")
         if may_use_pnpm or os.path.lexists(slot / "pnpm-lock.yaml"):
+            # Before version 11, pnpm reads only these names, and npm warns of them in each command.
             for setting in ("store_dir", "package_import_method"):
                 env[f"npm_config_{setting}"] = self.env[f"pnpm_config_{setting}"]
+            # From version 12 it locks its store there, or else in /tmp. Others must not be able to write it.
+            with suppress(OSError):
+                (self.root / "run").mkdir(mode=0o700)
+            env["XDG_RUNTIME_DIR"] = str(self.root / "run")
         # Poetry and uv would install into the environment from which Treadle was started.
         if self.has_active_venv and os.path.lexists(slot / ".venv/pyvenv.cfg"):
             env["VIRTUAL_ENV"] = str(slot / ".venv")
