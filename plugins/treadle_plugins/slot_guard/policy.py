@@ -1,6 +1,7 @@
 """The guard's options, made into sandboxes."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Literal, Self, TypeVar
 from treadle import Api, Sandbox, SetupError, sandbox_abilities, sandbox_problem
 from treadle_plugins.slot_guard.caches import NO_CACHES, Caches
 from treadle_plugins.slot_guard.paths import home, inside, option_path
-from treadle_plugins.slot_guard.secrets import SECRET_VARIABLES, secret_paths
+from treadle_plugins.slot_guard.secrets import SECRET_VARIABLES, SHORTEST, secret_paths
 from treadle_plugins.slot_guard.unattended import UNATTENDED
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Policy:
     cache: Path
     caches: Caches | None
     """What lies in `cache`. With no sandbox of the guard's, tools keep their own."""
+    setup_env: tuple[str, ...]
     contained: bool
     """Whether the `container` plugin supplies the walls."""
 
@@ -42,11 +44,14 @@ class Policy:
         writable: Sequence[str | Path],
         secrets: Sequence[str | Path],
         pass_env: Sequence[str],
+        setup_env: Sequence[str] = (),
         network: Sequence[str] | None,
     ) -> Self:
-        for name, value in {"writable": writable, "secrets": secrets, "pass_env": pass_env}.items():
+        lists = {"writable": writable, "secrets": secrets, "pass_env": pass_env, "setup_env": setup_env}
+        for name, value in lists.items():
             if isinstance(value, str | Path):
                 raise SetupError(f"slot-guard: {name} is a list: try {name} = [{str(value)!r}]")
+        _check_setup_env(api, setup_env, pass_env)
         if kind not in ("auto", "bwrap", "landlock", "none"):
             raise SetupError(f"slot-guard: sandbox is 'auto', 'bwrap', 'landlock' or 'none', not {kind!r}")
         contained = "container" in api.session.plugins
@@ -62,6 +67,8 @@ class Policy:
         caches = None if kind == "none" else Caches.under(cache, home(api), api.env.all())
         roots = [option_path(api, path).resolve() for path in writable]
         env = {name: value for name, value in UNATTENDED.items() if name not in pass_env}
+        # Yarn runs no command while a variable that its settings name is not set at all.
+        env |= dict.fromkeys(setup_env, "")
         if caches:
             roots.append(cache)
             env |= caches.env
@@ -79,7 +86,7 @@ class Policy:
             protected=(api.session.run_dir / "log.jsonl", api.session.state_dir),
             hidden=hidden,
             env=env,
-            hidden_env=SECRET_VARIABLES,
+            hidden_env=(*SECRET_VARIABLES, *setup_env),
             pass_env=tuple(pass_env),
             note=note,
             network=listed,
@@ -90,6 +97,7 @@ class Policy:
             home=home(api),
             cache=cache,
             caches=caches,
+            setup_env=tuple(setup_env),
             contained=contained,
         )
 
@@ -135,6 +143,18 @@ class Policy:
             f"The slot {slot} keeps its git data elsewhere, as a worktree does, so `git commit` will fail in "
             "the sandbox. Make slots with `git clone --shared`, or add that data to slot-guard's `writable`."
         )
+
+
+def _check_setup_env(api: Api, names: Sequence[str], pass_env: Sequence[str]) -> None:
+    for name in names:
+        if not re.fullmatch(r"[^\s=*?\[$]+", name):  # The entry is not shown, as it may hold the value.
+            raise SetupError('slot-guard: setup_env takes only names of variables, such as ["NPM_TOKEN"]')
+        if name in pass_env:
+            raise SetupError(f"slot-guard: {name} is in setup_env, but pass_env gives it to agents too")
+        if (value := api.env.get(name)) is None:
+            api.session.tell(f"slot-guard: setup_env names {name}, which is not set.")
+        elif len(value) < SHORTEST:
+            api.session.tell(f"slot-guard: {name} is too short to be masked in what set-up prints or writes.")
 
 
 async def _choose(asked: Kind | Literal["auto"]) -> tuple[Kind, str]:

@@ -75,6 +75,17 @@ class Secrets:
                 for value in values.in_setting(name, text)
             )
 
+    async def declare(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Learn variables that are secret whatever they look like. Gives each value's mark."""
+        found = [
+            (value, Secret(shown(name)))
+            for name, text in variables.items()
+            for value in values.in_declared(name, text)
+        ]
+        async with self._learning:
+            await self._add(found)
+        return {value: self.by_value[value].mark for value, _ in found if value in self._masked}
+
     def mask(self, text: str) -> str:
         for value in self._masked:
             text = text.replace(value, self.by_value[value].mark)

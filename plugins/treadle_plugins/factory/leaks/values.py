@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 SHORTEST = 8
 """A shorter value turns up by chance."""
@@ -59,6 +59,14 @@ def in_setting(name: str, value: str) -> Iterator[str]:
             if _names_a_secret(words, line):
                 yield line
             yield from filter(_looks_random, _TOKEN.findall(line))
+
+
+def in_declared(name: str, value: str) -> Iterator[str]:
+    """The secret parts of a value that the operator calls a secret. Of an address, that is its login."""
+    yield from in_setting(name, value)
+    for line in map(str.strip, value.splitlines()):
+        if len(line) >= SHORTEST and not ("://" in line or line.startswith("-----") or _PATH.fullmatch(line)):
+            yield from (line, quote(line, safe="", errors="surrogateescape"))
 
 
 def in_file(path: PurePath, content: bytes) -> Iterator[tuple[str, str]]:
