@@ -33,7 +33,9 @@ _HOMES = {
     "Refused": "factory.tasks.drafts",
     "Route": "factory.pull_events",
     "SecretList": "secret_list",
+    "SetupResult": "slot_setup",
     "SlotGuard": "slot_guard",
+    "SlotSetup": "slot_setup",
     "Synced": "factory.pull_events",
     "TaskAdd": "factory.events",
     "TaskChange": "factory.events",
@@ -96,6 +98,8 @@ if TYPE_CHECKING:
     from treadle_plugins.protect_list import ProtectList as ProtectList
     from treadle_plugins.secret_list import SecretList as SecretList
     from treadle_plugins.slot_guard import SlotGuard as SlotGuard
+    from treadle_plugins.slot_setup import SetupResult as SetupResult
+    from treadle_plugins.slot_setup import SlotSetup as SlotSetup
     from treadle_plugins.todo import Todo as Todo
 else:
     # `import *` must work without the factory extra, which the commands need.

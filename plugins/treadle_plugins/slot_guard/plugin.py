@@ -26,12 +26,13 @@ from treadle_plugins.slot_guard.judge import judge
 from treadle_plugins.slot_guard.limits import Size, limited, metering
 from treadle_plugins.slot_guard.policy import Policy, Refused
 from treadle_plugins.slot_guard.secrets import redact_secrets
+from treadle_plugins.slot_guard.withholding import WithholdingHooks
 
 _SLOT_LINE = re.compile(r"[\ufeff\s]*factory-slot:(.*)", re.IGNORECASE)
 
 
 @dataclass
-class SlotGuard:
+class SlotGuard(WithholdingHooks):
     """Keeps each agent in its slot, and away from secrets."""
 
     require_slot: bool = True
@@ -45,6 +46,7 @@ class SlotGuard:
     max_processes: int | None = None
     max_disk: Size | None = None
     allow_mounts: bool = False
+    setup_env: Sequence[str] = ()
 
     events: ClassVar = (SecretList,)
     _policies: dict[str, Policy] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -117,6 +119,7 @@ class SlotGuard:
                 writable=self.writable,
                 secrets=self.secrets,
                 pass_env=self.pass_env,
+                setup_env=self.setup_env,
                 network=self.network,
             )
             base = limited(

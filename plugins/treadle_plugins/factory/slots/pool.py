@@ -20,14 +20,13 @@ from treadle_plugins.factory.slots import opening, snapshot, stamps, warmth, wri
 from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
+from treadle_plugins.factory.slots.setting_up import set_up
 from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
 from treadle_plugins.factory.slots.submodules import SubmoduleWork
 from treadle_plugins.factory.slots.trash import Trash
 from treadle_plugins.git import GitError, shown
 
 __all__ = ["Owner", "Saved", "Slot", "Slots", "slots_root"]
-
-SETUP_TIMEOUT = 1800
 
 
 def slots_root(api: Api, options: Options) -> Path:
@@ -204,7 +203,7 @@ class Slots:
             await self._copy(slot)
             is_warm = not cold and await self._warmth.bring_in(self._clone(slot), as_copy=borrows)
             await self._repo.secrets.refresh()
-            failure = await self._set_up(slot)
+            failure = await set_up(self._api, self._options.setup, slot.path, self._repo.secrets)
             slot.problem = "\n".join(filter(None, [*slot.opened.problems, failure]))
             if slot.opened.changed or slot.copied or self._options.setup or is_warm:
                 await self.disown(slot)
@@ -274,16 +273,6 @@ class Slots:
                 if not os.path.lexists(place) and place.resolve() == place:
                     await anyio.to_thread.run_sync(_copy, source, place)
                     slot.copied.append(name)
-
-    async def _set_up(self, slot: Slot) -> str:
-        for command in self._options.setup:
-            argv = ["sh", "-c", f"exec 2>&1; {command}"]
-            done = await self._api.process.run(argv, slot=slot.path, timeout=SETUP_TIMEOUT)
-            if done.exit_code:
-                how = "timed out" if done.timed_out else f"ended with exit code {done.exit_code}"
-                output = self._repo.secrets.mask(done.stdout + done.stderr)
-                return f"The setup command `{command}` {how}:\n{output.strip()[-8000:]}"
-        return ""
 
 
 async def _stamp(slot: Slot) -> int | None:
