@@ -19,7 +19,9 @@ class Newcomer:
     def __init__(self, folder):
         self.project, self.home = folder / "project", folder / "home"
         self.project.mkdir()
-        path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+        self.bin = folder / "programs"
+        self.bin.mkdir()
+        path = os.pathsep.join([str(self.bin), sysconfig.get_path("scripts"), os.environ["PATH"]])
         self.env = environment(folder, PATH=path, **OFFLINE)
 
     def write(self, files):
@@ -38,8 +40,9 @@ class Newcomer:
     def treadle(self, *args, code=0):
         return self.run(*TREADLE, *args, code=code)
 
-    def commit(self):
-        self.run("git", "init", "-q")
-        self.run("git", "add", "-A")
+    def commit(self, folder="."):
+        git = ("git", "-C", folder)
+        self.run(*git, "init", "-q")
+        self.run(*git, "add", "-A")
         identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
-        self.run("git", *identity, "commit", "-q", "--allow-empty", "-m", "Start")
+        self.run(*git, *identity, "commit", "-q", "--allow-empty", "-m", "Start")

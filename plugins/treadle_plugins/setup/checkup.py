@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import AsyncIterator, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,6 +31,7 @@ from treadle_plugins.setup.machine import (
     claude_has_key,
     claude_has_login,
     missing_programs,
+    no_moves,
     working_sandbox,
 )
 
@@ -38,6 +39,8 @@ Status = Literal["ok", "note", "FAIL"]
 _BACKENDS = ("builtin", "claude", "gemini", "opencode")
 # Starting these only checks their options. Any other plugin might start work, so it is only loaded.
 _QUIET = ("approve", "brakes", "channel", "command-hooks", "container", "gate", "slot-guard", "todo")
+_NOT_RUN = "Set-up and the gate have not been run. To try them in a real slot: treadle doctor --run"
+_NEEDED_FOR_A_SLOT = ("git", "sandbox", "gate", "factory", "slot-guard", "container")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class Finding:
     text: str
 
 
-async def examine(folder: Path) -> list[Finding]:
+async def examine(folder: Path, *, run: bool = False) -> list[Finding]:
+    """With `run`, set-up and the gate are run in a slot too."""
     loading, config, plugins = _load(folder)
     named: dict[str, Any] = {plugin_name(plugin): plugin for plugin in plugins}
     confinement, sandbox = await _sandbox(named)
@@ -65,6 +69,10 @@ async def examine(folder: Path) -> list[Finding]:
     if loading.status != "FAIL":
         unused = left_behind(folder, plugins)
         findings += (Finding("note", topic, f"Agents will not get {text}") for topic, text in unused)
+    if "gate" in named:
+        findings += await _slot(config, named, findings) if run else [Finding("note", "slot", _NOT_RUN)]
+    elif run:
+        findings.append(Finding("FAIL", "slot", "There is no gate to run."))
     return findings
 
 
@@ -118,7 +126,7 @@ async def _commands(api: Api, named: dict[str, Any]) -> AsyncIterator[Finding]:
     elif missing := [] if "container" in named else await missing_programs(api, [*setup, *gate]):
         yield Finding("FAIL", "gate", f"Not on PATH: {', '.join(missing)}. Install it, or mend the command.")
     elif gate:
-        yield Finding("ok", "gate", f"{'; '.join(gate)} (not run)")
+        yield Finding("ok", "gate", "; ".join(gate))
 
 
 async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Finding]:
@@ -142,6 +150,23 @@ async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Fi
         yield Finding("FAIL", "factory", str(error))
 
 
+async def _slot(config: Config, named: dict[str, Any], earlier: Sequence[Finding]) -> list[Finding]:
+    if any(one.status == "FAIL" and one.topic in _NEEDED_FOR_A_SLOT for one in earlier):
+        return [Finding("note", "slot", "Set-up and the gate have not been run, because of the above.")]
+    try:
+        require_extra("factory", "dbos")
+        from treadle_plugins.setup.rehearsal import rehearse
+
+        tried = await rehearse(config.cwd, named)
+    except (TreadleError, OSError) as error:
+        return [Finding("FAIL", "slot", f"Set-up and the gate could not be run: {error}")]
+    notes = [Finding("note", "slot", text) for text in tried.notes]
+    if tried.failure is None:
+        return [*notes, Finding("ok", "slot", f"Set-up and the gate pass {tried.where}.")]
+    status: Status = "note" if getattr(named.get("factory"), "allow_red", False) else "FAIL"
+    return [*notes, Finding(status, "slot", f"It fails {tried.where}. {tried.failure}")]
+
+
 def _backends(config: Config, named: dict[str, Any], sandbox: Sandbox | None) -> Iterator[Finding]:
     """Only the one that treadle.toml uses can fail."""
     backends = {name: load_backend(name) for name in _BACKENDS}
@@ -160,7 +185,7 @@ def _backend(backend: Backend, model: Model | None, sandbox: Sandbox | None) -> 
     name, env = backend.name, os.environ
     scripted = str(model).startswith("script:")
     try:
-        notes = backend.check(_no_moves if scripted else model, env, sandbox)
+        notes = backend.check(no_moves if scripted else model, env, sandbox)
     except SetupError as error:
         return "FAIL", str(error).removeprefix(f"backend {name}: ")
     if scripted:
@@ -178,7 +203,7 @@ def _for_trial(config: Config, backends: Sequence[Finding]) -> Config:
     if any(finding.status == "FAIL" for finding in backends):
         return Config(cwd=config.cwd)
     if config.backend in _BACKENDS:
-        return replace(config, model=_no_moves)
+        return replace(config, model=no_moves)
     return config if config.backend in config.backends else Config(cwd=config.cwd)
 
 
@@ -205,8 +230,3 @@ async def _notes(config: Config, plugins: Sequence[object]) -> list[Finding]:
         for record in records
         if record["check"] == "note"
     ]
-
-
-def _no_moves(prompt: str) -> Generator[Any, str, None]:
-    """A script, with which a backend asks for no sign-in."""
-    yield from ()

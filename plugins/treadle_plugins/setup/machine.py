@@ -3,12 +3,12 @@
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Generator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
 from treadle import Api, Builtin, Claude, Engine, Gemini, Sandbox, SetupError, sandbox_problem
 from treadle.backends import SUGGESTED_MODELS, Backend
@@ -89,3 +89,8 @@ def _is_ready(
     except SetupError:
         return False
     return True
+
+
+def no_moves(prompt: str) -> Generator[Any, str, None]:
+    """A script, with which a backend asks for no sign-in."""
+    yield from ()

@@ -18,6 +18,7 @@ _PATHS = {
     r"\bruff\b": ["ruff.toml", ".ruff.toml"],
     r"\bmypy\b": ["mypy.ini", ".mypy.ini"],
     _NODE: ["package.json", ".npmrc", "jest.config.*", "vitest.config.*", "eslint.config.*", ".mocharc.*"],
+    r"\bplaywright\b": ["package.json", "playwright.config.*"],
     r"\bcargo\b": ["Cargo.toml", ".cargo/**"],
 }
 _TESTS = {
@@ -25,6 +26,7 @@ _TESTS = {
     r"\b(pytest|unittest)\b": ["test_*.py", "*_test.py"],
     r"\bunittest discover -s \.": ["/test*.py"],
     _NODE: ["*.test.*", "*.spec.*", "**/__tests__/**"],
+    r"\bplaywright\b": ["e2e/**", "*.test.*", "*.spec.*"],
     r"\bgo test\b": ["*_test.go", "**/testdata/**"],
 }
 

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from treadle import Api, ProcessError, SetupError
 from treadle_plugins.git import Git, GitError, git_problem
-from treadle_plugins.setup.indexes import network_section
+from treadle_plugins.setup.indexes import proposed_network
 from treadle_plugins.setup.leftovers import hook_files
+from treadle_plugins.setup.logins import login_variables
 from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, missing_programs, working_sandbox
-from treadle_plugins.setup.project import Project, Recipe
+from treadle_plugins.setup.manifests import Recipe
+from treadle_plugins.setup.project import Project
 from treadle_plugins.setup.protection import protect_section
 
 _MODEL_EXAMPLES = {"builtin": "anthropic:claude-sonnet-5-5", "opencode": "PROVIDER/MODEL"}
@@ -24,35 +26,41 @@ async def write_starter(folder: Path) -> str:
         raise taken
     async with bare_api(folder) as api:
         ignored, unfit = await _ignored_names(api), await git_problem(api)
-        choice, recipe = choose_backend(api.env.all()), Project(folder, ignored).recipe()
+        project = Project(folder, ignored)
+        choice, recipe = choose_backend(api.env.all()), project.recipe()
         missing = await missing_programs(api, [*recipe.setup, *recipe.gate])
-        network = await network_section(api)
+        logins = login_variables(folder, api.env.all())
+        absent = await _absent_submodules(api)
     sandbox, why_none = await working_sandbox()
     dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
     sections = [_backend(choice), _gate(recipe), _factory(recipe, dotenvs)]
     sections.append(protect_section(folder, recipe.gate))
     if hook_files(folder):
         sections.append(["[plugins.command-hooks]  # runs the hooks in .claude/, on every backend"])
-    if sandbox == "bwrap":
-        sections.append(network)
-    if sandbox is None:
-        sections.append(["# [plugins.slot-guard]", '# sandbox = "none"  # shell commands can write anywhere'])
-    text = "\n\n".join("\n".join(section) for section in sections)
+    network = await proposed_network(project, logins) if sandbox == "bwrap" else None
+    sections.append(_guard(has_sandbox=sandbox is not None, logins=logins, network=network))
+    text = "\n\n".join("\n".join(section) for section in sections if section)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(f"{text}\n")
     except FileExistsError:  # a link to nowhere, or another `init`
         raise taken from None
 
-    chores = [unfit, None if choice.ready else "Set the model in treadle.toml."]
+    chores = [unfit, None if choice.ready else "Set the model in treadle.toml.", *recipe.chores]
     if not recipe.gate:
         chores.append("No tests were found. Name what must pass, under [plugins.gate].")
     chores += (f"Install {program}, which is not on PATH." for program in missing)
+    if logins:
+        chores.append(f"If installing needs {', '.join(logins)}, uncomment setup_env and its table.")
+    if absent:
+        chores.append(
+            "Slots get only the submodules that you have. For all: git submodule update --init --recursive"
+        )
     if sandbox is None:
         chores.append(f"No sandbox works here ({why_none}). Install bubblewrap, or allow none in the file.")
     steps = [
         *filter(None, chores),
-        "Check the set-up: treadle doctor",
+        "Check it all, and try the gate in a slot: treadle doctor --run",
         'Queue a task: treadle task add "What to do"',
         "Work it through to a merge: treadle factory --until-idle",
     ]
@@ -70,6 +78,14 @@ async def _ignored_names(api: Api) -> list[str]:
     except (ProcessError, GitError):
         return []
     return sorted(name.removeprefix("./") for name in done.stdout.split("\0")[:-1])
+
+
+async def _absent_submodules(api: Api) -> bool:
+    try:
+        listed = await Git(api, api.session.cwd)("submodule", "status", "--recursive")
+    except (ProcessError, GitError):
+        return False
+    return re.search("(?m)^-", listed) is not None
 
 
 def _backend(choice: Choice) -> list[str]:
@@ -107,6 +123,16 @@ def _factory(recipe: Recipe, dotenvs: Sequence[str]) -> list[str]:
         # Left to the person, because agents can read whatever is copied.
         *([f"# copy = {_array(dotenvs)}  # ignored files that agents may read"] if dotenvs else []),
     ]
+
+
+def _guard(*, has_sandbox: bool, logins: Sequence[str], network: Sequence[str] | None) -> list[str]:
+    """All are comments: a secret is the person's to give, and an index may lead to an unlisted host."""
+    lines = [] if has_sandbox else ['sandbox = "none"  # shell commands can write anywhere']
+    if logins:
+        lines.append(f"setup_env = {_array(logins)}  # secrets that setup alone gets")
+    if network is not None:
+        lines.append(f"network = {_array(network)}  # only these hosts, and a loopback for each agent")
+    return [f"# {line}" for line in ("[plugins.slot-guard]", *lines)] if lines else []
 
 
 def _array(texts: Sequence[str]) -> str:

@@ -11,6 +11,8 @@ from treadle_plugins.setup.project import Project
 from treadle_plugins.setup.starter import write_starter
 
 PROJECT = '[project]\nname = "x"\n'
+VENV = "test -x .venv/bin/pip || python3 -m venv .venv"
+POETRY = "env -u VIRTUAL_ENV -u CONDA_PREFIX poetry install --all-extras"
 
 
 def package(**scripts):
@@ -33,25 +35,57 @@ RECIPES = {
     ),
     "pip": (
         {"requirements.txt": "# ruff\nflask\n", "requirements-dev.txt": "pytest==8.0\n"},
-        ["python3 -m venv .venv", ".venv/bin/pip install -r requirements.txt -r requirements-dev.txt"],
+        [VENV, ".venv/bin/pip install -r requirements.txt -r requirements-dev.txt"],
         [".venv/bin/python -m pytest -q"],
     ),
     "poetry": (
         {"pyproject.toml": '[tool.poetry.group.dev.dependencies]\nmypy = "*"\n[tool.mypy]\nfiles = "src"'},
-        ["python3 -m venv .venv", "poetry install --all-extras"],
+        [POETRY],
         ["poetry run mypy"],
+    ),
+    "poetry with optional groups": (
+        {
+            "pyproject.toml": "[tool.poetry.group]\n"
+            'qa = {optional = true, dependencies = {pytest = "*"}}\n'
+            'docs = {optional = true, dependencies = {sphinx = "*"}}'
+        },
+        [f"{POETRY} --with qa"],
+        ["poetry run python -m pytest -q"],
     ),
     "pnpm": (
         {"package.json": package(test="vitest", lint="eslint .", dev="vite"), "pnpm-lock.yaml": ""},
         ["pnpm install --frozen-lockfile"],
-        ["CI=true pnpm run lint", "CI=true pnpm run test"],
+        ["pnpm run lint", "pnpm run test"],
+    ),
+    "a stray lock file of another manager": (
+        {
+            "package.json": '{"packageManager": "yarn@4.0.0"}',
+            "yarn.lock": "__metadata:\n",
+            "pnpm-lock.yaml": "",
+        },
+        ["yarn install --immutable"],
+        [],
+    ),
+    "a test script that watches": (
+        {
+            "package.json": package(test="jest --watch", **{"test:ci": "jest --watchAll=false"}),
+            "yarn.lock": "",
+        },
+        ["yarn install --frozen-lockfile"],
+        ["yarn run test:ci"],
     ),
     "npm with no tests": (
         {"package.json": package(test='echo "Error: no test specified" && exit 1')},
-        ["npm install --no-package-lock"],
+        ["npm install --no-package-lock --no-audit"],
         [],
     ),
-    "cargo": ({"Cargo.toml": "", "Makefile": "test:\n"}, [], ["cargo test"]),
+    "cargo": ({"Cargo.toml": "", "Makefile": "test:\n"}, ["cargo fetch"], ["cargo test"]),
+    "cargo with members": (
+        {"Cargo.toml": "[package]\n[workspace]\n", "Cargo.lock": ""},
+        ["cargo fetch --locked"],
+        ["cargo test --locked --workspace"],
+    ),
+    "vendored go": ({"go.mod": "", "vendor/modules.txt": ""}, [], ["go vet ./...", "go test ./..."]),
     "make": ({"Makefile": "test: all\ncheck := yes\n"}, [], ["make test"]),
     "unittest tests in a package": (
         {"tests/__init__.py": "", "tests/test_a.py": "from . import TestCase"},
@@ -107,10 +141,31 @@ async def test_the_file_loads_runs_existing_hooks_and_leaves_secrets_to_the_pers
     assert config.plugins["factory"] == {
         "slots": 2,
         "resume": True,
-        "setup": ["npm install --no-package-lock"],
+        "setup": ["npm install --no-package-lock --no-audit"],
     }
     assert '# copy = [".env"]' in told and "dummy-key" not in told
     assert person.run("git", "status", "--porcelain") == "?? treadle.toml\n"
+
+
+def test_a_test_script_that_only_watches_is_left_to_the_person(person):
+    person.write({"package.json": package(test="vitest watch")})
+    recipe = Project(person.project, ()).recipe()
+    assert recipe.gate == [] and '"test" never ends' in recipe.chores[0]
+
+
+async def test_a_login_for_an_index_is_offered_to_set_up_in_a_comment(person, monkeypatch):
+    for name in ("UV_INDEX_CORP_PASSWORD", "UV_INDEX_CORP_USERNAME", "UV_PUBLISH_TOKEN", "GH_TOKEN"):
+        monkeypatch.setenv(name, "dummy-value")
+    person.write({"pyproject.toml": PROJECT})
+    told = await write_starter(person.project)
+    assert '# setup_env = ["UV_INDEX_CORP_PASSWORD"]' in told and "dummy-value" not in told
+
+
+async def test_a_submodule_that_is_not_checked_out_is_named(person):
+    person.write({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ../lib\n'})
+    person.commit()
+    person.run("git", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    assert "git submodule update --init" in await write_starter(person.project)
 
 
 async def test_in_an_empty_folder_it_says_what_is_still_to_do(person):
