@@ -1,6 +1,8 @@
 """Reads the tables in docs/enforcement.md, and tries what their cells say."""
 
+import shutil
 import socket
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +13,8 @@ from support import need, records
 from support.backends import BACKENDS, Setup
 from support.confinement import CONNECT
 from support.guarded import bash, read, write
-from support.processes import run_as, running_container
+from support.processes import as_user, run_as, running_container, within_reach
+from support.toolchains import NODE_PACKAGES, PROGRAMS
 from treadle._process.sandboxes import landlock
 from treadle.backends import Gemini
 from treadle.backends.stub.environment import DUMMY_KEY
@@ -126,6 +129,23 @@ def test_the_limits_stop_and_leave_open_what_their_table_says(kind, user):
         else:
             assert text == "(no output)", row
     assert not seen
+
+
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_a_slot_has_of_the_persons_toolchains_what_their_table_says(user):
+    for program in ("bwrap", "chromium", str(NODE_PACKAGES / PROGRAMS["pnpm"])):
+        need(program)
+    with tempfile.TemporaryDirectory() as folder:
+        packages = within_reach(NODE_PACKAGES, Path(folder), as_user(user, folder)[1])
+        uv = shutil.copy(need(str(Path(sys.executable).with_name("uv"))), folder)
+        worked = run_as(user, Path(folder), "support.toolchain_rows", packages, uv)
+    assert worked["given"] == ""
+    assert "withholds UV_INDEX_CORP_PASSWORD" in worked["without"] and "`setup_env`" in worked["without"]
+    rows = table("Your toolchains")
+    assert len(rows) == len(worked["agent"])
+    for row, *cells in rows:
+        attempt = next(start for start in worked["agent"] if row.startswith(start))
+        assert [worked[who][attempt] for who in ("agent", "gate")] == [cell == "works" for cell in cells], row
 
 
 @pytest.mark.parametrize(
