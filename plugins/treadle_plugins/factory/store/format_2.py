@@ -16,6 +16,8 @@ def upgrade(db: sa.Connection, home: Home) -> None:
     for name in _NEW_COLUMNS:
         column = CreateColumn(tasks.c[name]).compile(dialect=db.dialect)
         db.exec_driver_sql(f"ALTER TABLE {tasks.name} ADD COLUMN {column}")
+    for index in tasks.indexes:
+        index.create(db, checkfirst=True)
     db.execute(control.update().values(format=3))
 
 

@@ -110,6 +110,7 @@ tasks = sa.Table(
     sa.Column("concerns", _NAMES),
     sa.Column("handled", _NAMES),
     sa.Index("treadle_tasks_in_order", "state", sa.text("priority DESC"), "errors", "seq"),
+    sa.Index("treadle_tasks_by_age", "state", "since", "cost"),  # With `cost`, the totals read no row.
     _index_of_rows_with("treadle_tasks", "job"),
     _index_of_rows_with("treadle_tasks", "contested"),
 )
