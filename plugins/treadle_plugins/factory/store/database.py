@@ -65,6 +65,13 @@ class Database:
                     db.exec_driver_sql("PRAGMA journal_mode = WAL")
             self._is_open = True
 
+    def is_current(self) -> bool:
+        """Whether `open` would find nothing to make or to upgrade. Raises as that does."""
+        if not (self.shared or self.home.sqlite_file.exists()):
+            return False
+        with self._translated(), self._connection(writes=False) as db:
+            return migrations.format_of(db, self.name) == FORMAT
+
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """A transaction, one at a time across all processes. Raises `StateError`."""
