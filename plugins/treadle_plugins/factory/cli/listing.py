@@ -1,7 +1,6 @@
 """Tasks as text for a terminal. Whatever an agent or a user wrote is made printable here."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
@@ -10,9 +9,10 @@ from textwrap import indent
 import typer
 
 from treadle import printable
+from treadle_plugins.factory.operator.overview import shown_counts
 from treadle_plugins.factory.operator.reports import Report, Status
 from treadle_plugins.factory.store.views import Overview
-from treadle_plugins.factory.tasks.model import FINISHED, State, title
+from treadle_plugins.factory.tasks.model import FINISHED, title
 
 _UNDER_WAY = ("working", "merging")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -49,10 +49,7 @@ def sections(tasks: Sequence[Report]) -> Iterator[str]:
 
 
 def totals(overview: Overview) -> str:
-    counts = Counter[str]()
-    for state in State:
-        counts[state.shown] += overview.counts.get(state, 0)
-    parts = [", ".join(f"{count:,} {state}" for state, count in counts.items() if count)]
+    parts = [", ".join(f"{count:,} {state}" for state, count in shown_counts(overview).items())]
     if overview.cost:
         parts.append(f"${overview.cost:.2f}")
     if overview.flakes:

@@ -21,13 +21,21 @@ async def diff(repo: Repository, task: Task, *, stat: bool) -> str:
     else:
         raise Refused(f"the work of {task.id}, {task.ref or task.work}, is not on this machine")
     # No setting of the user's may hide a part of what they approve.
-    flags = ("--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--ignore-submodules=none")
+    flags = ["--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--ignore-submodules=none"]
+    flags += ["--submodule=short", "--src-prefix=a/", "--dst-prefix=b/"]
     # It goes through a file, because the output of a command is cut to a limit.
     with TemporaryDirectory(prefix="treadle-") as folder:
         file = Path(folder, "diff")
         shape = ("--stat=100,60,40", "--summary") if stat else ()
         await repo.git("diff", *flags, *shape, f"--output={file}", old, new, "--")
         return file.read_bytes().decode(errors="backslashreplace")
+
+
+def refuse_other_work(task: Task, seen: str | None) -> None:
+    """`seen` is a commit or its first digits. None stands for any work."""
+    if seen is not None and not (len(seen) >= 4 and (task.work or "").startswith(seen)):
+        now = task.work[:10] if task.work else "gone"
+        raise Refused(f"the work of {task.id} is {now} by now, not {seen[:40] or 'what was seen'}")
 
 
 async def commit_by_a_person(repo: Repository, task: Task) -> str | None:

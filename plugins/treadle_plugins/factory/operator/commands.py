@@ -1,8 +1,9 @@
 """The operator's commands, as calls. `treadle task` is a thin layer over them."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,9 @@ from treadle import Api, TreadleError
 from treadle_plugins.factory.connection import Connect, Connection
 from treadle_plugins.factory.events import TaskAdd
 from treadle_plugins.factory.landing import approvals
-from treadle_plugins.factory.operator import changes, handover, orders, reports
+from treadle_plugins.factory.operator import changes, handover, orders, overview, reports
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.store import filing, holds
+from treadle_plugins.factory.store import filing, holds, views
 from treadle_plugins.factory.store.target import set_first_target, stored_target
 from treadle_plugins.factory.store.tasks import get
 from treadle_plugins.factory.tasks import drafts
@@ -95,18 +96,32 @@ class OperatorCommands:
         )
         return [*(await store.read(reports.status, store.now(), wanted)).tasks]
 
-    async def show(self, task_id: str) -> dict[str, Any]:
-        """What `treadle task show --json` prints."""
+    async def overview(
+        self, *, since: datetime | None = None, limit: int = 50, skip: Mapping[str, int] | None = None
+    ) -> dict[str, Any]:
+        """The totals, and one page of each group of tasks, however many there are."""
+        store = (await self._connect()).store
+        return await store.read(overview.read, store.circumstances(), since, limit, skip or {})
+
+    async def stamp(self) -> str:
+        """A cheap value that differs once the tasks, their agents' progress or the loop's state do."""
+        store = (await self._connect()).store
+        return await store.read(views.stamp, store.now())
+
+    async def show(self, task_id: str, *, diffstat: bool = True) -> dict[str, Any]:
+        """What `treadle task show --json` prints. Without `diffstat` no git runs."""
         store = (await self._connect()).store
         task, report = await store.read(reports.details, store.circumstances(), task_id)
         report["diffstat"] = ""
-        if task.work or task.commit:
+        if diffstat and (task.work or task.commit):
             with suppress(Refused):  # The rest is worth seeing even if the work is on another machine.
                 report["diffstat"] = await changes.diff(await self._repository(), task, stat=True)
         return report
 
-    async def diff(self, task_id: str, *, stat: bool = False) -> str:
+    async def diff(self, task_id: str, *, stat: bool = False, commit: str | None = None) -> str:
+        """With `commit`, any work other than that is refused, as by `approve`."""
         task = await (await self._connect()).store.read(get, task_id)
+        changes.refuse_other_work(task, commit)
         return await changes.diff(await self._repository(), task, stat=stat)
 
     async def approve(self, ids: Ids, *, commit: str | None = None) -> None:
@@ -115,8 +130,7 @@ class OperatorCommands:
         async def vouch(task: Task, command: h.Command) -> h.Command:
             if task.state is not State.REVIEW or task.work is None:
                 return command
-            if commit is not None and not (len(commit) >= 4 and task.work.startswith(commit)):
-                raise Refused(f"the work of {task.id} is {task.work[:10]} by now, not {commit[:40]}")
+            changes.refuse_other_work(task, commit)
             repo = await self._repository()
             if not await repo.obtain(task.work, task.ref):
                 raise Refused(f"the work of {task.id}, {task.ref}, is not on this machine")

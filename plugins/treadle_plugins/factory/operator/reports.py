@@ -8,8 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from treadle_plugins.factory.store import filing, history, views
+from treadle_plugins.factory.store.groups import WITH_A_PERSON
 from treadle_plugins.factory.store.history import Entry
 from treadle_plugins.factory.store.tasks import get
+from treadle_plugins.factory.tasks import happenings
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.model import State, Task
 from treadle_plugins.factory.tasks.transitions import Circumstances
@@ -19,7 +21,6 @@ from treadle_plugins.factory.tasks.wording import commands_that_work, explanatio
 Report = dict[str, Any]
 
 _FOR_A_PERSON = ("call", "overlap", "unfinished", "rebase")
-_WITH_A_PERSON = (State.REVIEW, State.PARKED, State.TAKEN)
 _AS_THEY_ARE = ("priority", "model", "backend", "review", "progress", "last_words", "flakes", "work", "link")
 
 
@@ -43,17 +44,16 @@ def status(db: sa.Connection, now: float, wanted: Filter, most_finished: int | N
     names = [state.value for state in State]
     for name in set(wanted.states) - set(names):
         raise Refused(f"no state is called {name[:80]!r}. The states are: {', '.join(names)}.")
-    for task_id in wanted.ids:
-        get(db, task_id)
     states = [
         state for state in State if not wanted.states or {state.value, state.shown} & set(wanted.states)
     ]
-    overview = views.overview(db, now, states, most_finished if wanted == Filter() else None)
-    reports = (
-        standing(task, overview.around)
-        for task in overview.tasks
-        if (not wanted.ids or task.id in wanted.ids) and set(wanted.labels) <= set(task.labels)
-    )
+    if wanted.ids:
+        named = sorted((get(db, task_id) for task_id in dict.fromkeys(wanted.ids)), key=lambda task: task.seq)
+        listed = [task for task in named if task.state in states]
+    else:
+        listed = views.in_states(db, states, most_finished if wanted == Filter() else None)
+    overview = views.overview(db, now, listed)
+    reports = (standing(task, overview.around) for task in listed if set(wanted.labels) <= set(task.labels))
     tasks = [report for report in reports if report["needs_person"] or not wanted.needs_person]
     return Status(tasks=tasks, overview=overview)
 
@@ -71,7 +71,7 @@ def standing(task: Task, around: Surroundings) -> Report:
         "cost": task.cost,
         "text": task.text,
         "causes": causes,
-        "needs_person": task.state in _WITH_A_PERSON or any(cause in _FOR_A_PERSON for cause in causes),
+        "needs_person": task.state in WITH_A_PERSON or any(cause in _FOR_A_PERSON for cause in causes),
         "since": _timestamp(task.since),
         "labels": [*task.labels],
         "calls": [{"id": call.id, "tool": call.tool, "question": call.question} for call in task.open_calls],
@@ -79,12 +79,26 @@ def standing(task: Task, around: Surroundings) -> Report:
     }
 
 
+def with_next_steps(task: Task, around: Surroundings, given: Circumstances) -> Report:
+    """Also for a page that has buttons, and so wants the reason apart from the commands to type."""
+    typed = commands_that_work(task, given)
+    return {
+        **standing(task, around),
+        "why": "\n".join(filter(None, map(sentence, waits_for(task, around)))),
+        "next": typed,
+        "commands": [
+            kind.name
+            for kind in happenings.COMMANDS
+            if any(line.startswith(f"treadle task {kind.name} ") for line in typed)
+        ],
+    }
+
+
 def details(db: sa.Connection, given: Circumstances, task_id: str) -> tuple[Task, Report]:
     task = get(db, task_id)
     return task, {
-        **standing(task, views.surroundings(db, given.now)),
+        **with_next_steps(task, views.surroundings(db, given.now, [task]), given),
         "after": filing.comes_after(db, task_id),
-        "next": commands_that_work(task, given),
         "notes": [*map(asdict, task.notes)],
         "history": [*map(_of_entry, history.of_task(db, task_id))],
     }

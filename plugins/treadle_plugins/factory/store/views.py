@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 
 import sqlalchemy as sa
 
@@ -15,6 +16,12 @@ from treadle_plugins.factory.tasks.transitions import AWAITED_RETRIES
 from treadle_plugins.factory.tasks.waiting import Surroundings
 
 _REVISION = sa.select(control.c.revision)
+_AT_WORK = sa.select(
+    tasks.c.seq, tasks.c.progress, tasks.c.cost, tasks.c.calls, tasks.c.work, tasks.c.last_words
+).where(tasks.c.job.is_not(None))
+_TOTALS = sa.select(tasks.c.state, sa.func.count(), sa.func.sum(tasks.c.cost)).group_by(tasks.c.state)
+_MOST_NAMED = 1000
+"""How many ids a query may name. A database takes only so many parameters."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +59,13 @@ def revision(db: sa.Connection) -> int:
     return found
 
 
+def stamp(db: sa.Connection, now: float) -> str:
+    """Differs whenever a person would see a change. The revision alone misses what gives a loop no work."""
+    at_work = sorted(map(repr, db.execute(_AT_WORK)))
+    state = (revision(db), at_work, bool(workers.living(db)), holds.in_force(db, now))
+    return sha256(ascii(state).encode()).hexdigest()[:16]
+
+
 def survey(db: sa.Connection, now: float, default_backend: str) -> Survey:
     paused, held, ready = holds.paused(db), holds.in_force(db, now), picking.ready(db)
     unheld = picking.ready(db, [hold.backend for hold in held], default_backend) if ready and held else ready
@@ -71,31 +85,34 @@ def survey(db: sa.Connection, now: float, default_backend: str) -> Survey:
     )
 
 
-def overview(
-    db: sa.Connection, now: float, states: Collection[State] = tuple(State), most_finished: int | None = None
-) -> Overview:
-    """With `most_finished`, only so many of the tasks that finished last are listed."""
-    listed = in_state(db, *(state for state in states if state in OPEN or most_finished is None))
-    if most_finished:
-        finished = sa.select(tasks.c.seq).where(tasks.c.state.in_([s for s in states if s in FINISHED]))
-        latest = finished.order_by(tasks.c.since.desc(), tasks.c.seq.desc()).limit(most_finished)
-        listed = sorted([*listed, *find(db, tasks.c.seq.in_(latest))], key=lambda task: task.seq)
-    totals = sa.select(tasks.c.state, sa.func.count(), sa.func.sum(tasks.c.cost)).group_by(tasks.c.state)
-    rows = db.execute(totals).all()
+def overview(db: sa.Connection, now: float, listed: Sequence[Task]) -> Overview:
+    rows = db.execute(_TOTALS).all()
     return Overview(
         tasks=listed,
-        around=surroundings(db, now),
+        around=surroundings(db, now, listed),
         counts={state: count for state, count, _ in rows},
         cost=sum(cost or 0 for _, _, cost in rows),
         flakes=db.execute(sa.select(control.c.flakes)).scalar_one(),
     )
 
 
-def surroundings(db: sa.Connection, now: float) -> Surroundings:
-    waiter, needed = tasks.alias(), tasks.alias()
+def in_states(db: sa.Connection, states: Collection[State], most_finished: int | None) -> list[Task]:
+    """Oldest first. With `most_finished`, only so many of the tasks that finished last are among them."""
+    listed = in_state(db, *(state for state in states if state in OPEN or most_finished is None))
+    if most_finished:
+        finished = sa.select(tasks.c.seq).where(tasks.c.state.in_([s for s in states if s in FINISHED]))
+        latest = finished.order_by(tasks.c.since.desc(), tasks.c.seq.desc()).limit(most_finished)
+        listed = sorted([*listed, *find(db, tasks.c.seq.in_(latest))], key=lambda task: task.seq)
+    return listed
+
+
+def surroundings(db: sa.Connection, now: float, of: Sequence[Task]) -> Surroundings:
+    """What keeps these tasks waiting."""
+    waiters = [task.id for task in of if task.state is State.QUEUED]
+    all_queued = sa.select(tasks.c.id).where(tasks.c.state == State.QUEUED)
+    needed = tasks.alias()
     query = sa.select(needs.c.task, needed.c.id, needed.c.state).where(
-        waiter.c.state == State.QUEUED,
-        needs.c.task == waiter.c.id,
+        needs.c.task.in_(waiters if len(waiters) <= _MOST_NAMED else all_queued),
         needs.c.needed == needed.c.id,
         needed.c.state.not_in(FREEING),
     )
