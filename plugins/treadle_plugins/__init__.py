@@ -51,6 +51,7 @@ _HOMES = {
     "TrialMerge": "factory.events",
     "TrialMerged": "factory.events",
     "Worked": "factory.events",
+    "operator_session": "factory.cli.session",
 }
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from treadle_plugins.channel import Channel as Channel
     from treadle_plugins.command_hooks import CommandHooks as CommandHooks
     from treadle_plugins.container import Container as Container
+    from treadle_plugins.factory.cli.session import operator_session as operator_session
     from treadle_plugins.factory.events import Added as Added
     from treadle_plugins.factory.events import CannotTell as CannotTell
     from treadle_plugins.factory.events import FactoryHold as FactoryHold
