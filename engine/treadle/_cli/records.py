@@ -6,11 +6,10 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from treadle._errors import SetupError
-
-Record = dict[str, Any]
+from treadle.reporting import Record as Record
 
 LINE_LIMIT = 16 << 20
 FAILURES = frozenset({"hook.error", "timer.error", "plugin.error", "tool.error", "backend.error"})

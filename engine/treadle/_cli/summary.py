@@ -2,39 +2,23 @@
 
 import json
 from collections.abc import Callable
-from typing import Literal, NamedTuple
 
-from treadle._cli.records import FAILURES, Record
-
-Tone = Literal["plain", "quiet", "good", "warn", "bad"]
+from treadle._cli.records import FAILURES
+from treadle._cli.reporters import reporter_of
+from treadle.reporting import Record, Summary, Tone
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-TONES: dict[str, Tone] = {
-    "done": "good",
-    "pass": "good",
-    "merged": "good",
-    "unfinished": "warn",
-    "review": "warn",
-    "parked": "bad",
-}
-"""Of turns' outcomes, gates' results and tasks' states."""
+TONES: dict[str, Tone] = {"done": "good", "pass": "good", "unfinished": "warn"}
+"""Of turns' outcomes and gates' results."""
 _SHOWN_ELSEWHERE = frozenset({"at", "plugin", "check", "agentId", "labels", "error"})
 _MAIN_INPUTS = ("command", "pattern", "file_path")
 
 
-class Summary(NamedTuple):
-    """Its text is still the agent's: make it safe for where it goes."""
-
-    head: str
-    tone: Tone = "plain"
-    body: str = ""
-    """Lines that are worth showing beneath the head."""
-
-
 def summarize(record: Record) -> Summary:
+    describe = _KNOWN.get((record["plugin"], record["check"])) or reporter_of(record["plugin"]).summarize
     try:
-        return _KNOWN.get((record["plugin"], record["check"]), _any)(record)
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        return describe(record) or _any(record)
+    except Exception:
         return _any(record)  # a known name with other fields
 
 
@@ -124,10 +108,6 @@ def _gate(r: Record) -> Summary:
     )
 
 
-def _task(r: Record) -> Summary:
-    return Summary(_join(f"{r['taskId']} {r['state']}", r["reason"]), TONES.get(r["state"], "plain"))
-
-
 _ENGINE: dict[str, Callable[[Record], Summary]] = {
     "engine.start": lambda r: Summary(f"Treadle {r['version']} with {_join(*r['plugins']) or 'no plugins'}"),
     "engine.end": lambda r: Summary(r["reason"], "bad" if r["reason"].startswith("error") else "plain"),
@@ -149,7 +129,5 @@ _KNOWN: dict[tuple[str, str], Callable[[Record], Summary]] = {
     **{("engine", check): describe for check, describe in _ENGINE.items()},
     ("gate", "gate-start"): lambda r: Summary(f"in {r['cwd']}", "quiet"),
     ("gate", "gate-end"): _gate,
-    ("factory", "task-state"): _task,
-    ("factory", "hold"): lambda r: Summary(str(r["reason"]), "bad"),
     ("slot-guard", "guard-deny"): lambda r: Summary(f"{r['tool']} {r['path']}", "warn"),
 }

@@ -133,7 +133,8 @@ def test_the_log_is_found_from_the_working_folder_or_the_error_says_why_not(tmp_
 def test_no_value_in_any_field_drives_the_terminal_or_forges_a_line(tmp_path, odd):
     names = "agentId taskId text tool input deny reason outcome answer output error traceback usage source ms"
     fields = dict.fromkeys([*names.split(), "isError", "cwd", "state", HOSTILE], odd)
-    lines = [line(1, check, plugin, **fields) for plugin, check in [*summary._KNOWN, (HOSTILE, HOSTILE)]]
+    kinds = [*summary._KNOWN, ("factory", "task-state"), ("factory", "hold"), (HOSTILE, HOSTILE)]
+    lines = [line(1, check, plugin, **fields) for plugin, check in kinds]
     path = write_log(tmp_path, *lines)
     shown, as_json = command("log", path).out, command("log", path, "--json").out
     assert (shown + as_json).replace("\n", "").isprintable()

@@ -1,63 +1,24 @@
 import json
-import re
 import stat
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.browser import chromium
 from support.logs import command, line, write_log
+from support.reports import call, cards, complete, data, report, troubles
 from treadle import Usage
+from treadle._cli import reporters
 from treadle._cli.report import page as report_page
+from treadle.reporting import parse_since
 from treadle.testing import Call, Say
 from treadle_plugins import Gate, SlotGuard
 
-HOSTILE = (
-    "</script><!--<script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">$style"
-)
 DAY = 86_400
-
-
-@pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("chromium")) as page:
-        yield page
-
-
-def report(log):
-    assert command("report", log).code == 0
-    return (log if log.is_dir() else log.parent) / "report.html"
-
-
-def data(log):
-    return json.loads(re.search(r'application/json">(.*?)</script>', report(log).read_text())[1])
-
-
-def cards(log):
-    return {title: (figure, {p[0]: p[1] for p in parts}) for title, figure, parts in data(log)["cards"]}
 
 
 def spans(log):
     """By lane: start, end, kind and tone."""
     return {lane["name"]: [tuple(span[:4]) for span in lane["spans"]] for lane in data(log)["lanes"]}
-
-
-def call(start, end, agent="a1", command="ls", **result):
-    ids = {"agentId": agent, "callId": f"c{start}", "tool": "Bash"}
-    result = {"isError": False, "deny": None, "text": "", "ms": 1} | result
-    return line(start, "tool.call", **ids, input={"command": command}) + line(
-        end, "tool.result", **ids, **result
-    )
-
-
-def complete(at, agent="a1", outcome="done", **usage):
-    return line(
-        at, "turn.complete", agentId=agent, outcome=outcome, reason="", answer="", usage=vars(Usage(**usage))
-    )
-
-
-def click_lane(page, place, fraction):
-    canvas, lane = page.box("canvas"), page.box(f".lane:nth-child({place})")
-    page.click(canvas["x"] + canvas["width"] * fraction, lane["y"] + 17)
 
 
 async def test_the_totals_are_those_of_the_run(treadle):
@@ -172,69 +133,75 @@ def test_an_empty_log_or_one_past_a_limit_is_refused(tmp_path, monkeypatch, limi
     assert not (tmp_path / "report.html").exists()
 
 
-def test_a_click_shows_the_details_and_an_agents_text_stays_text(tmp_path, page):
-    log = write_log(
-        tmp_path,
-        line(0, "agent.spawn", agentId=HOSTILE, labels={"task": HOSTILE}, deny=None),
-        line(0, "turn.start", agentId=HOSTILE, text=HOSTILE),
-        call(1, 4, HOSTILE, "first", big=2**70),
-        call(6, 9, HOSTILE, HOSTILE, deny=HOSTILE),
-        complete(10, HOSTILE, outcome=HOSTILE),
+def gate(at, result, agent="a1"):
+    ended = {"result": result, "secs": 0, "waitSecs": 0, "command": "make", "exitCode": 1, "output": ""}
+    return line(at, "gate-start", "gate", agentId=agent, cwd="/") + line(
+        at, "gate-end", "gate", agentId=agent, **ended
     )
-    page.open(report(log))
-    assert page.texts("#heading") == ["Worth a look: 2"]
-    assert page.texts(".lane > *") == [HOSTILE] * 3
-    click_lane(page, 1, 0.25)
-    assert page.texts("#details h3") == ["Bash first", "tool.call", "tool.result"]
-    assert str(2**70) in page.texts("#details dd")
-    page.press("ArrowRight")
-    assert f"command: {HOSTILE}" in page.texts("#details dd")
-    page.click_on("#in")
-    page.click_on("#in")
-    click_lane(page, 1, 0.9)
-    assert page.texts("#details h3")[0].startswith("denied: Bash")
-    page.click_on("#back")
-    page.click_on("#details button")
-    assert page.texts("#details h3")[1:] == ["turn.start", "turn.complete"]
-    assert page.evaluate("[document.title, document.scripts.length, document.images.length]") == [
-        "Treadle report",
-        2,
-        0,
-    ]
-    assert [sent["request"]["url"] for sent in page.seen("Network.requestWillBeSent")] == [
-        report(log).as_uri()
-    ]
-    assert not page.seen("Runtime.exceptionThrown") + page.seen("Log.entryAdded")
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_it_is_legible_in_both_schemes(tmp_path, page, scheme):
-    page.open(report(write_log(tmp_path, call(0, 10, deny="No."))), scheme)
-
-    def color(name):
-        value = page.evaluate(f"getComputedStyle(document.body).getPropertyValue('--{name}')")
-        return list(bytes.fromhex(value.strip("# ")))
-
-    def luminance(name):
-        return sum(w * (c / 255) ** 2.2 for w, c in zip((0.2126, 0.7152, 0.0722), color(name), strict=True))
-
-    assert (luminance("panel") > 0.5) == (scheme == "light")
-    for name in ("text", "quiet", "tool", "good", "warn", "bad"):
-        low, high = sorted([luminance(name), luminance("panel")])
-        assert (high + 0.05) / (low + 0.05) > 4, name
-    painted = "[...document.querySelector('canvas').getContext('2d').getImageData(400, 43, 1, 1).data]"
-    assert page.evaluate(painted) == [*color("bad"), 255]
+def test_a_failed_gate_is_worth_a_look_until_a_later_one_passes(tmp_path):
+    log = write_log(tmp_path, gate(0, "fail"), gate(1, "pass"), gate(2, "fail", "a2"))
+    assert [(record["check"], record["agentId"]) for record in troubles(log)] == [("gate-end", "a2")]
 
 
-def test_a_hundred_thousand_records_open_and_the_last_can_be_reached(tmp_path, page):
-    calls = (call(n, n + 1, f"a{n // 50}", f"step {n}") for n in range(50_000))
-    page.open(report(write_log(tmp_path, *calls)))
-    assert "1,000 agents · 100,000 records" in page.texts("#about")[0]
-    page.evaluate(
-        "document.querySelector('.lane:last-child').scrollIntoView(), new Promise(requestAnimationFrame)"
-    )
-    click_lane(page, 1000, 0.95)  # only an axis that follows the lanes in view has a call there
-    assert page.texts("#details h3")[0].startswith("Bash step 499")
-    page.click_on(".lane:last-child")
-    click_lane(page, 1000, 0.975)
-    assert page.texts("#details h3")[0] == "Bash step 49999"
+def test_since_leaves_out_what_came_before(tmp_path):
+    log = write_log(tmp_path, call(0, 1, "old"), call(DAY, DAY + 1, "new"))
+    assert [lane["name"] for lane in data(log, "--since", "2026-01-02T02:00+02:00")["lanes"]] == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("since", "said"),
+    [("yesterday", "is not a time"), ("9" * 20 + "d", "is not a time"), ("2027-01-01", "no records since")],
+)
+def test_a_since_that_is_no_time_or_leaves_nothing_is_refused(tmp_path, since, said):
+    refused = command("report", write_log(tmp_path, line(0, "one")), "--since", since)
+    assert (refused.code, said in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90m", 5400), (" 12 H", 43_200), ("1.5d", 129_600)])
+def test_since_may_be_a_time_ago(text, seconds):
+    before, found, after = datetime.now(UTC), parse_since(text), datetime.now(UTC)
+    assert before <= found + timedelta(seconds=seconds) <= after
+
+
+STRANGER = """
+from treadle.reporting import Lead, Reporter, Summary
+
+class Deploys(Reporter):
+    def summarize(self, record):
+        return Summary(f"to {record['where']}", "bad")
+
+    def is_settled(self, record):
+        return record.get("where") == "staging"
+
+    def lead(self, log, since):
+        return Lead(title="Deploys", counts={"failed": (2, "bad")})
+"""
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """A stranger's package, with one reporter that works and one that does not load."""
+    (tmp_path / "deploys-1.dist-info").mkdir()
+    points = "[treadle.reporters]\ndeploys = deploy_words:Deploys\nbroken = deploy_words:Absent\n"
+    (tmp_path / "deploys-1.dist-info/entry_points.txt").write_text(points)
+    (tmp_path / "deploy_words.py").write_text(STRANGER)
+    monkeypatch.syspath_prepend(tmp_path)
+    reporters._installed.cache_clear()
+    yield write_log(tmp_path, *(line(0, "deploy", "deploys", where=where) for where in ("staging", "live")))
+    reporters._installed.cache_clear()
+    reporters.reporter_of.cache_clear()
+
+
+def test_a_plugin_words_its_own_records(installed):
+    assert "to staging" in command("log", installed).out
+
+
+def test_a_plugin_says_what_is_settled(installed):
+    assert [record["where"] for record in troubles(installed)] == ["live"]
+
+
+def test_a_reporter_that_is_broken_is_named_and_costs_no_other(installed):
+    assert "the reporter of broken failed" in command("report", installed).err
+    assert cards(installed)["Deploys"] == ("2", {"failed": "2"})

@@ -71,7 +71,7 @@ function details(span) {
 }
 
 function overview() {
-  if (!troubles.length) return [element("p", "quiet", "No denial, failed gate, error or unfinished turn.")];
+  if (!troubles.length) return [element("p", "quiet", "Nothing went wrong, or all that did has been settled since.")];
   const rows = troubles.slice(0, LISTED).map((span) => {
     const open = () => (pick(span), byId("scroll").focus());
     return button("", open, element("span", span.tone, span.title), whereAndWhen(span));
@@ -102,17 +102,20 @@ data.lanes.forEach((lane, place) => {
 });
 // A command that fails is an agent's daily work. What ended a turn or a task comes first.
 const urgency = (span) => ({ turn: 0, mark: span.lane.isAgent ? 1 : 0, gate: 2 })[span.kind] ?? 3;
+const unsettled = new Set(data.troubles);
 const troubles = data.lanes
-  .flatMap((lane) => lane.spans.filter((span) => span.tone === "bad" || (span.kind === "turn" && troubled(span))))
+  .flatMap((lane) => lane.spans.filter((span) => span.kind !== "wait" && unsettled.has(span.records.at(-1))))
   .sort((a, b) => urgency(a) - urgency(b) || a.start - b.start);
 
+fill("leads", data.leads.map(lead));
+byId("leads").hidden = !data.leads.length;
 fill("cards", data.cards.map(card));
 fill("lanes", data.lanes.map(laneName));
 const chart = new Chart(byId("chart"), data, pick);
 const [began, ended] = [0, data.length].map((position) => chart.wallTime(position).slice(0, 19).replace("T", " "));
 byId("about").textContent = [
-  `${began} to ${ended.replace(began.slice(0, 11), "")} UTC`,
-  count(data.sessions.length, "session"),
+  ...(data.since ? [`Since ${data.since.slice(0, 16).replace("T", " ")} UTC`] : []),
+  ...(data.lanes.length ? [`${began} to ${ended.replace(began.slice(0, 11), "")} UTC`, count(data.sessions.length, "session")] : []),
   count(data.lanes.filter((lane) => lane.isAgent).length, "agent"),
   count(data.records.length, "record"),
   ...(data.damaged ? [`${count(data.damaged, "damaged line")} skipped`] : []),
@@ -124,3 +127,4 @@ byId("all").onclick = () => chart.show(0, Infinity);
 byId("back").onclick = () => pick(null);
 byId("scroll").onkeydown = step;
 pick(null);
+document.querySelector("main").hidden = !data.lanes.length;

@@ -8,7 +8,8 @@ from itertools import accumulate, chain
 from typing import Any, Literal
 
 from treadle._cli.records import Record, tasks_of
-from treadle._cli.summary import Tone, summarize
+from treadle._cli.summary import summarize
+from treadle.reporting import Tone
 
 Kind = Literal["turn", "tool", "gate", "wait", "mark"]
 _HEAD = 140
@@ -37,6 +38,8 @@ class Span:
     title: str
     records: list[int]
     """By their place in the log."""
+    trouble: Record | None = None
+    """The record that tells of what went wrong, or the start of a turn that has not ended."""
 
 
 @dataclass
@@ -73,10 +76,12 @@ class Timeline:
                 _cut_short(lane)
                 if lane.outcome:
                     lane.spans.append(Span(lane.last, now, "wait", "plain", "idle between turns", []))
-            lane.spans.append(Span(now, now, _OPENS[name], tone, title, [place]))
+            unended = record if _OPENS[name] == "turn" else None
+            lane.spans.append(Span(now, now, _OPENS[name], tone, title, [place], unended))
             lane.open.setdefault((_OPENS[name], call), []).append(lane.spans[-1])
         else:
-            lane.spans.append(Span(now, now, "mark", tone, f"{record['check']} {title}".strip(), [place]))
+            title = f"{record['check']} {title}".strip()
+            lane.spans.append(Span(now, now, "mark", tone, title, [place], record if tone == "bad" else None))
         if name == ("engine", "turn.complete"):
             lane.outcome = str(record.get("outcome"))
         elif name == ("engine", "spawn.error"):
@@ -144,6 +149,7 @@ class Timeline:
             span.tone, span.title = "bad", f"denied: {span.title}"
         elif record.get("isError"):
             span.tone, span.title = "warn", f"failed: {span.title}"
+        span.trouble = record if span.tone == "bad" else None
         if waited := round(number(record.get("waitSecs")) * 1000):
             began = max(span.start - waited, 0)
             lane.spans.append(Span(began, span.start, "wait", "warn", "in the gate's queue", [place]))

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from treadle._cli.records import FAILURES, Record
 from treadle._cli.report.timeline import Kind, Timeline, number
-from treadle._cli.summary import TOKENS, TONES, Tone, duration
+from treadle._cli.summary import TOKENS, TONES, duration
+from treadle._text import printable
+from treadle.reporting import Lead
 
 
 class Card(NamedTuple):
@@ -19,7 +21,6 @@ class Card(NamedTuple):
 class Totals:
     def __init__(self) -> None:
         self._outcomes: Counter[str] = Counter()
-        self._tasks: dict[str, str] = {}
         self._gates: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._usages: list[Record] = []
@@ -46,14 +47,10 @@ class Totals:
                 self._counts["errors"] += 1
             case "gate", "gate-end":
                 self._gates[str(record.get("result"))] += 1
-            case "factory", "task-add" | "task-start" | "task-state":
-                self._tasks[str(record.get("taskId"))] = str(record.get("state", "open"))
 
     def cards(self, timeline: Timeline) -> Iterator[Card]:
-        if self._tasks:
-            yield _tally("Tasks", Counter(self._tasks.values()))
         unfinished = sum(len(turn.records) == 1 for turn in timeline.spans("turn"))
-        yield _tally("Turns", self._outcomes + Counter(unfinished=unfinished), other="bad")
+        yield _tally("Turns", self._outcomes + Counter(unfinished=unfinished))
         troubles = (
             ("denied", "denied", "bad"),
             ("failed", "failed", "warn"),
@@ -66,13 +63,18 @@ class Totals:
             [(label, f"{self._counts[key]:,}", tone) for key, label, tone in troubles if self._counts[key]],
         )
         if self._gates:
-            yield _tally("Gate runs", self._gates, other="bad")
+            yield _tally("Gate runs", self._gates)
         yield _time(timeline)
         yield from _spending([*self._usages, *(usage for steps in self._steps.values() for usage in steps)])
 
 
-def _tally(title: str, counts: Counter[str], other: Tone = "plain") -> Card:
-    parts = [(name, f"{n:,}", TONES.get(name, other)) for name, n in counts.most_common()]
+def card_of(lead: Lead) -> Card:
+    parts = [(printable(name), f"{n:,}", tone) for name, (n, tone) in lead.counts.items()]
+    return Card(lead.title, f"{sum(n for n, _ in lead.counts.values()):,}", parts)
+
+
+def _tally(title: str, counts: Counter[str]) -> Card:
+    parts = [(name, f"{n:,}", TONES.get(name, "bad")) for name, n in counts.most_common()]
     return Card(title, f"{counts.total():,}", parts)
 
 
