@@ -1,8 +1,10 @@
 """Runs the whole factory in a temporary repository, with scripted agents and no account."""
 
+import argparse
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -25,6 +27,12 @@ slots = 4
 slots_dir = "../slots"
 """,
 }
+FOR_THE_BOARD = [
+    {"id": "variance", "text": "Add a variance, for a sample or a population", "review": True},
+    {"id": "empty", "text": "Decide what happens for an empty list"},
+    {"id": "fuzz", "text": "Try every function on random lists", "labels": ["tests"]},
+    {"id": "deviation", "text": "Add a standard deviation", "after": ["variance"]},
+]
 
 
 def run(repo, *argv, expect=0, show=True):
@@ -36,7 +44,25 @@ def run(repo, *argv, expect=0, show=True):
         sys.exit(f"The demo failed: that command's exit code was {code}, and should be {expect}.")
 
 
+def show_board(repo, *options):
+    """Gives a loop more tasks, some of which will need a person, and serves the board until Ctrl-C."""
+    (repo.parent / "more.jsonl").write_text("\n".join(map(json.dumps, FOR_THE_BOARD)))
+    run(repo, "treadle", "task", "import", "../more.jsonl")
+    # In a session of its own, the loop does not get the Ctrl-C that is meant for the board.
+    quiet = {"stdout": subprocess.DEVNULL, "start_new_session": True}
+    with subprocess.Popen([TREADLE, "factory"], cwd=repo, **quiet) as loop:
+        signal.signal(signal.SIGINT, lambda number, frame: None)
+        try:
+            run(repo, "treadle", "ui", *options)
+        finally:
+            loop.terminate()
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ui", action="store_true", help="end in the board, with tasks that wait for you")
+    parser.add_argument("--no-open", action="store_true", help="start no browser for it")
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="treadle-demo-") as folder:
         repo = Path(folder, "stats")
         repo.mkdir()
@@ -62,6 +88,10 @@ def main():
         run(repo, "treadle", "status")
         run(repo, "git", "log", "--oneline")
         run(repo, "cat", "greetings.txt")
+        if asked.ui:
+            show_board(repo, *(["--no-open"] if asked.no_open else []))
+        else:
+            print("\nTo end in the board, and review a task there: make demo ARGS=--ui")
 
 
 if __name__ == "__main__":
