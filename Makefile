@@ -41,7 +41,7 @@ test: setup
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 demo: setup
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/demo.py $(ARGS)
 
 bench: setup
 	$(BIN)/python tests/bench/run.py $(ARGS)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import anyio
+from board import board
 from claude_calls import claude
 from commands import start, state
 from crowd import crowd, soak
@@ -14,7 +15,7 @@ from private_network import network
 
 BENCHMARKS = {
     one.__name__: one
-    for one in (chain, observe, process, network, timers, claude, crowd, start, state, idle, soak)
+    for one in (chain, observe, process, network, timers, claude, crowd, start, state, idle, board, soak)
 }
 
 
