@@ -3,11 +3,12 @@
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from importlib import import_module
+from types import SimpleNamespace
 
 from support import need
-from treadle import Engine
+from treadle import Engine, Usage
 from treadle.backends import Claude
-from treadle.backends.script import Player
+from treadle.backends.script import Player, Say
 from treadle.backends.stub.environment import DUMMY_KEY
 from treadle.backends.stub.server import serve
 
@@ -46,7 +47,17 @@ class Client(Setup):
 
     async def _model(self, script, folder, stack):
         dialect = import_module(f"treadle.backends.stub.{self.dialect}")
-        url = await stack.enter_async_context(serve(Player(script, folder), dialect))
+
+        def read(request):
+            """A request with no tools asks for a summary, which is no move of the script."""
+            return (
+                dialect.read(request)
+                if request.body.get("tools")
+                else dialect.answer(request, Say("So far."), Usage())
+            )
+
+        summarising = SimpleNamespace(read=read, answer=dialect.answer, fail=dialect.fail)
+        url = await stack.enter_async_context(serve(Player(script, folder), summarising))
         provider = self.id.partition("-")[0].upper()
         env = {f"{provider}_BASE_URL": url + self.path, f"{provider}_API_KEY": DUMMY_KEY}
         return {"model": self.model, "env": env}

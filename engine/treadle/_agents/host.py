@@ -307,14 +307,16 @@ class AgentHost:
     def end(self, outcome: str, reason: str, error: TurnError | None = None) -> None:
         if self.turn.outcome is None and self.turn.thinking and self.line is not None:
             self.line.cut()
-        if self.turn.outcome is None and self._failed_with_no_call(outcome):
+        if self.turn.outcome is None and self._failed_with_no_call(outcome, error):
             self.tell(_NO_CALLS.format(model=self.agent.model))
         self.turn.end(outcome, reason, error)
 
-    def _failed_with_no_call(self, outcome: str) -> bool:
-        answered = bool(self.turn.answer or self.turn.usage.output_tokens)
-        failed = outcome not in ("done", "aborted", "needs_user")
-        return failed and answered and isinstance(self.agent.model, str) and not self._has_called
+    def _failed_with_no_call(self, outcome: str, error: TurnError | None) -> bool:
+        if self._has_called or not isinstance(self.agent.model, str) or not self.tools(engine=True):
+            return False
+        if error is not None:  # Only an answer that rambled on to its limit points at the model.
+            return error.kind == "context" and self.turn.usage.output_tokens > 0
+        return bool(self.turn.answer) and outcome not in ("done", "aborted", "needs_user")
 
     def cannot_rewrite(self, call_id: str, what: str) -> None:
         reason = f"A hook's rewrite cannot be applied on {self.agent.backend}: {what}"

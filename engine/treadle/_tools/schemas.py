@@ -1,5 +1,6 @@
 """Tools' schemas, in a shape that models' APIs take."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -27,7 +28,18 @@ def with_plain_top(spec: ToolSpec) -> ToolSpec:
     dropped = (*_COMBINERS, "additionalProperties", "unevaluatedProperties")
     rest = {word: value for word, value in spec.schema.items() if word not in dropped}
     schema = {**rest, "type": "object", **_merged(spec.schema, spec.schema)}
-    return replace(spec, description=spec.description + hint, schema=schema)
+    return replace(
+        spec, description=spec.description + hint, schema=_with_references_kept(schema, spec.schema)
+    )
+
+
+def _with_references_kept(schema: Schema, original: Schema) -> Schema:
+    """Some generators refer to a field by its place in a branch. Such a branch moves under `$defs`."""
+    for word in ("allOf", "anyOf", "oneOf"):
+        if (old := f'"$ref": "#/{word}/') in json.dumps(schema):
+            schema = {**schema, "$defs": {**schema.get("$defs", {}), word: {word: original.get(word, [])}}}
+            schema = json.loads(json.dumps(schema).replace(old, f'"$ref": "#/$defs/{word}/{word}/'))
+    return schema
 
 
 def _merged(schema: Schema | bool, root: Schema, followed: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -43,7 +55,7 @@ def _merged(schema: Schema | bool, root: Schema, followed: tuple[str, ...] = ())
                 name for name in branches[0]["required"] if all(name in b["required"] for b in branches)
             ]
             parts.append({"properties": _properties(branches), "required": common})
-    parts.insert(0, {"properties": schema.get("properties", {}), "required": schema.get("required", [])})
+    parts.insert(0, {"properties": schema.get("properties") or {}, "required": schema.get("required") or []})
     required = dict.fromkeys(name for part in parts for name in part["required"])
     return {"properties": _properties(parts), "required": [*required]}
 

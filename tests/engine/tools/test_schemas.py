@@ -16,6 +16,7 @@ BY_ID = {
     "additionalProperties": False,
 }
 BY_URL = {"properties": {"repo": TEXT, "key": TEXT, "url": TEXT}, "required": ["repo", "url"]}
+IN_A_BRANCH = {"$ref": "#/anyOf/0/properties/repo"}
 GOOD = [{"repo": "a", "key": 1}, {"repo": "a", "key": "k", "url": "u"}]
 
 
@@ -28,6 +29,7 @@ def plain(schema):
     [
         {"anyOf": [BY_ID, BY_URL]},
         {"oneOf": [{"$ref": "#/$defs/id"}, BY_URL], "$defs": {"id": BY_ID}},
+        {"anyOf": [BY_ID, {**BY_URL, "properties": {**BY_URL["properties"], "url": IN_A_BRANCH}}]},
         {"allOf": [{"required": ["repo"]}, {"anyOf": [BY_ID, BY_URL]}, True]},
         {"$ref": "#/$defs/top", "$defs": {"top": {"anyOf": [BY_ID, BY_URL]}}},
     ],

@@ -90,6 +90,10 @@ class Client:
         except exceptions.ModelAPIError as error:
             if stream is not None:  # the input is paid for once the answer has begun
                 self._host.spend(_usage(stream.get()))
+            if isinstance(error, exceptions.ModelConnectionError):
+                self._server = (
+                    None  # It may have been down when it was asked, or come back with other settings.
+                )
             raise self._failure(error) from error
         except exceptions.UserError as error:
             raise self._unusable(error) from error
@@ -139,7 +143,7 @@ class Client:
             transient = http.provider_retry_hint
         meaning = _MEANINGS.get(kind, "")
         if kind == "model":
-            meaning = f"{self._name} cannot be used there: check its name, and the provider's address. "
+            meaning = f"{self._name} cannot be used at this address. "
         elif isinstance(error, exceptions.ModelQuotaExceededError):
             meaning = "The account has no credit left, or has reached its limit. "
         return RequestFailed(
