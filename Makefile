@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin:$(CURDIR)/.agents/bin:$(CURDIR)/.venv/receiver/bin
 
-.PHONY: probe setup agents forges receiver toolchains check test demo bench
+.PHONY: probe setup agents forges receiver toolchains check test demo bench real-model
 
 probe: .venv/.base
 	$(BIN)/treadle probe $(ARGS)
@@ -45,6 +45,17 @@ demo: setup
 
 bench: setup
 	$(BIN)/python tests/bench/run.py $(ARGS)
+
+# A real 135M model on llama.cpp, outside CI. Needs micromamba.
+real-model: setup .real-model/llama/bin/llama-server .real-model/model.gguf
+	$(BIN)/pytest tests/real_model/check.py $(ARGS)
+
+.real-model/llama/bin/llama-server:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.real-model/llama --channel conda-forge 'llama.cpp=9222=cpu*'
+
+.real-model/model.gguf: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --upgrade --target .real-model/python gguf==0.19.0 huggingface_hub
+	PYTHONPATH=.real-model/python $(BIN)/python tests/real_model/convert.py $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Treadle needs Python 3.11 or newer: set PYTHON")'
