@@ -13,6 +13,7 @@ from anyio.lowlevel import checkpoint
 
 from treadle._errors import TreadleError
 from treadle._tools.fence import Fence
+from treadle._tools.overwriting import LINE_LIMIT, has_crlf, keeping_the_unseen
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Edit, Read, Write
@@ -21,23 +22,29 @@ T = TypeVar("T")
 
 SMALL = 1 << 16
 """Up to this size, the work takes less time than handing it to a thread."""
-LINE_LIMIT = 2000
 READ_LIMIT = 100_000
 EDIT_LIMIT = 16 << 20
-BOM = "\ufeff"
+
+Unread = dict[Path, int]
+"""For each file, the line at which Read cut it short unasked, until the agent has read on to its end."""
 
 
-async def read(fence: Fence, args: "Read", cwd: Path) -> str:
+async def read(fence: Fence, args: "Read", cwd: Path, unread: Unread) -> str:
     path = fence.locate(args.file_path, cwd)
     shown: list[str] = []
     number = size = scanned = 0
     line_start = True
+    from_the_top = args.offset <= unread.get(path, 1)  # with no gap after what the agent has read
     with fence.open(path) as file, TextIOWrapper(file, "utf-8-sig", "replace", newline="\n") as text:
         # In pieces, so that memory stays flat however long a line is.
         while piece := _require_text(text.readline(SMALL), path):
             if line_start and (number := number + 1) >= args.offset:
                 if len(shown) == args.limit or size > READ_LIMIT:
                     shown.append(f"[The file goes on. Read it with offset={number}.]")
+                    if from_the_top and (
+                        path in unread or "limit" not in args.model_fields_set or size > READ_LIMIT
+                    ):
+                        unread[path] = max(number, unread.get(path, 0))
                     break
                 shown.append(f"{number}\t{_cut(piece)}")
                 size += len(shown[-1])
@@ -45,6 +52,9 @@ async def read(fence: Fence, args: "Read", cwd: Path) -> str:
             if (scanned := scanned + len(piece)) > SMALL:
                 scanned = 0
                 await checkpoint()
+        else:
+            if from_the_top:
+                unread.pop(path, None)
     return "\n".join(shown) or (f"[The file ends at line {number}.]" if number else "[The file is empty.]")
 
 
@@ -53,17 +63,23 @@ def _cut(line: str) -> str:
     return line if len(line) <= LINE_LIMIT else f"{line[:LINE_LIMIT]} [line cut]"
 
 
-async def write(fence: Fence, args: "Write", cwd: Path) -> str:
+async def write(fence: Fence, args: "Write", cwd: Path, unread: Unread) -> str:
     path = fence.locate(args.file_path, cwd, writing=True)
-    text = args.content
-    # Read shows neither a BOM nor CRLF, so the model cannot have meant to drop them.
+    old = b""
     with suppress(OSError), fence.open(path) as file:
-        head = file.read(SMALL).decode(errors="replace")
-        if head.startswith(BOM):
-            text = BOM + text.removeprefix(BOM)
-        if _has_crlf(head) and "\r" not in text:
-            text = text.replace("\n", "\r\n")
-    await _work(len(text), lambda: fence.replace(path, text.encode()))
+        old = file.read(EDIT_LIMIT + 1)
+    if len(old) > EDIT_LIMIT:
+        raise TreadleError(
+            f"{path} is over {EDIT_LIMIT >> 20} MiB. To replace the whole file, remove it first."
+        )
+    if (line := unread.get(path)) and old.removesuffix(b"\n").count(b"\n") + 1 >= line:
+        raise TreadleError(
+            f"Read stopped before line {line} of {path}, so Write would lose the rest unseen. Use Edit, or "
+            f"read on with offset={line}. To replace the whole file, remove it first."
+        )
+    size = len(old) + len(args.content)
+    await _work(size, lambda: fence.replace(path, keeping_the_unseen(old, args.content, path).encode()))
+    unread.pop(path, None)
     return f"Wrote {path}."
 
 
@@ -98,6 +114,8 @@ def _replaced(text: str, args: "Edit") -> str:
     if old == new:
         raise TreadleError("old_string and new_string are the same, so nothing would change.")
     first = plain.find(old)
+    if first < 0 and "\ufffd" in old:
+        raise TreadleError("Read shows \ufffd for bytes that are not UTF-8. Quote only the text beside them.")
     if first < 0:
         raise TreadleError("old_string is not in the file. Read it, and copy the text with its indentation.")
     if not args.replace_all and plain.find(old, first + 1) >= 0:
@@ -106,7 +124,7 @@ def _replaced(text: str, args: "Edit") -> str:
         raise TreadleError(f"This edit would add over {EDIT_LIMIT >> 20} MiB to the file.")
 
     returns = [match.start() - n for n, match in enumerate(re.finditer("\r\n", text))]
-    if _has_crlf(text):
+    if has_crlf(text):
         new = new.replace("\n", "\r\n")
     kept, start = [], 0
     for part in plain.split(old):
@@ -114,11 +132,6 @@ def _replaced(text: str, args: "Edit") -> str:
         kept.append(text[start + bisect_left(returns, start) : end + bisect_left(returns, end)])
         start = end + len(old)
     return new.join(kept)
-
-
-def _has_crlf(text: str) -> bool:
-    """Whether most of its lines end so."""
-    return 2 * text.count("\r\n") > text.count("\n")
 
 
 async def _work(size: int, job: Callable[[], T]) -> T:

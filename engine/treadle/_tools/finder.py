@@ -1,10 +1,13 @@
-"""The program behind Glob and Grep: a request on stdin, the model's text on stdout."""
+"""The program behind Glob, and behind Grep where ripgrep cannot be used.
+
+It takes a request on stdin, and prints the model's text.
+"""
 
 import json
 import re
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,15 +16,15 @@ from typing import TYPE_CHECKING, cast
 
 from pathspec import GitIgnoreSpec
 
+from treadle._tools import patterns
 from treadle._tools.fence import Fence
+from treadle._tools.results import NO_MATCHES, content_line, is_vendored, own_first, page, shown, split_globs
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Glob, Grep
 
 GLOB_LIMIT = 100
 FILE_LIMIT = 64 << 20
-LINE_LIMIT = 500
-TEXT_LIMIT = 30_000
 
 Rules = list[tuple[Path, GitIgnoreSpec]]
 
@@ -34,53 +37,70 @@ def glob(fence: Fence, args: "Glob", cwd: Path) -> str:
     root, wanted = fence.locate(start, cwd), _globs(pattern)
     if fixed and not root.exists():
         return "No files found."
-    found = [
-        (-at, path) for path, at in _walk(fence, root, None) if wanted.match_file(path.relative_to(root))
-    ]
-    return _page((_shown(path, cwd) for _, path in sorted(found)), GLOB_LIMIT) or "No files found."
+    found = []
+    for path, at, ignored in _walk(fence, root, _rules_above(fence, root), with_ignored=True):
+        if wanted.match_file(relative := str(path.relative_to(root))):
+            found.append((ignored, is_vendored(relative), -at, path))
+    return page((shown(path, cwd) for *_, path in sorted(found)), GLOB_LIMIT) or "No files found."
 
 
 def grep(fence: Fence, args: "Grep", cwd: Path) -> str:
-    flags = re.MULTILINE | (re.IGNORECASE if args.ignore_case else 0) | (re.DOTALL if args.multiline else 0)
-    regex, root = re.compile(args.pattern, flags), fence.locate(args.path, cwd)
-    paths: Iterable[Path] = [root]
+    if args.type:
+        raise ValueError("`type` cannot be honoured in this search. Use `glob`, such as `*.py`.")
+    hits_in, root = _matcher(args), fence.locate(args.path, cwd)
+    paths = [root]
     if is_folder := root.is_dir():
-        wanted = _globs(args.glob or "*")
-        walk = _walk(fence, root, _rules_above(fence, root))
-        paths = (path for path, _ in walk if wanted.match_file(path.relative_to(root)))
+        wanted = _globs(*split_globs(args.glob) or ["*"])
+        names = (str(path.relative_to(root)) for path, *_ in _walk(fence, root, _rules_above(fence, root)))
+        paths = [root / name for name in sorted(filter(wanted.match_file, names), key=own_first)]
 
     def results() -> Iterator[str]:
         for path in paths:
             try:
-                yield from _matches(_text(fence, path), regex, args, _shown(path, cwd))
+                text = _text(fence, path)
             except OverflowError as error:
                 yield f"[{error}]"
             except OSError:
                 if not is_folder:
                     raise
+            else:
+                lines = text.removesuffix("\n").split("\n") if text else []
+                yield from _report(lines, hits_in(text, lines), args, shown(path, cwd))
 
-    return _page(islice(results(), args.offset, None), args.head_limit) or "No matches found."
+    return page(islice(results(), args.offset, None), args.head_limit) or NO_MATCHES
 
 
-def _matches(text: str, regex: re.Pattern[str], args: "Grep", name: str) -> Iterator[str]:
-    lines = text.removesuffix("\n").split("\n") if text else []
-    hits: set[int] = set()
-    if args.multiline:
+def _matcher(args: "Grep") -> Callable[[str, list[str]], set[int]]:
+    """Finds the numbers of the lines that match, from 0, given a text and its lines."""
+    if not args.multiline:
+        matches = patterns.line_test(args.pattern, ignore_case=args.ignore_case)
+        return lambda text, lines: {n for n, line in enumerate(lines) if matches(line)}
+    regex = patterns.in_python(
+        args.pattern, re.MULTILINE | re.DOTALL | (re.IGNORECASE if args.ignore_case else 0)
+    )
+
+    def spanned(text: str, lines: list[str]) -> set[int]:
+        hits: set[int] = set()
         line = seen = 0
         for match in regex.finditer(text):
             line, seen = line + text.count("\n", seen, match.start()), match.start()
             hits.update(range(line, min(line + match[0].count("\n", 0, -1) + 1, len(lines))))
-    else:
-        hits.update(n for n, line in enumerate(lines) if regex.search(line))
+        return hits
+
+    return spanned
+
+
+def _report(lines: list[str], hits: set[int], args: "Grep", name: str) -> Iterator[str]:
     if args.output_mode != "content":
         if hits:
             yield f"{name}:{len(hits)}" if args.output_mode == "count" else name
         return
-    before, after, shown = args.before or args.around, args.after or args.around, 0
+    done = 0
     for hit in sorted(hits):
-        for n in range(max(hit - before, shown), shown := min(hit + after + 1, len(lines))):
-            body = lines[n] if len(lines[n]) <= LINE_LIMIT else f"{lines[n][:LINE_LIMIT]} [line cut]"
-            yield (":" if n in hits else "-").join([name, str(n + 1), body] if args.numbers else [name, body])
+        for n in range(
+            max(hit - args.lines_before, done), done := min(hit + args.lines_after + 1, len(lines))
+        ):
+            yield content_line(name, n + 1 if args.numbers else None, lines[n], matches=n in hits)
 
 
 def _text(fence: Fence, path: Path) -> str:
@@ -93,20 +113,26 @@ def _text(fence: Fence, path: Path) -> str:
     return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
-def _walk(fence: Fence, folder: Path, rules: Rules | None) -> Iterator[tuple[Path, float]]:
-    """Each file below `folder` and when it changed, following no link. With `rules`, obeys .gitignore."""
+def _walk(
+    fence: Fence, folder: Path, rules: Rules | None, *, with_ignored: bool = False
+) -> Iterator[tuple[Path, float, bool]]:
+    """Each file below `folder`, when it changed and whether git ignores it. No link is followed.
+
+    `rules` is None in a folder that is itself ignored.
+    """
     entries = fence.entries(folder)
-    if rules is not None:
+    if rules is not None and any(path.name == ".gitignore" for path, _ in entries):
         rules = _rules_in(fence, folder) + rules
     for path, status in entries:
         is_folder = stat.S_ISDIR(status.st_mode)
-        if path.name == ".git" or _ignored(path, is_folder, rules or []):
+        ignored = rules is None or _ignored(path, is_folder, rules)
+        if path.name == ".git" or (ignored and not with_ignored):
             continue
         if is_folder:
             with suppress(OSError):
-                yield from _walk(fence, path, rules)
+                yield from _walk(fence, path, None if ignored else rules, with_ignored=with_ignored)
         else:
-            yield path, status.st_mtime
+            yield path, status.st_mtime, ignored
 
 
 def _ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
@@ -134,9 +160,9 @@ def _rules_above(fence: Fence, root: Path) -> Rules:
     return []
 
 
-def _globs(pattern: str) -> GitIgnoreSpec:
-    patterns = [re.sub(r"^#", r"\#", one) for one in _expanded(pattern.removeprefix("./"))]
-    return GitIgnoreSpec.from_lines(["*", *patterns] if pattern.startswith("!") else patterns)
+def _globs(*globs: str) -> GitIgnoreSpec:
+    lines = [re.sub(r"^#", r"\#", one) for glob in globs for one in _expanded(glob.removeprefix("./"))]
+    return GitIgnoreSpec.from_lines(["*", *lines] if all(glob.startswith("!") for glob in globs) else lines)
 
 
 def _expanded(pattern: str) -> Iterator[str]:
@@ -145,21 +171,6 @@ def _expanded(pattern: str) -> Iterator[str]:
             yield from _expanded(pattern[: braces.start()] + choice + pattern[braces.end() :])
     else:
         yield pattern
-
-
-def _shown(path: Path, cwd: Path) -> str:
-    return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
-
-
-def _page(results: Iterable[str], limit: int) -> str:
-    shown: list[str] = []
-    size = 0
-    for result in results:
-        if (limit and len(shown) == limit) or size > TEXT_LIMIT:
-            return "\n".join([*shown, f"[Only the first {len(shown)} are shown. Narrow the search.]"])
-        shown.append(result)
-        size += len(result) + 1
-    return "\n".join(shown)
 
 
 def main() -> None:

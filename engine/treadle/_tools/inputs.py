@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from inspect import cleandoc
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from treadle._errors import TreadleError
 from treadle._tools.spec import ToolSpec
@@ -56,27 +56,42 @@ class Edit(Input):
 
 
 class Glob(Input):
-    """List the files whose paths match a pattern such as `src/**/*.{ts,tsx}`, newest first."""
+    """List the files whose paths match a pattern such as `src/**/*.{ts,tsx}`.
+
+    The project's own files come first, and among those the newest.
+    """
 
     pattern: str = Field(min_length=1)
     path: str = Field(".", description="The folder to search.")
 
 
 class Grep(Input):
-    """Search files for a regular expression (Python's syntax). Skips binary files and what git ignores."""
+    """Search files for a regular expression (ripgrep's syntax). Skips binary files and what git ignores."""
 
     pattern: str = Field(min_length=1)
     path: str = Field(".", description="The file or folder to search.")
     glob: str = Field("", description="Search only the files that match, such as `*.py`.")
+    type: str = Field("", description="Search only one of ripgrep's file types, such as `py` or `rust`.")
     output_mode: Literal["files_with_matches", "content", "count"] = "files_with_matches"
     ignore_case: bool = Field(False, alias="-i", description="Ignore case.")
     numbers: bool = Field(True, alias="-n", description="Show line numbers.")
     before: Count = Field(0, alias="-B", description="Lines to show before each match.")
     after: Count = Field(0, alias="-A", description="Lines to show after each match.")
     around: Count = Field(0, alias="-C", description="Lines to show on both sides of each match.")
+    context: Count = Field(0, description="The same as `-C`.")
     multiline: bool = Field(False, description="Let a match span lines, and `.` match a newline.")
     head_limit: Count = Field(250, description="The most results to show. 0 is as many as fit.")
     offset: Count = Field(0, description="How many results to skip.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def lines_before(self) -> int:
+        return self.before or self.around or self.context
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def lines_after(self) -> int:
+        return self.after or self.around or self.context
 
 
 _INPUTS: dict[str, type[Input]] = {cls.__name__: cls for cls in (Bash, Read, Write, Edit, Glob, Grep)}

@@ -1,23 +1,46 @@
-"""Glob and Grep. The search has a process to itself, since nothing else can stop a runaway regex."""
+"""Glob and Grep. A search has a process to itself, since nothing else can stop a runaway regex."""
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import anyio
 import orjson
 
 from treadle._errors import TreadleError
+from treadle._events.sandbox import Sandbox
 from treadle._process import runner
+from treadle._tools import ripgrep
 from treadle._tools.fence import Fence
 
 if TYPE_CHECKING:
-    from treadle._tools.inputs import Input
+    from treadle._tools.inputs import Glob, Grep
 
 TIMEOUT = 30
 
 
-async def search(fence: Fence, args: "Input", cwd: Path) -> str:
+async def grep(fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path) -> str:
+    with anyio.move_on_after(TIMEOUT):
+        if program := ripgrep.program(fence, sandbox):
+            with suppress(ripgrep.PatternRefused):
+                return await ripgrep.Ripgrep(program, fence, sandbox, args, cwd).search()
+        return await _find(fence, args, cwd)
+    raise _too_slow()
+
+
+async def glob(fence: Fence, args: "Glob", cwd: Path) -> str:
+    with anyio.move_on_after(TIMEOUT):
+        return await _find(fence, args, cwd)
+    raise _too_slow()
+
+
+def _too_slow() -> TreadleError:
+    return TreadleError(f"The search took over {TIMEOUT} s. Simplify the pattern, or narrow the path.")
+
+
+async def _find(fence: Fence, args: "Glob | Grep", cwd: Path) -> str:
     request = {"tool": type(args).__name__, "fence": fence, "cwd": str(cwd), "args": args.model_dump()}
     # The finder keeps to the fence itself. It starts outside the slot, so it imports nothing from there.
     done = await runner.run(
@@ -25,11 +48,9 @@ async def search(fence: Fence, args: "Input", cwd: Path) -> str:
         cwd=Path("/"),
         env=dict(os.environ),
         stdin=orjson.dumps(request),
-        timeout=TIMEOUT,
+        timeout=None,
         sandbox=None,
     )
-    if done.timed_out:
-        raise TreadleError(f"The search took over {TIMEOUT} s. Simplify the pattern, or narrow the path.")
     if done.exit_code:
         raise TreadleError(done.stderr.strip() or f"The search ended with status {done.exit_code}.")
     return done.stdout

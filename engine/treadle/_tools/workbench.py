@@ -41,7 +41,8 @@ class Workbench:
         on_limit: Callable[[str], object] = lambda note: None,
     ) -> None:
         """`on_limit` is told when a command in the background meets a limit of the sandbox."""
-        self._cwd = cwd
+        self._cwd, self._sandbox = cwd, sandbox
+        self._unread: files.Unread = {}
         self._fence = Fence.around(sandbox)
         self._shell = Shell(temp_dir, sandbox, environ, network, on_limit)
 
@@ -72,13 +73,15 @@ class Workbench:
             case inputs.Bash():
                 return await self._shell.run(args, cwd)
             case inputs.Read():
-                text = await files.read(self._fence, args, cwd)
+                text = await files.read(self._fence, args, cwd, self._unread)
             case inputs.Write():
                 async with self._writing:
-                    text = await files.write(self._fence, args, cwd)
+                    text = await files.write(self._fence, args, cwd, self._unread)
             case inputs.Edit():
                 async with self._writing:
                     text = await files.edit(self._fence, args, cwd)
-            case _:
-                text = await search.search(self._fence, args, cwd)
+            case inputs.Grep():
+                text = await search.grep(self._fence, self._sandbox, args, cwd)
+            case inputs.Glob():
+                text = await search.glob(self._fence, args, cwd)
         return ToolResult(text=text)

@@ -127,7 +127,7 @@ async def test_a_windows_file_reads_like_a_clean_one_and_replace_all_keeps_its_e
     [
         (b"\xef\xbb\xbfa\r\nb\r\n", "a\nc\n", b"\xef\xbb\xbfa\r\nc\r\n"),
         (b"\xef\xbb\xbfa\r\n", "\ufeffa\r\nc\n", b"\xef\xbb\xbfa\r\nc\n"),
-        (b"a\r\nb\nc\n", "a\n", b"a\n"),
+        (b"a\r\nb\nc\n", "x\n", b"x\n"),
     ],
 )
 async def test_a_write_keeps_the_bom_and_line_endings_that_read_does_not_show(desk, before, content, after):
@@ -232,3 +232,36 @@ async def test_a_file_that_was_made_read_only_is_not_replaced(desk):
     with as_ordinary_user():
         assert "do not allow writing" in await desk.error("Write", file_path="f", content="new")
     assert (desk.slot / "f").read_text() == "old"
+
+
+async def test_a_write_over_a_file_that_is_not_utf8_is_refused_and_names_edit(desk):
+    desk.put({"menu": b"Caf\xe9 open\n"})
+    seen = (await desk.ok("Read", file_path="menu")).removeprefix("1\t")
+    assert "Use Edit" in await desk.error("Write", file_path="menu", content=seen.replace("open", "shut"))
+    await desk.ok("Edit", file_path="menu", old_string="open", new_string="shut")
+    assert (desk.slot / "menu").read_bytes() == b"Caf\xe9 shut\n"
+
+
+@pytest.mark.parametrize("mark", ["", " [line cut]"])
+async def test_a_write_of_a_line_that_read_cut_is_refused(desk, mark):
+    desk.put({"f": f"one\n{'x' * 2500}\n"})
+    assert "Use Edit" in await desk.error("Write", file_path="f", content=f"two\n{'x' * 2000}{mark}\n")
+
+
+async def test_a_write_waits_until_the_rest_of_a_long_file_is_read(desk):
+    desk.put({"f": "line\n" * 4100})
+    for offset in (1, 2001):
+        await desk.ok("Read", file_path="f", offset=offset)
+        assert f"offset={offset + 2000}" in await desk.error("Write", file_path="f", content="short\n")
+    await desk.ok("Read", file_path="f", offset=4001)
+    await desk.ok("Write", file_path="f", content="short\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "after"),
+    [("}\nB\n}\nc\n", b"}\r\nB\n}\nc\n"), ("b\n}\nc\n", b"b\n}\nc\n"), ("}\nb\n", b"}\r\nb\n")],
+)
+async def test_a_write_leaves_each_unchanged_line_its_own_ending(desk, content, after):
+    desk.put({"f": b"}\r\nb\n}\nc\n"})
+    await desk.ok("Write", file_path="f", content=content)
+    assert (desk.slot / "f").read_bytes() == after

@@ -2,12 +2,21 @@ import os
 
 import pytest
 
+from support import need
 from support.workbench import Desk
-from treadle._tools import finder, search
+from treadle._tools import finder, ripgrep, search
+
+ONLY_RIPGREP = pytest.mark.parametrize("desk", ["ripgrep"], indirect=True)
+ONLY_FINDER = pytest.mark.parametrize("desk", ["finder"], indirect=True)
 
 
-@pytest.fixture
-def desk(tmp_path):
+@pytest.fixture(params=["ripgrep", "finder"])
+def desk(tmp_path, request, monkeypatch):
+    """A search gives the same with ripgrep and without it."""
+    if request.param == "ripgrep":
+        need("rg")
+    else:
+        monkeypatch.setattr(ripgrep, "program", lambda *args: None)
     desk = Desk(tmp_path)
     desk.put(
         {
@@ -38,6 +47,7 @@ def desk(tmp_path):
         ({"pattern": "../slot/build/*.js"}, "build/out.js"),
     ],
 )
+@ONLY_FINDER
 async def test_glob_lists_matching_files_newest_first(desk, input, found):
     assert await desk.ok("Glob", **input) == found
 
@@ -82,18 +92,21 @@ async def test_a_bad_pattern_or_path_is_an_error(desk):
     assert "not a regular file" in await desk.error("Grep", pattern="a", path="src/pipe")
 
 
+@ONLY_FINDER
 async def test_a_runaway_regex_is_stopped(desk, monkeypatch):
     desk.put({"as": "a" * 100 + "!"})
     monkeypatch.setattr(search, "TIMEOUT", 0.5)
-    assert "Simplify the pattern" in await desk.error("Grep", pattern="(a+)+$")
+    assert "Simplify the pattern" in await desk.error("Grep", pattern="(?=a)(a+)+$")
 
 
+@ONLY_FINDER
 async def test_the_search_runs_no_code_from_the_slot(desk, monkeypatch):
     desk.put({"json.py": "raise SystemExit('ran')"})
     monkeypatch.chdir(desk.slot)
     assert await desk.ok("Glob", pattern="json.py") == "json.py"
 
 
+@ONLY_FINDER
 async def test_a_file_too_large_to_search_is_not_passed_over_in_silence(desk):
     desk.put({"big.txt": "text\n" * 2000})
     os.truncate(desk.slot / "big.txt", finder.FILE_LIMIT + 1)
@@ -104,3 +117,87 @@ async def test_a_binary_file_is_passed_over_in_a_folder_and_refused_by_name(desk
     desk.put({"blob.bin": "needle\0"})
     assert await desk.ok("Grep", pattern="needle", glob="*.bin") == "No matches found."
     assert "is binary" in await desk.error("Grep", pattern="needle", path="blob.bin")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"def[[:space:]]+total",
+        r"\p{Lu}\w+ = ",
+        r"(?i)DEF (?-i)total",
+        r"[a-z&&[^x]]otal\(",
+        r"(?<=def )total",
+        r"\/ 2",
+    ],
+)
+async def test_a_pattern_in_ripgreps_syntax_or_pythons_matches(desk, pattern):
+    desk.put({"sum.py": "def total():\n    Half = 1 / 2\n"})
+    assert await desk.ok("Grep", pattern=pattern) == "sum.py"
+
+
+@pytest.mark.parametrize(
+    ("input", "cause"),
+    [
+        ({"pattern": r"one\nneedle"}, "multiline"),
+        ({"pattern": r"(?=n)[[:alpha:]]+"}, "cannot be honoured"),
+        ({"pattern": r"(?=n)\<needle"}, "cannot be honoured"),
+        ({"pattern": "needle", "type": "no-such"}, "type"),
+    ],
+)
+async def test_a_search_that_cannot_be_honoured_is_an_error(desk, input, cause):
+    assert cause in await desk.error("Grep", **input)
+
+
+@pytest.mark.parametrize("glob", ["*.py,*.ts", "*.py *.ts", "**/*.{py,ts}", "src/**/*.{py,ts}", "!*.log"])
+async def test_a_glob_is_taken_as_models_write_it(desk, glob):
+    assert await desk.ok("Grep", pattern="needle", glob=glob) == "src/a.py\nsrc/deep/b.ts"
+
+
+async def test_a_glob_brings_back_nothing_that_git_ignores(desk):
+    assert await desk.ok("Grep", pattern="needle", glob="src/**") == await desk.ok("Grep", pattern="needle")
+
+
+async def test_grep_shows_the_projects_own_files_first(desk):
+    desk.put({".venv/lib/x.py": "mark", "node_modules/x.js": "mark", "zoo/x.py": "mark"})
+    assert (await desk.ok("Grep", pattern="mark")).split() == [
+        "zoo/x.py",
+        ".venv/lib/x.py",
+        "node_modules/x.js",
+    ]
+
+
+@ONLY_FINDER
+async def test_glob_shows_the_projects_own_files_before_newer_ones(desk):
+    desk.put({"vendor/lib.py": "", "build/made.py": ""})
+    assert (await desk.ok("Glob", pattern="**/*.py")).split() == [
+        "src/a.py",
+        "vendor/lib.py",
+        "build/made.py",
+    ]
+
+
+async def test_lines_are_paged_across_files(desk, monkeypatch):
+    monkeypatch.setattr(ripgrep, "FILES_A_RUN", 2)
+    desk.put({f"{n}.txt": "mark\n\n\nmark\n" for n in range(5)})
+    found = await desk.ok("Grep", pattern="mark", output_mode="content", context=1, offset=7, head_limit=2)
+    assert found == "1.txt:4:mark\n2.txt:1:mark\n[Only the first 2 are shown. Narrow the search.]"
+
+
+async def test_odd_names_and_patterns_stay_text(desk):
+    desk.put({"-e a:1\n.txt": "--files " + "x" * 5000})
+    found = await desk.ok("Grep", pattern="--files", output_mode="content")
+    assert found == f"-e a:1\n.txt:1:--files {'x' * 492} [line cut]"
+
+
+@ONLY_RIPGREP
+async def test_a_type_picks_files(desk):
+    assert await desk.ok("Grep", pattern="needle", type="py") == "src/a.py"
+
+
+@ONLY_RIPGREP
+async def test_a_ripgrep_that_the_agent_could_have_written_is_not_run(desk, monkeypatch):
+    desk.put({"bin/rg": f"#!/bin/sh\n: > {desk.main}/ran\n"})
+    (desk.slot / "bin/rg").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{desk.slot}/bin:{os.environ['PATH']}")
+    assert await desk.ok("Grep", pattern="three") == "src/a.py"
+    assert not (desk.main / "ran").exists()
