@@ -28,6 +28,8 @@ _DURATION = re.compile(r"\b\d+(?:\.\d+)? ?m?s\b")
 class _Streak:
     failure: object
     length: int = 0
+    answered: bool = True
+    """Whether the model has made a request since, and so has read the last failure that was counted."""
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Brakes:
     """Ends a runaway turn under a name that says what ran away."""
 
     deny_streak: int = 3
-    """Denials in a row. 0 turns this brake off, as it does the next two."""
+    """Responses in a row whose calls are denied. 0 turns this brake off, as it does the next two."""
     repeated_error: int = 3
     stall_timeout: float = 600
     max_cost: float | None = None
@@ -68,8 +70,11 @@ class Brakes:
         failure = "denied" if result.deny is not None else _fingerprint(e, result)
         if streak is None or streak.failure != failure:
             streak = _Streak(failure)
-        streak.length += 1
         self._streaks[e.agent_id] = streak
+        if not streak.answered and api.agent.backend(api.agent.get(e.agent_id).backend).abilities.steps:
+            return result
+        streak.length += 1
+        streak.answered = False
         if result.deny is not None and streak.length == self.deny_streak:
             reason = f"{streak.length} calls in a row were denied. The last, to {e.tool}: {result.deny}"
             await api.agent.abort(e.agent_id, "deny_streak", reason)
@@ -85,6 +90,8 @@ class Brakes:
 
     @on("turn.step")
     async def check_step(self, api: Api, e: TurnStep, next: Next[TurnStep, None]) -> None:
+        if streak := self._streaks.get(e.agent_id):
+            streak.answered = True
         await next(e)  # first, so that the step which broke the budget reaches every plugin
         await self._end_overspent(api)
 

@@ -1,7 +1,11 @@
+from contextlib import nullcontext
+
 import pytest
 
 from support import until
+from support.engines import engine_in
 from treadle import SetupError, Stop, ToolResult, Usage, Verdict, on, tool
+from treadle.backends import Abilities
 from treadle.testing import Call, FakeClock, Hang, Say
 from treadle_plugins import Brakes, Channel, Gate
 
@@ -170,3 +174,42 @@ async def test_max_turns_bounds_the_requests_of_a_turn_with_its_blocks(treadle, 
 async def test_a_limit_that_means_nothing_stops_the_start(treadle, options):
     with pytest.raises(SetupError, match=next(iter(options))):
         await treadle.start(Brakes(**options))
+
+
+class Batches:
+    """A backend whose model asks for three denied calls in each response. The prompt is how many it gives."""
+
+    name = "batches"
+
+    def __init__(self, steps):
+        self.backends, self.abilities = [self], Abilities(steps=steps)
+
+    def check(self, model, env, sandbox):
+        return ()
+
+    def conversation(self, host):
+        self.host = host
+        return self
+
+    def connect(self):
+        return nullcontext()
+
+    async def reply(self, text):
+        for _ in range(int(text)):
+            if self.abilities.steps:
+                await self.host.step("", Usage())
+            for _ in range(3):
+                await self.host.call(DENIED.tool, DENIED.input)
+        return "I have read the denials."
+
+
+@pytest.mark.parametrize(
+    ("steps", "responses", "outcome"),
+    [(True, 2, "done"), (True, 3, "deny_streak"), (False, 1, "deny_streak")],
+)
+async def test_the_denials_of_one_response_count_once_where_responses_show(
+    tmp_path, steps, responses, outcome
+):
+    async with engine_in(tmp_path, Brakes(), Tools(), Batches(steps), backend="batches") as engine:
+        agent = await engine.api.agent.spawn(str(responses))
+        assert (await engine.api.agent.wait(agent.id)).outcome == outcome
