@@ -9,13 +9,14 @@ from board import board
 from claude_calls import claude
 from commands import start, state
 from crowd import crowd, soak
+from grep import grep
 from idle_loop import idle
 from in_process import chain, observe, process, timers
 from private_network import network
 
 BENCHMARKS = {
     one.__name__: one
-    for one in (chain, observe, process, network, timers, claude, crowd, start, state, idle, board, soak)
+    for one in (chain, observe, process, network, grep, timers, claude, crowd, start, state, idle, board, soak)
 }
 
 
