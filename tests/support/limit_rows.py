@@ -51,7 +51,7 @@ def attempts(shared):
 
 async def main(kind, top):
     yard, shared = Yard(top), top / "shared"
-    tried = attempts(shared)
+    tried = attempts(shared) | {"the kernel's ceiling": "ulimit -u"}
     async with yard.engine(SlotGuard(sandbox=kind, writable=[shared], **LIMITS)) as engine:
         seen = await yard.play(engine, *map(bash, tried.values()))
     print(json.dumps(dict(zip(tried, seen, strict=True))))

@@ -122,6 +122,7 @@ def test_the_limits_stop_and_leave_open_what_their_table_says(kind, user):
     need("bwrap")
     with tempfile.TemporaryDirectory() as folder:
         seen = run_as(user, Path(folder), "support.limit_rows", kind)
+    assert (seen.pop("the kernel's ceiling") == "25") == ((kind, user) == ("bwrap", "ordinary"))
     for row, cell in table("Under the limits"):
         text = seen.pop(next(start for start in seen if row.startswith(start)))
         if cell.startswith("stopped by "):

@@ -13,7 +13,8 @@ from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process.command import Command
 from treadle._process.limits import kernel
 from treadle._process.namespace import ENVIRON, Namespace
-from treadle._process.sandboxes import landlock, paths, placeholders
+from treadle._process.sandboxes import landlock, placeholders
+from treadle._process.sandboxes.paths import Paths, resolve
 from treadle._process.sandboxes.protocol import (
     BASIC_FIELDS,
     PROCESS_FIELDS,
@@ -41,13 +42,14 @@ SYSTEM = ["--dev", "/dev", "--proc", "/proc"]
 
 
 def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
-    placeholders.hold(sandbox, held)
-    argv = wrapper(sandbox)
+    paths = resolve(sandbox)
+    placeholders.hold(paths, held)
+    argv = wrapper(paths)
     rlimits = kernel.rlimits(sandbox) | kernel.fork_ceiling(sandbox, argv[0])
     confinement = Confinement(command=command, wrapper=argv, rlimits=rlimits)
     if sandbox.hidden and not sandbox.allow_mounts and landlock.can_hide():
         # A mount cannot cover a path that is not there yet, and comes off a file that a rename replaces.
-        ruleset = held.enter_context(landlock.ruleset_for_reading(sandbox))
+        ruleset = held.enter_context(landlock.ruleset_for_reading(paths))
         confinement = replace(confinement, ruleset=ruleset, own_mounts=SYSTEM[1::2])
     if sandbox.network is None:
         return confinement
@@ -60,18 +62,18 @@ def confine(command: Command, sandbox: Sandbox, held: ExitStack) -> Confinement:
     )
 
 
-def wrapper(sandbox: Sandbox) -> list[str]:
+def wrapper(paths: Paths) -> list[str]:
     program = shutil.which("bwrap")
     if program is None:
         raise ProcessError("bubblewrap (bwrap) is not installed")
-    writable = paths.writable(sandbox)
-    hidden = {path for path in paths.hidden(sandbox) if os.access(path, os.F_OK)}
+    writable = paths.writable
+    hidden = {path for path in paths.hidden if os.access(path, os.F_OK)}
     # A read-only mount does not stop `connect`, and a daemon behind a socket may write anywhere.
     hidden |= {path for path in _sockets() if not nearest(path, {*writable, Path("/dev")})}
-    visible = {path for path in paths.visible(sandbox) if nearest(path, hidden)} - writable - hidden
+    visible = {path for path in paths.visible if nearest(path, hidden)} - writable - hidden
     rules = hidden | writable | visible
     hidden = {path for path in hidden if nearest(path.parent, rules) not in hidden}
-    protected = {real(path) for path in sandbox.protected if os.access(path, os.F_OK)} - writable - hidden
+    protected = {path for path in paths.protected if os.access(path, os.F_OK)} - writable - hidden
     rules = writable | protected | hidden | visible
     protected = {path for path in protected if nearest(path.parent, rules) in writable}
     # A mount point cannot be renamed, which would carry a secret to where the next command sees it.

@@ -16,7 +16,7 @@ from treadle._errors import ProcessError
 from treadle._events.sandbox import Sandbox, nearest, real
 from treadle._process.command import Command
 from treadle._process.limits import kernel
-from treadle._process.sandboxes import paths
+from treadle._process.sandboxes.paths import Paths, resolve
 from treadle._process.sandboxes.protocol import (
     BASIC_FIELDS,
     PROCESS_FIELDS,
@@ -65,7 +65,7 @@ def ruleset(sandbox: Sandbox) -> Iterator[int]:
         raise ProcessError(f"this kernel's Landlock (ABI {abi}) cannot stop truncation: it takes Linux 6.2")
     # Listing is left free: to allow it in a folder is to allow it in all that lie beneath.
     handled = READ_FILE | WRITE_FILE | TRUNCATE | CHANGE_FOLDER | (CONNECT if abi >= CONNECT_SINCE else 0)
-    with _ruleset(sandbox, handled, SCOPES if abi >= SCOPES_SINCE else 0) as rules:
+    with _ruleset(resolve(sandbox), handled, SCOPES if abi >= SCOPES_SINCE else 0) as rules:
         for path in DEVICES:
             _allow(rules, real(path), handled)
         yield rules
@@ -79,20 +79,20 @@ def can_hide() -> bool:
         return False
 
 
-def ruleset_for_reading(sandbox: Sandbox) -> AbstractContextManager[int]:
+def ruleset_for_reading(paths: Paths) -> AbstractContextManager[int]:
     """It only hides, and leaves writes to another sandbox. Unless it allows moves, any ruleset stops them."""
-    return _ruleset(sandbox, READ_FILE | REFER, 0)
+    return _ruleset(paths, READ_FILE | REFER, 0)
 
 
 @contextmanager
-def _ruleset(sandbox: Sandbox, handled: int, scopes: int) -> Iterator[int]:
+def _ruleset(paths: Paths, handled: int, scopes: int) -> Iterator[int]:
     attributes = struct.pack("QQQ", handled, 0, scopes)
     rules = _syscall(CREATE_RULESET, attributes, len(attributes), 0)
     try:
-        writable = paths.writable(sandbox)
+        writable = paths.writable
         # All that is writable can be read, so there is no need to look for secrets inside.
-        hidden = [path for path in paths.hidden(sandbox) if not nearest(path, writable)]
-        for top in (Path("/"), *paths.visible(sandbox)):
+        hidden = [path for path in paths.hidden if not nearest(path, writable)]
+        for top in (Path("/"), *paths.visible):
             depth = len(top.parts)
             beneath = [path.parts[depth:] for path in hidden if path.parts[:depth] == top.parts]
             for name in _all_but(str(top), beneath):

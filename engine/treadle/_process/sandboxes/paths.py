@@ -1,29 +1,32 @@
 """What a sandbox's paths come to on the disk, at the moment a command starts."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from treadle._events.sandbox import Sandbox, nearest, real
 
 
-def hidden(sandbox: Sandbox) -> set[Path]:
-    return set(map(real, sandbox.hidden))
+@dataclass(frozen=True, kw_only=True)
+class Paths:
+    hidden: set[Path]
+    protected: set[Path]
+    visible: set[Path]
+    """A link among them stays a link, so that it shows nothing that is hidden where it leads."""
+    writable: set[Path]
+    """Those that exist. One that is also hidden stays hidden."""
 
 
-def visible(sandbox: Sandbox) -> set[Path]:
-    """A link stays a link, so that it shows nothing that is hidden where it leads."""
-    return {real(path.parent) / path.name for path in sandbox.visible} - hidden(sandbox)
-
-
-def writable(sandbox: Sandbox) -> set[Path]:
-    """The writable paths that exist. One that is also hidden stays hidden."""
+def resolve(sandbox: Sandbox) -> Paths:
+    hidden, protected = set(map(real, sandbox.hidden)), set(map(real, sandbox.protected))
+    visible = {real(path.parent) / path.name for path in sandbox.visible} - hidden
     roots = set(map(real, sandbox.writable))
 
     def led_away(path: Path) -> bool:
         # An earlier command may have swapped a path inside a writable tree for a link to anywhere.
         return any(step.is_symlink() and nearest(real(step.parent), roots) for step in (path, *path.parents))
 
-    found = {real(path) for path in sandbox.writable if os.access(path, os.F_OK) and not led_away(path)}
-    rules = found | set(map(real, sandbox.protected))
-    found |= {path for path in visible(sandbox) if nearest(path, rules) in found and not path.is_symlink()}
-    return found - hidden(sandbox)
+    writable = {real(path) for path in sandbox.writable if os.access(path, os.F_OK) and not led_away(path)}
+    rules = writable | protected
+    writable |= {path for path in visible if nearest(path, rules) in writable and not path.is_symlink()}
+    return Paths(hidden=hidden, protected=protected, visible=visible, writable=writable - hidden)

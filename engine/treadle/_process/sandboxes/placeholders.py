@@ -7,16 +7,16 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from treadle._events.sandbox import Sandbox, nearest, real
-from treadle._process.sandboxes import paths
+from treadle._events.sandbox import nearest
+from treadle._process.sandboxes.paths import Paths
 
 _holders: Counter[Path] = Counter()
 
 
-def hold(sandbox: Sandbox, held: ExitStack) -> None:
+def hold(paths: Paths, held: ExitStack) -> None:
     """Make each protected path that the command could otherwise make. Raises `OSError` if it cannot."""
-    writable, protected = paths.writable(sandbox), set(map(real, sandbox.protected))
-    rules = writable | protected | paths.hidden(sandbox)
+    writable, protected = paths.writable, paths.protected
+    rules = writable | protected | paths.hidden
     for path in protected - writable:
         if nearest(path.parent, rules) not in writable:
             continue
