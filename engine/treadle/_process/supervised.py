@@ -8,10 +8,29 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 from treadle._process import supervisor
 from treadle._process.command import GRACE, PATIENCE, OnExit, Stdio
 from treadle._process.sandboxes.protocol import Confinement
+
+# The supervisor comes over its socket, ahead of its orders. To compile it would take a fifth of its start.
+_BOOT = """# Treadle's supervisor
+import marshal, sys
+with open(int(sys.argv[1]), "rb", buffering=0, closefd=False) as socket:
+    size = int(socket.readline())
+    code = b""
+    while len(code) < size:
+        code += socket.read(size - len(code)) or sys.exit(1)
+exec(marshal.loads(code))
+"""
+
+
+@cache
+def _compiled() -> bytes:
+    code = marshal.dumps(compile(Path(supervisor.__file__).read_bytes(), supervisor.__file__, "exec"))
+    return b"%d\n%s" % (len(code), code)
 
 
 class Supervised:
@@ -38,7 +57,7 @@ class Supervised:
         self.finished = asyncio.Event()
         self.reports: dict[str, str] = {}
         self._line, theirs = socket.socketpair()
-        python = [os.path.realpath(sys.executable), "-IS", supervisor.__file__, str(theirs.fileno())]
+        python = [os.path.realpath(sys.executable), "-ISc", _BOOT, str(theirs.fileno())]
         try:
             self._process = subprocess.Popen(
                 [*wrapper, *python],
@@ -65,7 +84,7 @@ class Supervised:
     async def launch(self) -> bool:
         """Returns whether the command runs."""
         with suppress(ConnectionError):
-            await self._loop.sock_sendall(self._line, self._orders)
+            await self._loop.sock_sendall(self._line, _compiled() + self._orders)
         await self._settled.wait()
         return "started" in self.reports
 
