@@ -42,13 +42,14 @@ async def next_slot_after(shop, slots, command):
 
 
 async def test_twelve_tasks_on_two_slots_make_three_cold_set_ups(shop):
-    # Each touches the tests, so `protect` has it gated once more.
-    shop.add(**{f"t{n}": f"touch code{n} tests/new{n}" for n in range(12)})
+    # No agent ends before both slots are in use. Three touch the tests, so `protect` gates them again.
+    wait = 'until [ $(wc -l < "$UV_CACHE_DIR-colds") -ge 3 ]; do sleep 0.05; done'
+    shop.add(**{f"t{n}": f"{wait}; touch {'code' if n % 4 else 'tests/new'}{n}" for n in range(12)})
     options = {"keep": ["env"], "setup": [SETUP], "gate": Gate(commands=[IS_AT_HOME])}
 
     await shop.drain(work, Protect(tests=["tests/"]), slots=2, **options)
 
-    assert len(shop.landed()) == len(shop.records("trial")) == 12
+    assert (len(shop.landed()), len(shop.records("trial"))) == (12, 3)
     assert cold_set_ups(shop) == 3
 
 
