@@ -7,9 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from treadle import Api, Completed, ProcessError, TreadleError, printable
 
+K = TypeVar("K")
+V = TypeVar("V")
+
+REMEMBERED = 256
 OLDEST_GIT = (2, 38)
 # Hooks may be files of the repository, which agents write. Nobody is there to type a password.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
@@ -24,6 +29,18 @@ def shown(name: str | Path) -> str:
     """A file's name as one line that a person, a model or a database can take, such as `caf\\xe9.log`."""
     text = str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
     return printable(text.replace("\r", r"\r").replace("\n", r"\n"))
+
+
+def is_id(name: str) -> bool:
+    """Whether it is an object's whole id. What is known of one never goes out of date."""
+    return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name) is not None
+
+
+def remember(answers: dict[K, V], question: K, answer: V) -> None:
+    """Only the latest answers are kept."""
+    answers[question] = answer
+    if len(answers) > REMEMBERED:
+        del answers[next(iter(answers))]
 
 
 @cache

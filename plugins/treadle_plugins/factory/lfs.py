@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
-from treadle_plugins.git import Git, GitError, shown
+from treadle_plugins.git import Git, GitError, is_id, remember, shown
 
 _POINTER = re.compile(
     r"^([0-9a-f]+) blob \d+\nversion https://git-lfs\.github\.com/spec/v1\n"
@@ -27,11 +27,17 @@ class Lfs:
     def __init__(self, git: Git, git_dir: Path, remote: str | None = None) -> None:
         self._git, self._git_dir, self._remote = git, git_dir, remote
         self._store: Path | None = None
+        self._is_used_by: dict[str, bool] = {}
 
     async def used_by(self, commit: str) -> bool:
         """Whether the attributes of `commit` put anything in LFS."""
+        if commit in self._is_used_by:
+            return self._is_used_by[commit]
         grep = ("grep", "--quiet", "-E", r"^[^#].*[[:space:]]filter=lfs([[:space:]]|$)", commit)
-        return await self._git.ask(*grep, "--", ":(glob)**/.gitattributes") is not None
+        code = (await self._git.run(*grep, "--", ":(glob)**/.gitattributes", ok=range(256))).exit_code
+        if code <= 1 and is_id(commit):
+            remember(self._is_used_by, commit, code == 0)
+        return code == 0
 
     async def adopt(self, source: Path, commit: str, known: str) -> None:
         """Copy from the repository `source` the content that `commit` and its history add to `known`."""

@@ -14,12 +14,11 @@ from treadle_plugins.factory.leaks.known import Secrets
 from treadle_plugins.factory.leaks.scrub import Scrubbed, Scrubber
 from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.options import Options
-from treadle_plugins.git import Git, GitError, git_problem, shown
+from treadle_plugins.git import Git, GitError, git_problem, is_id, remember, shown
 
 UNFINISHED = "Work in progress, committed by Treadle"
 BRANCH_COPIES = "refs/treadle/branches/"
 _NOTE = "TREADLE-CONFLICTS"
-REMEMBERED_TREES = 1000
 MOST_LOOSE = 100
 """More objects than this are stored as one pack, as `git fetch` does."""
 FETCH = (
@@ -135,6 +134,10 @@ class Repository:
     async def tree(self, commit: str) -> str:
         return self._trees.get(commit) or (await self._look_up(commit))[1]
 
+    def has_seen(self, name: str) -> bool:
+        """Whether it is the id of a commit that was here lately."""
+        return name in self._trees
+
     async def resolve(self, name: str) -> str | None:
         """The commit that a ref or an id names, if it is here."""
         return await self.git.ask(
@@ -153,8 +156,8 @@ class Repository:
     async def commit(self, tree: str, *parents: str, message: str = UNFINISHED) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
         commit = await self.git("commit-tree", tree, *flags, stdin=f"{message}\n")
-        if len(tree) == len(commit) and tree.isalnum():  # It is an id, and no expression for one.
-            self._remember(commit, tree)
+        if is_id(tree):
+            remember(self._trees, commit, tree)
         return commit
 
     async def merge(self, onto: str, base: str, work: str) -> Merged:
@@ -272,13 +275,8 @@ class Repository:
         """The commit that a ref or an id names, and its tree."""
         form = ("--max-count=1", "--no-commit-header", "--format=%H %T")
         commit, tree = (await self.git("rev-list", *form, f"{name}^{{commit}}", "--")).split()
-        self._remember(commit, tree)
+        remember(self._trees, commit, tree)
         return commit, tree
-
-    def _remember(self, commit: str, tree: str) -> None:
-        if len(self._trees) == REMEMBERED_TREES:
-            self._trees.clear()
-        self._trees[commit] = tree
 
     async def _has(self, name: str) -> bool:
         return await self.git.ask("cat-file", "-e", name) is not None

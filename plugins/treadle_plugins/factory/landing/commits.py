@@ -6,7 +6,6 @@ Both run in the checkout and outside the sandbox, where no file is the version o
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 from treadle import TempFolder, TreadleError, printable
 from treadle_plugins.factory.landing import message
@@ -14,12 +13,9 @@ from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.happenings import MessageRefused
 from treadle_plugins.factory.tasks.model import Task
-from treadle_plugins.git import GitError
-
-K = TypeVar("K")
+from treadle_plugins.git import GitError, remember
 
 COMMAND_TIMEOUT = 120
-REMEMBERED = 256
 _DID_NOT_RUN = 126
 """From this exit code on, the shell could not start the command or a signal ended it."""
 
@@ -46,7 +42,7 @@ class Committer:
             return draft
         if draft not in self._accepted:
             try:
-                _remember(self._accepted, draft, await self._edited(task, draft, commits))
+                remember(self._accepted, draft, await self._edited(task, draft, commits))
             except _Refused as refusal:
                 words = f"{refusal}\nThe message was:\n{draft[:2000]}"
                 return MessageRefused(task.work, words, is_certain=await self._accepts_target(task))
@@ -60,7 +56,7 @@ class Committer:
                 signed = await self.repo.git("commit-tree", "-S", "-p", parent, tree, stdin=f"{text}\n")
             except GitError as error:
                 raise GitError(f"its commit could not be signed. {error}") from None
-            _remember(self._signed, key, signed)
+            remember(self._signed, key, signed)
         return self._signed[key]
 
     def _draft(self, task: Task, commits: dict[str, str], *, with_text: bool) -> str:
@@ -112,9 +108,3 @@ class Committer:
             await self.repo.git("log", *flags, "--encoding=UTF-8", f"--output={file}", commits, "--")
             entries = file.read_bytes().decode(errors="backslashreplace").split("\0")[:-1]
         return dict(entry.partition(" ")[::2] for entry in entries)
-
-
-def _remember(memory: dict[K, str], key: K, value: str) -> None:
-    memory[key] = value
-    if len(memory) > REMEMBERED:
-        del memory[next(iter(memory))]

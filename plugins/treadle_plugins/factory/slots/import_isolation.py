@@ -12,6 +12,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import treadle
@@ -28,6 +29,7 @@ finders = [module for name, module in list(sys.modules.items()) if name.startswi
 mapped = [os.path.dirname(path) for finder in finders for path in getattr(finder, "MAPPING", {}).values()]
 print(json.dumps([os.path.realpath(path) for path in sys.path[1:] + mapped]))
 """
+_ASK_EACH = r'for python; do "$python" -c "$0"; printf "\0"; done'
 _BIN = re.compile(r"/[^\s'\"=:;]*/bin(?=/)")
 
 
@@ -40,7 +42,9 @@ class ImportIsolation:
         """A `PYTHONPATH` that leads into `slot` wherever some Python's own path leads into the checkout."""
         named = (f"{folder}/python" for folder in _BIN.findall(command))
         pythons = ("python3", "python", str(self._git.cwd / ".venv/bin/python"), *named)
-        roots = [str(slot / root) for python in pythons for root in await self._roots_of(python, slot)]
+        if unknown := [python for python in pythons if python not in self._roots]:
+            await self._ask(unknown, slot)
+        roots = [str(slot / root) for python in pythons for root in self._roots[python]]
         if not roots:
             return {}
         paths = dict.fromkeys([*roots, *self._api.env.get("PYTHONPATH", "").split(os.pathsep)])
@@ -73,18 +77,19 @@ class ImportIsolation:
         env = {**await self.env(slot, " ".join(e.argv)), **e.env}
         return replace(e, env=env, sandbox=sandbox)
 
-    async def _roots_of(self, python: str, slot: Path) -> list[Path]:
-        """The folders of tracked code that `python` imports from, relative to the checkout."""
-        if python not in self._roots:
+    async def _ask(self, pythons: list[str], slot: Path) -> None:
+        """Learn the folders of tracked code that each imports from, relative to the checkout."""
+        lines: list[str] = []
+        with suppress(ProcessError):
+            argv = ["sh", "-c", _ASK_EACH, _IMPORT_ROOTS, *pythons]
+            lines = (await self._api.process.run(argv, cwd="/", slot=slot, timeout=60)).stdout.split("\0")
+        for python, line in zip_longest(pythons, lines[: len(pythons)], fillvalue=""):
             paths: list[Path] = []
-            with suppress(ProcessError, ValueError):  # there is no such Python
-                argv = [python, "-c", _IMPORT_ROOTS]
-                done = await self._api.process.run(argv, cwd="/", slot=slot, timeout=30)
-                paths = [*map(Path, json.loads(done.stdout))]
+            with suppress(ValueError):  # There is no such Python.
+                paths = [*map(Path, json.loads(line))]
             inside = [path.relative_to(self._git.cwd) for path in paths if path.is_relative_to(self._git.cwd)]
             self._roots[python] = [
                 root
                 for root in inside
                 if await self._git.ask("cat-file", "-e", f"HEAD:./{root}/") is not None
             ]
-        return self._roots[python]

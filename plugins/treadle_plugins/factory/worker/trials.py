@@ -34,6 +34,8 @@ class TrialHooks(LoopHooks):
             return GateResult(output=str(error))
 
     async def _known(self, name: str) -> str:
+        if self._loop and self._loop.repo.has_seen(name):
+            return name
         if commit := self._loop and await self._loop.repo.resolve(name):
             return commit
         raise TreadleError(f"{name!r} is no commit of this repository")
