@@ -13,10 +13,11 @@ from grep import grep
 from idle_loop import idle
 from in_process import chain, observe, process, timers
 from private_network import network
+from task_overhead import overhead
 
 BENCHMARKS = {
     one.__name__: one
-    for one in (chain, observe, process, network, grep, timers, claude, crowd, start, state, idle, board, soak)
+    for one in (chain, observe, process, network, grep, timers, claude, crowd, start, state, idle, overhead, board, soak)
 }
 
 
