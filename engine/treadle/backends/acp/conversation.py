@@ -11,8 +11,8 @@ from treadle.backends.acp.profile import Profile
 from treadle.backends.bridge.http import Endpoint, over_http
 from treadle.backends.bridge.server import Bridge
 from treadle.backends.bridge.unix import Relay, over_socket
-from treadle.backends.driver.keeper import Keeper
 from treadle.backends.driver.pipes import Pipes
+from treadle.backends.driver.restartable import RestartableCli
 from treadle.backends.protocol import BackendError, Host
 from treadle.backends.script import Player
 from treadle.backends.stub.environment import scripted_environ
@@ -26,7 +26,7 @@ class AcpConversation:
         self._host, self._profile = host, profile
         model = host.agent.model
         self._player = Player(model, host.home) if callable(model) else None
-        self._cli = Keeper(self._run)
+        self._cli = RestartableCli(self._run)
 
     def connect(self) -> AbstractAsyncContextManager[None]:
         return self._cli.connect()
@@ -42,7 +42,7 @@ class AcpConversation:
     @asynccontextmanager
     async def _run(self) -> AsyncIterator[Client]:
         host, profile, options = self._host, self._profile, self._profile.options
-        bridge = Bridge(host, engine=not profile.own, manner=profile.manner)
+        bridge = Bridge(host, engine=not profile.own, options=profile.manner)
         async with AsyncExitStack() as stack:
             way: Relay | Endpoint | None = None
             if bridge.tools and options.bridge == "http":

@@ -15,7 +15,7 @@ from treadle.backends.acp.profile import Launch, Profile, retry_time, short_name
 from treadle.backends.acp.report import Action, Report
 from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.http import Endpoint
-from treadle.backends.bridge.server import Manner
+from treadle.backends.bridge.server import BridgeOptions
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.protocol import BackendError
 from treadle.backends.stub import gemini
@@ -45,7 +45,7 @@ _SEARCH = re.compile(r"'(?P<pattern>.*)'(?: in (?P<glob>.*?))?(?: within (?P<pat
 class GeminiProfile(Profile):
     takes_system_prompt = forgetful = True
     # It parses a result such as "42" as JSON and rejects it as no object, and hides any tool named ask_user.
-    manner = Manner(
+    manner = BridgeOptions(
         steers=True,
         structured=True,
         alias=lambda tool: "ask_the_user" if tool == "ask_user" else short_name(tool),

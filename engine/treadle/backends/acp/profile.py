@@ -16,7 +16,7 @@ from treadle.backends.acp.backend import Options
 from treadle.backends.acp.report import Action, Report
 from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.http import Endpoint
-from treadle.backends.bridge.server import Manner
+from treadle.backends.bridge.server import BridgeOptions
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.protocol import BackendError, Host
 from treadle.backends.stub.dialect import Dialect
@@ -46,7 +46,7 @@ def short_name(tool: str) -> str:
 
 
 class Profile:
-    manner = Manner(steers=True, alias=short_name)
+    manner = BridgeOptions(steers=True, alias=short_name)
     takes_system_prompt = False
     """The protocol has none, so it otherwise precedes the first message."""
     steps_carry_cost = False

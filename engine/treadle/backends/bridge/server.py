@@ -23,7 +23,7 @@ _WHOLE_RESULTS = {"anthropic/maxResultSizeChars": 500_000}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manner:
+class BridgeOptions:
     """What a CLI needs beyond plain MCP."""
 
     steers: bool = False
@@ -37,9 +37,9 @@ class Manner:
 class Bridge:
     """Serves `host.tools(engine=engine)` through `host.call`, for one run of a CLI."""
 
-    def __init__(self, host: Host, *, engine: bool, manner: Manner | None = None) -> None:
-        self.host, self._manner = host, manner or Manner()
-        self.tools = {self._manner.alias(tool.name): tool for tool in host.tools(engine=engine)}
+    def __init__(self, host: Host, *, engine: bool, options: BridgeOptions | None = None) -> None:
+        self.host, self._options = host, options or BridgeOptions()
+        self.tools = {self._options.alias(tool.name): tool for tool in host.tools(engine=engine)}
         self.server: Server[Any] = Server(
             NAME, version=__version__, on_list_tools=self._list, on_call_tool=self._call
         )
@@ -98,13 +98,13 @@ class Bridge:
         if self.held:
             await anyio.sleep_forever()
         self._served[params.name] += 1
-        messages = self.host.take_messages() if self._manner.steers else []
+        messages = self.host.take_messages() if self._options.steers else []
         return self._result("\n\n".join([result.message, *messages]), failed=result.failed)
 
     def _result(self, text: str, *, failed: bool) -> types.CallToolResult:
         content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
         result = types.CallToolResult(content=[content], is_error=failed)
-        if self._manner.structured:
+        if self._options.structured:
             result.structured_content = {}
         return result
 

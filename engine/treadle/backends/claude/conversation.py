@@ -19,8 +19,8 @@ from treadle.backends.claude.failure import NoHistory
 from treadle.backends.claude.launch import launch
 from treadle.backends.claude.run import Run
 from treadle.backends.driver.bookmark import Bookmark, joined
-from treadle.backends.driver.keeper import Keeper
 from treadle.backends.driver.pipes import Pipes
+from treadle.backends.driver.restartable import RestartableCli
 from treadle.backends.protocol import Host
 from treadle.backends.script import Player
 from treadle.backends.stub import messages
@@ -38,7 +38,7 @@ class ClaudeConversation:
         self._borrowed = self._mark.session is not None
         model = host.agent.model
         self._player = Player(model, host.home) if callable(model) else None
-        self._cli = Keeper(self._run)
+        self._cli = RestartableCli(self._run)
 
     def connect(self) -> AbstractAsyncContextManager[None]:
         return self._cli.connect()

@@ -12,7 +12,7 @@ from treadle._errors import unwrap
 T = TypeVar("T")
 
 
-class Keeper(Generic[T]):
+class RestartableCli(Generic[T]):
     """Holds what `run()` yields in a task of its own, as it has task groups that no one reply can enclose."""
 
     def __init__(self, run: Callable[[], AbstractAsyncContextManager[T]]) -> None:
