@@ -3,9 +3,10 @@
 from treadle._agents.archive import StoredAgent
 from treadle._clock import Clock
 from treadle._engine.api import Api, Delivery
+from treadle._engine.backends import load_backend
 from treadle._engine.config import Config
 from treadle._engine.engine import Engine
-from treadle._engine.loading import load_backend, load_plugin
+from treadle._engine.loading import load_plugin
 from treadle._engine.subscriptions import Subscription
 from treadle._engine.timers import Timer
 from treadle._errors import (
@@ -54,7 +55,7 @@ from treadle._process.sandboxes.protocol import SandboxAbilities
 from treadle._temp import TempFolder
 from treadle._text import printable, read_text
 from treadle._tools.offered import Tool, tool
-from treadle.backends import Acp, Builtin, Claude, Gemini, Opencode
+from treadle.backends import Acp, Builtin, Claude, Codex, Gemini, Opencode
 
 __all__ = [
     "Acp",
@@ -68,6 +69,7 @@ __all__ = [
     "Child",
     "Claude",
     "Clock",
+    "Codex",
     "Completed",
     "Config",
     "ContainerSpec",

@@ -8,7 +8,9 @@ import typer
 
 def probe(
     cases: Annotated[list[str] | None, typer.Argument(help="The default is PROBE_CASE, or else all.")] = None,
-    backend: Annotated[str, typer.Option(help="builtin, claude, gemini, opencode or your own.")] = "builtin",
+    backend: Annotated[
+        str, typer.Option(help="builtin, claude, codex, gemini, opencode or your own.")
+    ] = "builtin",
     tools: Annotated[str | None, typer.Option(help="Whose tools a CLI uses: own or engine.")] = None,
     out: Annotated[Path | None, typer.Option(help="Log each case to OUT/CASE/log.jsonl.")] = None,
     scale: Annotated[float | None, typer.Option(help="Multiplies every duration. [default: 0.02]")] = None,

@@ -9,10 +9,10 @@ CASES = ["gate", "channel", "stop-veto", "sandbox", "network"]
 
 
 @pytest.mark.parametrize(
-    "backend", ["builtin", "claude --tools own", "claude --tools engine", "gemini", "opencode"]
+    "backend", ["builtin", "claude --tools own", "claude --tools engine", "codex", "gemini", "opencode"]
 )
 def test_one_set_of_plugins_governs_every_backend(tmp_path, backend):
-    if backend in ("gemini", "opencode"):
+    if backend in ("codex", "gemini", "opencode"):
         need(backend)
     done = treadle(tmp_path, "probe", *CASES, "--backend", *backend.split(), "--scale", 0.001, "--json")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -70,6 +70,7 @@ BACKENDS = [
     Client("openai-responses", model="openai-responses:gpt-6.2-sol", dialect="responses", path="/v1"),
     Setup("claude-own", Claude(), step_model="claude-"),
     Setup("claude-engine", Claude(tools="engine"), step_model="claude-"),
+    Setup("codex", "codex", program="codex", late_steps=True, step_model="gpt-"),
     Setup("gemini", "gemini", program="gemini", step_model="gemini-"),
     Setup("opencode", "opencode", program="opencode", late_steps=True),
 ]

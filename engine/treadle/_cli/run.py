@@ -14,7 +14,7 @@ def run(
         list[str] | None, typer.Option("--plugin", "-p", help="Load a plugin beside those in treadle.toml.")
     ] = None,
     backend: Annotated[
-        str | None, typer.Option(help="builtin, claude, gemini, opencode or your own.")
+        str | None, typer.Option(help="builtin, claude, codex, gemini, opencode or your own.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="A model's name, or script:FILE.py:FUNCTION.")] = None,
     slot: Annotated[Path | None, typer.Option(help="Keep the agent in this folder, with slot-guard.")] = None,

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from treadle._engine.backends import load_backend
 from treadle._engine.engine import Engine
-from treadle._engine.loading import load_backend, load_plugin
+from treadle._engine.loading import load_plugin
 from treadle._errors import SetupError, unknown
 from treadle._events.events import Model
 from treadle._text import read_text

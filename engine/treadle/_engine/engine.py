@@ -15,7 +15,8 @@ from treadle._agents.services import Services
 from treadle._agents.types import types_of
 from treadle._clock import Clock, SystemClock
 from treadle._engine.api import Api
-from treadle._engine.loading import SHIPPED, by_name
+from treadle._engine.backends import Backends
+from treadle._engine.loading import by_name
 from treadle._engine.session import GRACE, Session
 from treadle._engine.store import Database
 from treadle._env import Env
@@ -82,7 +83,7 @@ class Engine:
 
         offered = [one for plugin in self._plugins.values() for one in getattr(plugin, "backends", ())]
         given = [*offered, *backends, *(() if isinstance(backend, str) else (backend,))]
-        self._backends = {name: make() for name, make in SHIPPED.items()} | {one.name: one for one in given}
+        self._backends = Backends(given)
         self._backend = backend if isinstance(backend, str) else backend.name
         if self._backend not in self._backends:
             raise SetupError(unknown("backend", self._backend, self._backends))

@@ -1,7 +1,7 @@
-"""Finding plugins and backends by name."""
+"""Finding plugins by name."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -11,14 +11,6 @@ from treadle._engine.options import build
 from treadle._errors import SetupError, unknown
 from treadle._hooks.plugin import is_plugin, plugin_name
 from treadle._importing import attribute, load_module
-from treadle.backends import Acp, Backend, Builtin, Claude, Gemini, Opencode
-
-SHIPPED: Mapping[str, Callable[..., Backend]] = {
-    "builtin": Builtin,
-    "claude": Claude,
-    "gemini": Gemini,
-    "opencode": Opencode,
-}
 
 
 def load_plugin(name: str, options: Mapping[str, Any] | None = None, *, cwd: Path | None = None) -> object:
@@ -77,13 +69,3 @@ def _only_plugin(module: ModuleType) -> object:
             f"{module.__file__} has hooks outside its class {classes[0].__name__}. Move them in."
         )
     return classes[0] if classes else module
-
-
-def load_backend(name: str, options: Mapping[str, Any] | None = None) -> Backend:
-    """A shipped backend, or with the option `command` any agent that speaks ACP. Raises `SetupError`."""
-    options = options or {}
-    if name in SHIPPED:
-        return build(SHIPPED[name], options, f"backend {name}")
-    if "command" in options:
-        return build(Acp, {**options, "name": name}, f"backend {name}")
-    raise SetupError(f"{unknown('backend', name, SHIPPED)} Any other needs a command in [backends.{name}].")
