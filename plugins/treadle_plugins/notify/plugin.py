@@ -14,6 +14,7 @@ from treadle_plugins.git import Git
 from treadle_plugins.notify.destinations import AppriseService, Destination, Webhook
 from treadle_plugins.notify.message import Kind, Notice, shortened
 from treadle_plugins.notify.outbox import Outbox, stored_notices
+from treadle_plugins.slot_guard.secrets import SHORTEST
 
 SETTINGS = "treadle.toml"
 MAX_REASON = 2000
@@ -22,7 +23,6 @@ LAST_TRY = 3
 """Seconds for which the session's end waits for a message that has not been tried."""
 _PATIENT = 120
 _UNTIL_SETTLED = 1e9  # The tries are few, and each has a timeout.
-_SHORTEST_SECRET = 8
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HAS_WORKED = "has-worked"
 
@@ -168,12 +168,12 @@ def _filled_in(api: Api, name: str, written: str) -> str:
     def value_of(found: re.Match[str]) -> str:
         if not (value := api.env.get(found[1], "").strip()):
             raise SetupError(f"notify: {name} needs the variable {found[1]}, which is not set")
-        if len(value) >= _SHORTEST_SECRET:
+        if len(value) >= SHORTEST:
             api.redact(value)
         return value
 
     url = _VARIABLE.sub(value_of, written).strip()
-    if len(url) >= _SHORTEST_SECRET:
+    if len(url) >= SHORTEST:
         api.redact(url)
     return url
 

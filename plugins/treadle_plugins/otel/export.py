@@ -16,10 +16,10 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 
 from treadle import Api, SetupError
+from treadle_plugins.slot_guard.secrets import SHORTEST
 
 _PATH = "/v1/traces"
 _DEFAULT = "http://localhost:4318"
-_SHORTEST_SECRET = 8
 _LOOK = 0.01
 
 # With no handler, Python would print each retry over the live table. The operator is told once instead.
@@ -117,6 +117,6 @@ def _headers(api: Api) -> dict[str, str]:
             raise SetupError(f"otel: {variable} must be pairs of the form name=value, between commas")
         headers[name.lower()] = value = unquote(written)
         for secret in (written, value, value.rpartition(" ")[2]):
-            if len(secret) >= _SHORTEST_SECRET:
+            if len(secret) >= SHORTEST:
                 api.redact(secret)
     return headers
