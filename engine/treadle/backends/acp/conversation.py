@@ -5,14 +5,13 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 
 import anyio
 
-from treadle._process import runner
 from treadle.backends.acp.client import Client
 from treadle.backends.acp.profile import Profile
 from treadle.backends.bridge.http import Endpoint, over_http
 from treadle.backends.bridge.server import Bridge
 from treadle.backends.bridge.unix import Relay, over_socket
-from treadle.backends.driver.pipes import Pipes
 from treadle.backends.driver.restartable import RestartableCli
+from treadle.backends.driver.start import start_cli
 from treadle.backends.protocol import BackendError, Host
 from treadle.backends.script import Player
 from treadle.backends.stub.environment import scripted_environ
@@ -67,18 +66,10 @@ class AcpConversation:
             for key in launch.keys:
                 host.redact(env.get(key, ""))
             urls = filter(None, [stub or launch.model_url, way.url if isinstance(way, Endpoint) else None])
-            namespace = await stack.enter_async_context(host.reaching(urls)) if sandbox else None
-            child = await stack.enter_async_context(
-                runner.start(
-                    launch.argv,
-                    cwd=profile.cwd,
-                    env=env,
-                    sandbox=sandbox,
-                    namespace=namespace,
-                    on_limit=host.met_limit,
-                )
+            started = start_cli(
+                host, options.name, launch.argv, env=env, cwd=profile.cwd, sandbox=sandbox, reaching=urls
             )
-            client = Client(profile, bridge, Pipes(options.name, host, child))
+            client = Client(profile, bridge, await stack.enter_async_context(started))
             stack.push_async_callback(client.close)
             with anyio.move_on_after(START_TIMEOUT) as waited:
                 await client.open(launch)

@@ -11,7 +11,6 @@ from typing import Any
 
 import orjson
 
-from treadle._process import runner
 from treadle.backends.bridge import NAME, TOKEN_VARIABLE
 from treadle.backends.bridge.server import Bridge
 from treadle.backends.claude.backend import Claude
@@ -19,8 +18,8 @@ from treadle.backends.claude.failure import NoHistory
 from treadle.backends.claude.launch import launch
 from treadle.backends.claude.run import Run
 from treadle.backends.driver.bookmark import Bookmark, joined
-from treadle.backends.driver.pipes import Pipes
 from treadle.backends.driver.restartable import RestartableCli
+from treadle.backends.driver.start import start_cli
 from treadle.backends.protocol import Host
 from treadle.backends.script import Player
 from treadle.backends.stub import messages
@@ -75,18 +74,12 @@ class ClaudeConversation:
                 argv += [f"--resume={session}", "--await-initialize"]
                 argv += ["--fork-session"] if self._borrowed else []
             urls = [*cli.model_urls, *(server["url"] for server in described.values() if "url" in server)]
-            namespace = await stack.enter_async_context(host.reaching(urls)) if cli.sandbox else None
-            child = await stack.enter_async_context(
-                runner.start(
-                    argv,
-                    cwd=host.agent.cwd,
-                    env=cli.env,
-                    sandbox=cli.sandbox,
-                    namespace=namespace,
-                    on_limit=host.met_limit,
-                )
+            started = start_cli(
+                host, "Claude Code", argv, env=cli.env, cwd=host.agent.cwd, sandbox=cli.sandbox, reaching=urls
             )
-            run = Run(bridge, Pipes("Claude Code", host, child), resumed=bool(session), named=self._named)
+            run = Run(
+                bridge, await stack.enter_async_context(started), resumed=bool(session), named=self._named
+            )
             async with run.started(in_process):
                 yield run
 
