@@ -13,7 +13,7 @@ setup: .venv/.all
 
 # The other agent CLIs, for their tests. Needs Node 20.
 agents:
-	npm install --prefix .agents --no-audit --no-fund --loglevel error @google/gemini-cli@0.72.0 opencode-ai@1.19.5
+	npm install --prefix .agents --no-audit --no-fund --loglevel error @google/gemini-cli@0.72.0 opencode-ai@1.19.5 @openai/codex@0.177.3
 
 # A real Gitea, and GitHub's description of its API, for the tests of pull requests. Needs micromamba.
 forges:

@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--treadle-backend",
         default="builtin",
         metavar="NAME",
-        help="where the treadle fixture runs its scripts: builtin (default), claude, gemini or opencode",
+        help="the backend of the treadle fixture: builtin (default), claude, codex, gemini or opencode",
     )
 
 

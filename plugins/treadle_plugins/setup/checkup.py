@@ -36,9 +36,20 @@ from treadle_plugins.setup.machine import (
 )
 
 Status = Literal["ok", "note", "FAIL"]
-_BACKENDS = ("builtin", "claude", "gemini", "opencode")
+_BACKENDS = ("builtin", "claude", "codex", "gemini", "opencode")
 # Starting these only checks their options. Any other plugin might start work, so it is only loaded.
-_QUIET = ("approve", "brakes", "channel", "command-hooks", "container", "gate", "slot-guard", "todo")
+_QUIET = (
+    "approve",
+    "brakes",
+    "channel",
+    "command-hooks",
+    "container",
+    "gate",
+    "notify",
+    "otel",
+    "slot-guard",
+    "todo",
+)
 _NOT_RUN = "Set-up and the gate have not been run. To try them in a real slot: treadle doctor --run"
 _NEEDED_FOR_A_SLOT = ("git", "sandbox", "gate", "factory", "slot-guard", "container")
 

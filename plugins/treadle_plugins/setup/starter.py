@@ -92,7 +92,7 @@ def _backend(choice: Choice) -> list[str]:
     example = _MODEL_EXAMPLES.get(choice.backend, "NAME")
     lines = [
         f"# {choice.why}",
-        f'backend = "{choice.backend}"  # builtin, claude, gemini or opencode',
+        f'backend = "{choice.backend}"  # builtin, claude, codex, gemini or opencode',
         f'model = "{choice.model}"'
         if choice.model
         else f'# model = "{example}"  # or, at no cost, "script:agent.py:work"',
