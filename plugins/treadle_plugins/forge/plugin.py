@@ -73,7 +73,9 @@ class Forge(Options):
 
     @on("process.run")
     async def sign_in_git(self, api: Api, e: ProcessRun, next: Next[ProcessRun, Completed]) -> Completed:
-        if self._token and next.origin == "factory" and e.slot is None and "git" in e.argv[:5]:
+        # In any other folder, git could be made to run a program that an agent wrote.
+        is_in_checkout = e.slot is None and (e.cwd or api.session.cwd) == api.session.cwd
+        if self._token and is_in_checkout and "git" in e.argv[:5]:
             added = git_variables(self.origin, self._token, {**api.env.all(), **e.env})
             e = replace(e, env={**e.env, **added})
         return await next(e)

@@ -22,7 +22,7 @@ from treadle import (
     require_extra,
 )
 from treadle.backends import Backend, Claude, model_warnings
-from treadle_plugins import Factory
+from treadle_plugins import Factory, Forge
 from treadle_plugins.git import git_problem
 from treadle_plugins.setup.leftovers import left_behind
 from treadle_plugins.setup.machine import (
@@ -34,6 +34,7 @@ from treadle_plugins.setup.machine import (
     no_moves,
     working_sandbox,
 )
+from treadle_plugins.setup.pull_requests import examine_forge
 
 Status = Literal["ok", "note", "FAIL"]
 _BACKENDS = ("builtin", "claude", "codex", "gemini", "opencode")
@@ -66,11 +67,16 @@ async def examine(folder: Path, *, run: bool = False) -> list[Finding]:
     loading, config, plugins = _load(folder)
     named: dict[str, Any] = {plugin_name(plugin): plugin for plugin in plugins}
     confinement, sandbox = await _sandbox(named)
-    async with bare_api(folder) as api:
+    forges = [plugin for plugin in plugins if isinstance(plugin, Forge)]
+    async with bare_api(folder, *forges) as api:  # A forge signs git in.
         findings = [loading, git := await _git(api, named), confinement]
         findings += [finding async for finding in _commands(api, named)]
         if "factory" in named:
-            findings += [finding async for finding in _factory(api, named["factory"], git)]
+            found = _factory(api, named["factory"], git, by_pull_request=bool(forges))
+            findings += [finding async for finding in found]
+        for forge in forges:
+            answers = examine_forge(api, forge, getattr(named.get("factory"), "remote", None))
+            findings += [Finding(status, "forge", text) async for status, text in answers]
     backends = [*_backends(config, named, sandbox)]
     findings += backends
     if isinstance(config.model, str):
@@ -140,7 +146,9 @@ async def _commands(api: Api, named: dict[str, Any]) -> AsyncIterator[Finding]:
         yield Finding("ok", "gate", "; ".join(gate))
 
 
-async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Finding]:
+async def _factory(
+    api: Api, options: Factory, git: Finding, *, by_pull_request: bool
+) -> AsyncIterator[Finding]:
     """The checks with which its loop starts."""
     try:
         require_extra("factory", "dbos")
@@ -155,7 +163,7 @@ async def _factory(api: Api, options: Factory, git: Finding) -> AsyncIterator[Fi
             repo = await Repository.open(api, options)
             with TemporaryDirectory(prefix="treadle-") as scratch:
                 await refuse_broken_filters(repo, Clone(api, Path(scratch).resolve()))
-            if warning := await push_warning(repo):
+            if warning := await push_warning(repo, "treadle/doctor" if by_pull_request else repo.target):
                 yield Finding("note", "factory", warning)
     except TreadleError as error:
         yield Finding("FAIL", "factory", str(error))

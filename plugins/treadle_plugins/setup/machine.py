@@ -27,10 +27,10 @@ class Choice:
 
 
 @asynccontextmanager
-async def bare_api(cwd: Path) -> AsyncIterator[Api]:
-    """Of an engine that has no plugin, and that leaves nothing in `cwd`."""
+async def bare_api(cwd: Path, *plugins: object) -> AsyncIterator[Api]:
+    """Of an engine that has no other plugin, and that leaves nothing in `cwd`."""
     with TemporaryDirectory(prefix="treadle-") as run_dir:
-        async with Engine(run_dir=run_dir, cwd=cwd) as engine:
+        async with Engine(plugins, run_dir=run_dir, cwd=cwd) as engine:
             yield engine.api
 
 

@@ -67,7 +67,7 @@ class _Stage:
 async def rehearse(checkout: Path, named: Mapping[str, Any]) -> Rehearsal:
     """`named` has the loaded plugins. It fills the loop's own caches, and writes nothing to its log."""
     stage, records = _Stage(), list[dict[str, Any]]()
-    plugins = [named[name] for name in named if name in ("container", "slot-guard", "gate")]
+    plugins = [named[name] for name in named if name in ("container", "slot-guard", "gate", "forge")]
     plugins += [stage] if "slot-guard" in named else [stage, SlotGuard()]
     with TemporaryDirectory(prefix="treadle-") as run_dir, redirect_stderr(io.StringIO()):
         places: dict[str, Any] = {"cwd": checkout, "run_dir": run_dir, "state_dir": checkout / ".treadle"}

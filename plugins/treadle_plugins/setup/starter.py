@@ -14,6 +14,7 @@ from treadle_plugins.setup.machine import Choice, bare_api, choose_backend, miss
 from treadle_plugins.setup.manifests import Recipe
 from treadle_plugins.setup.project import Project
 from treadle_plugins.setup.protection import protect_section
+from treadle_plugins.setup.pull_requests import proposed_forge
 
 _MODEL_EXAMPLES = {"builtin": "anthropic:claude-sonnet-5-5", "opencode": "PROVIDER/MODEL"}
 
@@ -30,10 +31,11 @@ async def write_starter(folder: Path) -> str:
         choice, recipe = choose_backend(api.env.all()), project.recipe()
         missing = await missing_programs(api, [*recipe.setup, *recipe.gate])
         logins = login_variables(folder, api.env.all())
+        landing, forge = await proposed_forge(api)
         absent = await _absent_submodules(api)
     sandbox, why_none = await working_sandbox()
     dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
-    sections = [_backend(choice), _gate(recipe), _factory(recipe, dotenvs)]
+    sections = [_backend(choice), _gate(recipe), [*_factory(recipe, dotenvs), *landing], forge]
     sections.append(protect_section(folder, recipe.gate))
     if hook_files(folder):
         sections.append(["[plugins.command-hooks]  # runs the hooks in .claude/, on every backend"])

@@ -3,6 +3,7 @@
 import secrets
 import time
 
+from support.forges.gitea_server import PEOPLE
 from support.forges.relay import forwarding_to
 
 PATIENCE = 240
@@ -31,6 +32,19 @@ class GiteaProject:
         response = self._client.request(method, f"/api/v1{path}", json=body or None, headers=headers)
         assert response.is_success, response.text
         return response.json() if response.content else None
+
+    def move_to_an_organisation(self, teams):
+        """`teams` has the members for each right. Nobody is a collaborator any more."""
+        owner = self.call("POST", "/orgs", username=f"o{secrets.token_hex(4)}")["username"]
+        for user in PEOPLE:
+            self.call("DELETE", f"{self._repo}/collaborators/{user}")
+        self.name = self.call("POST", f"{self._repo}/transfer", new_owner=owner)["full_name"]
+        self._repo = f"/repos/{self.name}"
+        for right, members in teams.items():
+            team = {"name": right, "permission": right, "units": ["repo.code", "repo.issues", "repo.pulls"]}
+            made = self.call("POST", f"/orgs/{owner}/teams", includes_all_repositories=True, **team)
+            for user in members:
+                self.call("PUT", f"/teams/{made['id']}/members/{user}")
 
     def protect(self, approvals=0, checks=()):
         rules = {"enable_push": True, "enable_push_whitelist": True, "push_whitelist_usernames": ["owner"]}

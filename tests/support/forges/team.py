@@ -1,12 +1,14 @@
 """A checkout whose factory works with a forge, and a colleague's clone of the same project."""
 
-from contextlib import contextmanager
+import os
+from contextlib import asynccontextmanager, contextmanager
 
 from support import factory_agent
 from support.factory import Shop
 from support.forges.relay import Relay, serving
+from treadle import Engine
 from treadle.testing import Call, Say
-from treadle_plugins import Forge
+from treadle_plugins import Factory, Forge, OperatorCommands
 
 MOST_PASSES = 30
 
@@ -26,11 +28,14 @@ class Team:
         self.hub, self.relay, self.url = hub, relay, url
         self.shop = shop = Shop(root / "factory", files)
         shop.git("push", "-q", hub.direct_address, "main")
-        shop.git("remote", "add", "origin", f"{url}/{hub.name}.git")
         shop.env[f"{hub.kind.upper()}_TOKEN"] = hub.token
         hub.protect(**rules)
-        self.options = {"kind": hub.kind, "url": url, "repo": hub.name}
         self._root, self._colleague = root, None
+        self.point_at_the_project()
+
+    def point_at_the_project(self):
+        self.shop.git("config", "remote.origin.url", f"{self.url}/{self.hub.name}.git")
+        self.options = {"kind": self.hub.kind, "url": self.url, "repo": self.hub.name}
 
     @property
     def colleague(self):
@@ -62,7 +67,6 @@ class Team:
         forge = Forge(**self.options, **options)
         async with self.shop.factory(script, forge, *plugins, remote="origin", **dict(factory)) as loop:
             await loop.run(until_idle=True)
-        self.trouble = loop.sync_trouble
         return self.shop.tasks()
 
     async def run_until(self, task_id, state, *plugins, **options):
@@ -76,9 +80,16 @@ class Team:
         (found,) = [pull for pull in self.hub.pulls() if pull["branch"] == f"treadle/{task_id}"]
         return found
 
-    def configure(self, **options):
+    @asynccontextmanager
+    async def commands(self):
+        env = dict.fromkeys(os.environ) | self.shop.env
+        plugins = [Forge(**self.options), Factory(remote="origin", slots_dir=self.shop.slots)]
+        async with Engine(plugins, run_dir=self.shop.state, cwd=self.shop.repo, env=env) as engine:
+            yield OperatorCommands(engine.api)
+
+    def configure(self, database=None, **options):
         """For the command line."""
-        self.shop.configure(remote="origin")
+        self.shop.configure(remote="origin", **({"database": database} if database else {}))
         table = "".join(f'{name} = "{value}"\n' for name, value in {**self.options, **options}.items())
         with (self.shop.repo / "treadle.toml").open("a") as file:
             file.write(f"[plugins.forge]\n{table}")

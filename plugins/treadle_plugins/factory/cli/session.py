@@ -35,6 +35,8 @@ async def operator_session(
     from treadle_plugins.slot_guard.secrets import redact_secrets
 
     plugins: list[object] = [factory]
+    if "forge" in config.plugins:  # With no loop, all that it does is sign git in.
+        plugins.insert(0, load_plugin("forge", config.plugins["forge"], cwd=config.cwd))
     if sandboxed:
         plugins.insert(0, load_plugin("slot-guard", config.plugins.get("slot-guard"), cwd=config.cwd))
     # A database that is away is then named once, and not by the session and the command in turn.

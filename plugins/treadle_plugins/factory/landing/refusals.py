@@ -109,17 +109,18 @@ async def hits_everybody(repo: Repository, branch: str, tip: str, refusal: PushR
     return other is not None and refusal.says_no_more_than(other)
 
 
-async def push_warning(repo: Repository) -> str | None:
+async def push_warning(repo: Repository, branch: str) -> str | None:
     """For `doctor`: why no task is likely to land on the remote, if so."""
     if repo.remote is None:
         return None
     try:
-        refusal = await refusal_of_empty_commit(repo, repo.target, await repo.tip())
+        refusal = await refusal_of_empty_commit(repo, branch, await repo.tip())
     except GitError as error:
-        return f"A trial push to {repo.target} failed, so tasks may not land there: {error}"
+        return f"A trial push to {branch} failed, so tasks may not land there: {error}"
     if refusal is None:
         return None
-    return f"The remote refused a trial push to {repo.target}, so tasks may not land there: {refusal.words}"
+    words = f"The remote refused a trial push to {branch}, so tasks may not land there: {refusal.words}"
+    return f"{words}\nFor a protected branch, add [plugins.forge]." if branch == repo.target else words
 
 
 def _without_ids(lines: tuple[str, ...]) -> set[str]:

@@ -81,7 +81,7 @@ SENTENCES: dict[Kind, str] = {
     "spawns-denied": "Paused, because every agent is denied: {detail}\nSee to that, then `treadle resume`.",
     "pushes-refused": (
         "Paused, because the remote takes no push to {subject}:\n{detail}\n"
-        "See to that, then `treadle resume`."
+        "See to that, then `treadle resume`. On a protected branch, tasks can land through [plugins.forge]."
     ),
     "forge-auth": "Paused: {detail}\nRestart the loop with a token that works, then `treadle resume`.",
     "rate-limit": "A rate limit holds new attempts on {names} until {subject}: {detail}",
