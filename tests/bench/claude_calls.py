@@ -17,9 +17,9 @@ from pairs import Row
 
 from treadle import Engine, Usage, on
 from treadle.backends.claude.launch import TOOLS
-from treadle.backends.script import Player
-from treadle.backends.stub import messages
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import messages
+from treadle.backends.scripted.stub.server import serve
 from treadle.testing import Call
 
 CALLS, WARM_UP = 90, 10

@@ -17,7 +17,22 @@ from task_overhead import overhead
 
 BENCHMARKS = {
     one.__name__: one
-    for one in (chain, observe, process, network, grep, timers, claude, crowd, start, state, idle, overhead, board, soak)
+    for one in (
+        chain,
+        observe,
+        process,
+        network,
+        grep,
+        timers,
+        claude,
+        crowd,
+        start,
+        state,
+        idle,
+        overhead,
+        board,
+        soak,
+    )
 }
 
 

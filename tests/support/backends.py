@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from support import need
 from treadle import Engine, Usage
 from treadle.backends import Claude
-from treadle.backends.script import Player, Say
-from treadle.backends.stub.environment import DUMMY_KEY
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player, Say
+from treadle.backends.scripted.stub.environment import DUMMY_KEY
+from treadle.backends.scripted.stub.server import serve
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Client(Setup):
     path: str = ""
 
     async def _model(self, script, folder, stack):
-        dialect = import_module(f"treadle.backends.stub.{self.dialect}")
+        dialect = import_module(f"treadle.backends.scripted.stub.{self.dialect}")
 
         def read(request):
             """A request with no tools asks for a summary, which is no move of the script."""

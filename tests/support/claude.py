@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 from treadle import Engine
 from treadle.backends import Claude
-from treadle.backends.script import Player
-from treadle.backends.stub import messages
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import messages
+from treadle.backends.scripted.stub.server import serve
 
 
 def wrapped(folder, body):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from treadle import Builtin, Engine, Usage
-from treadle.backends.script import Player
-from treadle.backends.stub import messages, openai, responses
-from treadle.backends.stub.dialect import Response, as_json
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import messages, openai, responses
+from treadle.backends.scripted.stub.dialect import Response, as_json
+from treadle.backends.scripted.stub.server import serve
 from treadle.testing import Fail, Say
 
 KEY = "dummy-key-of-the-session"

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import anyio
 
 from treadle._agents import archive
+from treadle._agents.connection import BackendConnection
+from treadle._agents.context import SessionContext
 from treadle._agents.instructions import repository_instructions
-from treadle._agents.line import Line
-from treadle._agents.services import Services
 from treadle._agents.spawning import model_name
 from treadle._agents.stopwatch import RequestStopwatch
 from treadle._agents.turn import Turn
@@ -50,12 +50,12 @@ _NO_CALLS = (
 
 
 class AgentHost:
-    def __init__(self, services: Services, agent: Agent, parent: "AgentHost | None") -> None:
+    def __init__(self, context: SessionContext, agent: Agent, parent: "AgentHost | None") -> None:
         self.agent = agent
         self._parent = parent
-        self.home = archive.home_of(services.state_dir, agent.id)
+        self.home = archive.home_of(context.state_dir, agent.id)
         self.sandbox = agent.sandbox and agent.sandbox.allowing(writable=[agent.temp_dir], pass_env=agent.env)
-        self.network = services.networks.private(self.sandbox, slot=agent.slot, agent_id=agent.id)
+        self.network = context.networks.private(self.sandbox, slot=agent.slot, agent_id=agent.id)
         self.workbench = workbench.Workbench(
             cwd=agent.cwd,
             temp_dir=agent.temp_dir,
@@ -66,13 +66,13 @@ class AgentHost:
         )
         self._limit_notes: list[str] = []
         self.turn = Turn()
-        self.stopwatch = RequestStopwatch(services.clock)
-        self.line: Line | None = None
+        self.stopwatch = RequestStopwatch(context.clock)
+        self.connection: BackendConnection | None = None
         self.messages: list[str] = []
         self._handed_over: list[str] = []  # messages that the model has yet to answer
         self._has_called = False
-        self._services = services
-        self._type = services.types[agent.type] if agent.type else None
+        self._context = context
+        self._type = context.types[agent.type] if agent.type else None
         self._stepping = anyio.Lock(fast_acquire=True)
 
     def system_prompt(self) -> str:
@@ -85,17 +85,17 @@ class AgentHost:
 
     def environ(self, *, inherit: bool = True) -> dict[str, str]:
         return {
-            **self._services.env.all(inherit=inherit),
+            **self._context.env.all(inherit=inherit),
             "TMPDIR": str(self.agent.temp_dir),
             **self.agent.env,
         }
 
     def tools(self, *, engine: bool) -> list[ToolSpec]:
-        specs = [*(workbench.specs() if engine else ()), *self._services.tools.values()]
+        specs = [*(workbench.specs() if engine else ()), *self._context.tools.values()]
         return [with_plain_top(spec) for spec in specs if self.allows(spec.name)]
 
     def allows(self, tool: str) -> bool:
-        types = offered.types if (offered := self._services.tools.get(tool)) else None
+        types = offered.types if (offered := self._context.tools.get(tool)) else None
         return (types is None or self.agent.type in types) and self._within_limits(tool, types is not None)
 
     def _within_limits(self, tool: str, made_for_it: bool) -> bool:
@@ -109,7 +109,7 @@ class AgentHost:
         )
 
     async def shared(self, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
-        return await self._services.shared.get(make)  # type: ignore[no-any-return]
+        return await self._context.shared.get(make)  # type: ignore[no-any-return]
 
     def reaching(self, urls: Iterable[str]) -> AbstractAsyncContextManager[Namespace | None]:
         return self.network.reaching(urls) if self.network else nullcontext()
@@ -127,7 +127,7 @@ class AgentHost:
         async def core(e: ToolCall) -> ToolResult:
             nonlocal final, result
             final = e
-            verdict = await self._services.hooks.emit(ToolCheck(**vars(e)), self._check)
+            verdict = await self._context.hooks.emit(ToolCheck(**vars(e)), self._check)
             if verdict.deny is not None:
                 return ToolResult(deny=verdict.deny)
             await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent
@@ -142,7 +142,7 @@ class AgentHost:
             if turn.thinking:
                 self.stopwatch.pause()
                 with self._in_hooks(), turn.calls.enter():
-                    result = await self._services.hooks.emit(first, core)
+                    result = await self._context.hooks.emit(first, core)
         finally:
             rewritten = {"input": final.input} if final.input != first.input else {}
             self._record(
@@ -167,7 +167,7 @@ class AgentHost:
         ]
         if not (refusals := "\n".join(filter(None, dict.fromkeys(notes)))):
             return result
-        if not self._services.backends[self.agent.backend].abilities.rewrites_result:
+        if not self._context.backends[self.agent.backend].abilities.rewrites_result:
             self.send(refusals)
             return result
         return replace(result, text=f"{result.text.rstrip()}\n{refusals}")
@@ -186,7 +186,7 @@ class AgentHost:
         return Verdict()
 
     async def _run(self, e: ToolCall) -> ToolResult:
-        offered = self._services.tools.get(e.tool)
+        offered = self._context.tools.get(e.tool)
         if offered is None and e.tool not in workbench.NAMES:
             return ToolResult(
                 text=unknown("tool", e.tool, (t.name for t in self.tools(engine=True))), is_error=True
@@ -230,7 +230,7 @@ class AgentHost:
         self.observe("turn.step", text=text, usage=usage, model=model, **self.stopwatch.take())
         with self._in_hooks(), turn.notice():
             async with self._stepping:
-                await self._services.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
+                await self._context.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
         self.heard()
         self.limit_steps(turn.steps + continues)
 
@@ -245,7 +245,7 @@ class AgentHost:
             return reply
 
         with self._in_hooks():
-            reply: ModelReply = await self._services.hooks.emit(e, core)
+            reply: ModelReply = await self._context.hooks.emit(e, core)
         return reply
 
     async def compacted(self, summary: str = "", usage: Usage | None = None) -> str:
@@ -253,7 +253,7 @@ class AgentHost:
         try:
             with self._in_hooks(), self.turn.notice():
                 e = AgentCompact(agent_id=self.agent.id, summary=summary)
-                reminder = await self._services.hooks.emit(e)
+                reminder = await self._context.hooks.emit(e)
         except HookError as error:
             self.end("hook_failed", str(error))
         self.observe("agent.compact", summary=summary, reminder=reminder.text, usage=usage)
@@ -265,11 +265,11 @@ class AgentHost:
     def _in_hooks(self) -> Iterator[None]:
         """Meanwhile this task runs the agent's hooks, and the model is not what keeps the engine waiting."""
         self.agent.silent_since = None
-        token = self._services.inside.set(self.agent.id)
+        token = self._context.inside.set(self.agent.id)
         try:
             yield
         finally:
-            self._services.inside.reset(token)
+            self._context.inside.reset(token)
 
     def limit_steps(self, wanted: int) -> None:
         if (limit := self.agent.max_turns) is not None and wanted > limit:
@@ -278,11 +278,11 @@ class AgentHost:
     def spend(self, usage: Usage) -> None:
         self.turn.usage += usage
         self.agent.usage += usage
-        self._services.usage += usage
+        self._context.usage += usage
 
     def heard(self) -> None:
         waiting = self.turn.thinking and not self.turn.calls.busy.count
-        self.agent.silent_since = self._services.clock.now() if waiting else None
+        self.agent.silent_since = self._context.clock.now() if waiting else None
         if waiting:
             self.stopwatch.resume()
 
@@ -291,7 +291,7 @@ class AgentHost:
             return []  # the model would never read them
         messages, self.messages = self.messages, []
         self._handed_over += messages
-        if not self._services.backends[self.agent.backend].abilities.steps:
+        if not self._context.backends[self.agent.backend].abilities.steps:
             self._record_reading()  # no step will confirm it
         return messages
 
@@ -305,8 +305,8 @@ class AgentHost:
         self.observe("session.send", origin="engine", text=text)
 
     def end(self, outcome: str, reason: str, error: TurnError | None = None) -> None:
-        if self.turn.outcome is None and self.turn.thinking and self.line is not None:
-            self.line.cut()
+        if self.turn.outcome is None and self.turn.thinking and self.connection is not None:
+            self.connection.cut()
         if self.turn.outcome is None and self._failed_with_no_call(outcome, error):
             self.tell(_NO_CALLS.format(model=self.agent.model))
         self.turn.end(outcome, reason, error)
@@ -332,13 +332,13 @@ class AgentHost:
         self.end("hook_failed", reason)
 
     def observe(self, check: str, /, **fields: object) -> None:
-        self._services.log.engine(check, agentId=self.agent.id, **fields)
+        self._context.log.engine(check, agentId=self.agent.id, **fields)
 
     def tell(self, text: str) -> None:
-        self._services.tell("engine", text)
+        self._context.tell("engine", text)
 
     def redact(self, value: str) -> None:
-        self._services.log.redact(value)
+        self._context.log.redact(value)
 
 
 def _listed(tool: str, names: tuple[str, ...] | None) -> bool:

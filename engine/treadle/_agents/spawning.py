@@ -7,55 +7,55 @@ from pathlib import Path
 from typing import Any
 
 from treadle._agents import archive
-from treadle._agents.services import Services
+from treadle._agents.context import SessionContext
 from treadle._errors import SetupError, SpawnError, unknown
 from treadle._events.agent import Agent
 from treadle._events.events import AgentSpawn, Model
 from treadle._events.sandbox import Sandbox
 from treadle._network import upstream
 from treadle._process.sandboxes import unenforceable
-from treadle.backends.script import resolve_model
+from treadle.backends.scripted.script import resolve_model
 
 _SHARED_FIELDS = {f.name for f in fields(Agent)} & {f.name for f in fields(AgentSpawn)}
 
 
 def request(
-    services: Services, agent_id: str, prompt: str, options: dict[str, Any], parent: Agent | None
+    context: SessionContext, agent_id: str, prompt: str, options: dict[str, Any], parent: Agent | None
 ) -> AgentSpawn:
     """What the caller left out comes from the earlier agent, the type, the parent or the session."""
     options = {name: value for name, value in options.items() if value is not None}
     for name in {"cwd", "slot"} & options.keys():
-        options[name] = services.cwd / options[name]
+        options[name] = context.cwd / options[name]
     if isinstance(options.get("allowed_tools"), str):
         raise SpawnError("allowed_tools is a list of names, not one text")
     if "resume_from" in options:
-        earlier = archive.load(services.state_dir, options["resume_from"])
+        earlier = archive.load(context.state_dir, options["resume_from"])
         if options.get("backend", earlier["backend"]) != earlier["backend"]:
             raise SpawnError(f"a conversation on {earlier['backend']} cannot go on with {options['backend']}")
         if "slot" in options:
             del earlier["cwd"]
         options = earlier | options
-    options.setdefault("backend", parent.backend if parent else services.backend)
+    options.setdefault("backend", parent.backend if parent else context.backend)
     e = AgentSpawn(agent_id=agent_id, prompt=prompt, **options)
     if e.type is not None:
-        e = _typed(services, e)
+        e = _typed(context, e)
     if parent is not None:
         e = _inherited(e, parent)
     # A model's name means something to one backend only, while a script runs on all.
-    if e.model is None and (e.backend == services.backend or callable(services.model)):
-        e = replace(e, model=services.model)
+    if e.model is None and (e.backend == context.backend or callable(context.model)):
+        e = replace(e, model=context.model)
     tools = None if e.allowed_tools is None else tuple(e.allowed_tools)
-    return replace(e, cwd=e.cwd or e.slot or services.cwd, allowed_tools=tools)
+    return replace(e, cwd=e.cwd or e.slot or context.cwd, allowed_tools=tools)
 
 
-def _typed(services: Services, e: AgentSpawn) -> AgentSpawn:
-    if e.type is None or e.type not in services.types:
-        raise SpawnError(unknown("agent type", str(e.type), services.types))
-    kind, tools = services.types[e.type], e.allowed_tools
+def _typed(context: SessionContext, e: AgentSpawn) -> AgentSpawn:
+    if e.type is None or e.type not in context.types:
+        raise SpawnError(unknown("agent type", str(e.type), context.types))
+    kind, tools = context.types[e.type], e.allowed_tools
     if tools is None and kind.tools is not None:
         tools = (
             *kind.tools,
-            *(name for name, tool in services.tools.items() if e.type in (tool.types or ())),
+            *(name for name, tool in context.tools.items() if e.type in (tool.types or ())),
         )
     return replace(
         e,
@@ -63,7 +63,7 @@ def _typed(services: Services, e: AgentSpawn) -> AgentSpawn:
         allowed_tools=tools,
         max_turns=kind.max_turns if e.max_turns is None else e.max_turns,
         model=e.model
-        or (None if callable(services.model) else kind.model),  # a scripted session bills nothing
+        or (None if callable(context.model) else kind.model),  # a scripted session bills nothing
     )
 
 
@@ -104,24 +104,24 @@ def require_enforceable(sandbox: Sandbox | None, env: Mapping[str, str]) -> None
             upstream.configured(env, scheme)
 
 
-def create(services: Services, e: AgentSpawn, origin: str) -> Agent:
-    cwd = Path(services.cwd, e.cwd or "")
-    if e.backend not in services.backends:
-        raise SpawnError(unknown("backend", e.backend, services.backends))
-    if e.type is not None and e.type not in services.types:
-        raise SpawnError(unknown("agent type", e.type, services.types))
+def create(context: SessionContext, e: AgentSpawn, origin: str) -> Agent:
+    cwd = Path(context.cwd, e.cwd or "")
+    if e.backend not in context.backends:
+        raise SpawnError(unknown("backend", e.backend, context.backends))
+    if e.type is not None and e.type not in context.types:
+        raise SpawnError(unknown("agent type", e.type, context.types))
     if e.max_turns is not None and e.max_turns < 1:
         raise SpawnError(f"max_turns must be at least 1, not {e.max_turns}")
     if not cwd.is_dir():
         raise SpawnError(f"the working folder {cwd} does not exist")
     try:
-        model = resolve_model(e.model, services.cwd)
-        require_enforceable(e.sandbox, services.env.all())
-        services.backends[e.backend].check(model, services.env.all() | dict(e.env), e.sandbox)
+        model = resolve_model(e.model, context.cwd)
+        require_enforceable(e.sandbox, context.env.all())
+        context.backends[e.backend].check(model, context.env.all() | dict(e.env), e.sandbox)
         given = {name: getattr(e, name) for name in _SHARED_FIELDS}
         given.update(cwd=cwd, model=model)
-        agent = Agent(id=e.agent_id, origin=origin, temp_dir=services.temp_dir / e.agent_id, **given)
-        archive.save(services.state_dir, agent)
+        agent = Agent(id=e.agent_id, origin=origin, temp_dir=context.temp_dir / e.agent_id, **given)
+        archive.save(context.state_dir, agent)
         agent.temp_dir.mkdir(mode=0o700, parents=True)
     except (SetupError, OSError) as error:
         raise SpawnError(str(error)) from error
@@ -133,8 +133,8 @@ def resumption(agent: Agent, text: str) -> AgentSpawn:
     return AgentSpawn(agent_id=agent.id, prompt=text, resume=True, **given)
 
 
-def record(services: Services, e: AgentSpawn, origin: str, deny: str | None) -> None:
-    services.log.engine(
+def record(context: SessionContext, e: AgentSpawn, origin: str, deny: str | None) -> None:
+    context.log.engine(
         "agent.spawn",
         agentId=e.agent_id,
         origin=origin,

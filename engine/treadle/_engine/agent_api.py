@@ -16,10 +16,10 @@ from treadle.backends.protocol import Backend
 
 class AgentApi:
     def __init__(self, session: Session, plugin: str) -> None:
-        self._session, self._services, self._roster, self._plugin = (
+        self._session, self._context, self._agents, self._plugin = (
             session,
-            session.services,
-            session.roster,
+            session.context,
+            session.agents,
             plugin,
         )
 
@@ -44,57 +44,57 @@ class AgentApi:
     ) -> Agent:
         """Start an agent. Raises `SpawnDenied` on a denial, and `SpawnError` if it cannot start."""
         options = {name: value for name, value in locals().items() if name not in ("self", "prompt")}
-        with self._services.hooks.waiting(self._plugin):
-            return await self._roster.spawn(prompt, options, self._plugin)
+        with self._context.hooks.waiting(self._plugin):
+            return await self._agents.spawn(prompt, options, self._plugin)
 
     async def denial(self, prompt: str, **keywords: Any) -> str | None:
         """Why the `agent.spawn` hooks would deny this spawn, if they would. No agent starts."""
-        return await self._roster.denial(prompt, keywords, self._plugin)
+        return await self._agents.denial(prompt, keywords, self._plugin)
 
     async def wait(self, agent_id: str) -> TurnComplete:
         """The last turn, once the agent is idle with no message pending."""
-        with self._services.hooks.waiting(self._plugin):
-            return await self._roster.wait(agent_id)
+        with self._context.hooks.waiting(self._plugin):
+            return await self._agents.wait(agent_id)
 
     async def abort(self, agent_id: str, outcome: str = "aborted", reason: str = "") -> None:
         """End the turns of the agent and its children. Returns once that is requested."""
-        self._roster.abort(agent_id, outcome, reason)
+        self._agents.abort(agent_id, outcome, reason)
 
     async def close(self, agent_id: str) -> None:
         """Abort the agent and its children, and free all that they hold. `resume_from` still works."""
-        with self._services.hooks.waiting(self._plugin):
-            await self._roster.close(agent_id)
+        with self._context.hooks.waiting(self._plugin):
+            await self._agents.close(agent_id)
 
     def get(self, agent_id: str) -> Agent:
         """Raises `UnknownAgent` unless the agent is open."""
-        return self._roster.get(agent_id)
+        return self._agents.get(agent_id)
 
     def backend(self, name: str | None = None) -> Backend:
         """A backend by name, or the session's default."""
-        name = name or self._services.backend
-        if name not in self._services.backends:
-            raise SetupError(unknown("backend", name, self._services.backends))
-        return self._services.backends[name]
+        name = name or self._context.backend
+        if name not in self._context.backends:
+            raise SetupError(unknown("backend", name, self._context.backends))
+        return self._context.backends[name]
 
     def check(self, backend: str | None = None, *, sandbox: Sandbox | None = None) -> Sequence[str]:
         """Raise `SetupError` if the backend could not run in `sandbox`. Returns notes for the operator."""
-        name, services = backend or self._services.backend, self._services
+        name, context = backend or self._context.backend, self._context
         self._session.checked.add(name)
-        model = services.model if name == services.backend or callable(services.model) else None
-        require_enforceable(sandbox, services.env.all())
-        return self.backend(name).check(model, services.env.all(), sandbox)
+        model = context.model if name == context.backend or callable(context.model) else None
+        require_enforceable(sandbox, context.env.all())
+        return self.backend(name).check(model, context.env.all(), sandbox)
 
     def stored(self) -> Sequence[archive.StoredAgent]:
         """The agents of this and earlier runs that `resume_from` can name."""
-        return archive.stored(self._services.state_dir)
+        return archive.stored(self._context.state_dir)
 
     def forget(self, agent_id: str) -> None:
         """Delete a stored conversation. Raises `TreadleError` if its agent is open, or there is none."""
-        if any(agent.id == agent_id for agent in self._roster.agents()):
+        if any(agent.id == agent_id for agent in self._agents.agents()):
             raise TreadleError(f"the agent {agent_id} is open: close it first")
-        archive.load(self._services.state_dir, agent_id)
-        archive.discard(self._services.state_dir, agent_id)
+        archive.load(self._context.state_dir, agent_id)
+        archive.discard(self._context.state_dir, agent_id)
 
     def list(self) -> list[Agent]:
         """The open agents, oldest first."""
-        return self._roster.agents()
+        return self._agents.agents()

@@ -40,13 +40,13 @@ class Delivery(Generic[R]):
 class Api:
     def __init__(self, session: Session, plugin: str) -> None:
         self.clock = ClockApi(session.timers, plugin)
-        self.env = session.services.env
+        self.env = session.context.env
         self.process = ProcessApi(session, plugin)
         self.session = SessionApi(session, plugin)
         self.agent = AgentApi(session, plugin)
         self.store = Store(session.database, plugin)
         self._session, self._plugin = session, plugin
-        self._hooks, self._log = session.services.hooks, session.services.log
+        self._hooks, self._log = session.context.hooks, session.context.log
 
     @overload
     def emit(
@@ -102,7 +102,7 @@ class Api:
 
     def offer(self, tool: Tool) -> None:
         """Offer a tool to the agents that start from now on."""
-        add_tool(self._session.services.tools, tool, self._plugin)
+        add_tool(self._session.context.tools, tool, self._plugin)
 
 
 class SessionApi:
@@ -110,14 +110,14 @@ class SessionApi:
         self.id = session.id
         self.version = __version__
         self.plugins = session.plugins
-        self.cwd = session.services.cwd
+        self.cwd = session.context.cwd
         self.run_dir = session.run_dir
-        self.state_dir = session.services.state_dir
+        self.state_dir = session.context.state_dir
         self._session, self._plugin = session, plugin
 
     def usage(self) -> Usage:
         """Of all the session's agents, closed ones too."""
-        return self._session.services.usage
+        return self._session.context.usage
 
     def end(self, reason: str = "ended") -> None:
         """Abort the agents, and stop the timers and tasks."""
@@ -133,12 +133,12 @@ class SessionApi:
 
     async def send(self, agent_id: str, text: str) -> Sent:
         """Steer a running agent, or resume an idle one. Returns once the text is queued."""
-        return await self._session.roster.send(agent_id, text, self._plugin)
+        return await self._session.agents.send(agent_id, text, self._plugin)
 
 
 class ProcessApi:
     def __init__(self, session: Session, plugin: str) -> None:
-        self._session, self._services, self._plugin = session, session.services, plugin
+        self._session, self._context, self._plugin = session, session.context, plugin
 
     async def run(
         self,
@@ -152,7 +152,7 @@ class ProcessApi:
         lossless: bool = False,
     ) -> Completed:
         """Run a command, with no shell. With a `slot` it starts there, in the sandbox that hooks choose."""
-        home = self._services.cwd
+        home = self._context.cwd
         e = ProcessRun(
             argv=argv,  # type: ignore[arg-type]
             cwd=home / (cwd or slot or ""),
@@ -162,12 +162,12 @@ class ProcessApi:
             slot=home / slot if slot else None,
             lossless=lossless,
         )
-        completed: Completed = await self._services.hooks.emit(e, self._run, self._plugin)
+        completed: Completed = await self._context.hooks.emit(e, self._run, self._plugin)
         return completed
 
     async def _run(self, e: ProcessRun) -> Completed:
         with self._session.processes.enter():
-            network = self._services.networks.private(e.sandbox, slot=e.slot)
+            network = self._context.networks.private(e.sandbox, slot=e.slot)
             if network is None:
                 return await self._run_in(None, e)
             try:
@@ -182,7 +182,7 @@ class ProcessApi:
         return runner.run(
             e.argv,
             cwd=Path(e.cwd),
-            env=self._services.env.all() | dict(e.env),
+            env=self._context.env.all() | dict(e.env),
             stdin=e.stdin,
             timeout=e.timeout,
             sandbox=e.sandbox and e.sandbox.allowing(pass_env=e.env),
@@ -195,9 +195,9 @@ class ProcessApi:
         self, argv: Argv, *, cwd: str | Path | None = None, env: Mapping[str, str] | None = None
     ) -> AsyncIterator[runner.Child]:
         """Keep a server of the plugin's own running, unsandboxed, and end its whole tree on exit."""
-        environ = self._services.env.all() | dict(env or {})
+        environ = self._context.env.all() | dict(env or {})
         server = runner.start(
-            [fspath(word) for word in argv], cwd=self._services.cwd / (cwd or ""), env=environ
+            [fspath(word) for word in argv], cwd=self._context.cwd / (cwd or ""), env=environ
         )
         async with AsyncExitStack() as held:
             self._session.servers.add(held)  # in case the plugin never leaves the block

@@ -11,7 +11,7 @@ from typing import Self
 import anyio
 
 from treadle import __version__
-from treadle._agents.services import Services
+from treadle._agents.context import SessionContext
 from treadle._agents.types import types_of
 from treadle._clock import Clock, SystemClock
 from treadle._engine.api import Api
@@ -30,7 +30,7 @@ from treadle._temp import TempFolder, remove_abandoned
 from treadle._tools.offered import Tool, add_tool, tools_of
 from treadle._tools.workbench import NAMES
 from treadle.backends.protocol import Backend
-from treadle.backends.script import resolve_model
+from treadle.backends.scripted.script import resolve_model
 
 
 class Engine:
@@ -118,7 +118,7 @@ class Engine:
                 raise SetupError(f"cannot start: {error}") from error
             raise
         try:
-            await session.services.hooks.emit(SessionStart(session_id=session.id, cwd=self._cwd))
+            await session.context.hooks.emit(SessionStart(session_id=session.id, cwd=self._cwd))
             if self._backend not in session.checked:
                 for note in self.api.agent.check():
                     session.tell("engine", note)
@@ -161,7 +161,7 @@ class Engine:
         self._resources.callback(hooks.watchdog.close)
         networks = Networks(hooks, log, self._env)
         self._resources.callback(networks.close)
-        services = Services(
+        context = SessionContext(
             hooks=hooks,
             log=log,
             clock=self._clock,
@@ -177,7 +177,7 @@ class Engine:
             tools=self._tools,
             idle_timeout=self._idle_timeout,
         )
-        session = Session(services, self._run_dir, database, tuple(self._plugins))
+        session = Session(context, self._run_dir, database, tuple(self._plugins))
         self._apis.update({name: Api(session, name) for name in ("engine", *self._plugins)})
         if self._announce:
             plugins = [*self._plugins]
@@ -198,11 +198,11 @@ class Engine:
             await session.drain()
             try:
                 with anyio.move_on_after(3 * GRACE):
-                    await session.services.hooks.emit(SessionEnd(reason=session.reason or ""))
+                    await session.context.hooks.emit(SessionEnd(reason=session.reason or ""))
             finally:
                 await session.end_processes()
                 if self._announce:
-                    session.services.log.engine("engine.end", reason=session.reason)
+                    session.context.log.engine("engine.end", reason=session.reason)
                 await session.subscriptions.close()
 
     def _running(self) -> Session:

@@ -10,8 +10,8 @@ from typing import Any
 
 import anyio
 
-from treadle._agents.roster import Roster
-from treadle._agents.services import Services
+from treadle._agents.context import SessionContext
+from treadle._agents.registry import AgentRegistry
 from treadle._engine.queues import Queues
 from treadle._engine.store import Database
 from treadle._engine.subscriptions import Subscriptions
@@ -25,26 +25,26 @@ GRACE = 20.0
 
 class Session:
     def __init__(
-        self, services: Services, run_dir: Path, database: Database, plugins: tuple[str, ...]
+        self, context: SessionContext, run_dir: Path, database: Database, plugins: tuple[str, ...]
     ) -> None:
         self.id = f"s{secrets.token_hex(5)}"
-        self.services = services
+        self.context = context
         self.run_dir = run_dir
         self.plugins = plugins
         self.database = database
-        self.roster = Roster(services)
-        self.timers = Timers(services)
+        self.agents = AgentRegistry(context)
+        self.timers = Timers(context)
         self.processes = Scopes()
         self.servers: set[AsyncExitStack] = set()
-        self.queues = Queues(services.clock)
-        self.subscriptions = Subscriptions(services.log, self.tell)
+        self.queues = Queues(context.clock)
+        self.subscriptions = Subscriptions(context.log, self.tell)
         self.checked: set[str] = set()
         self.reason: str | None = None
         self.ending = asyncio.Event()
         self._work = Scopes()
 
     def tell(self, plugin: str, text: str) -> None:
-        self.services.tell(plugin, text)
+        self.context.tell(plugin, text)
 
     def start_task(self, plugin: str, fn: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
         async def run() -> None:
@@ -56,12 +56,10 @@ class Session:
                 if not is_crash(error):
                     raise
                 trace = traceback.format_exc()
-                self.services.log.engine(
-                    "plugin.error", source=plugin, error=describe(error), traceback=trace
-                )
+                self.context.log.engine("plugin.error", source=plugin, error=describe(error), traceback=trace)
                 self.end(f"error: a task of the plugin {plugin} crashed: {describe(error)}")
 
-        self.services.tasks.start(run())
+        self.context.tasks.start(run())
 
     def end(self, reason: str) -> None:
         """Ask everything to stop. The first reason stands."""
@@ -69,7 +67,7 @@ class Session:
             self.reason = reason
             self.timers.stop()
             self._work.cancel()
-            self.roster.end()
+            self.agents.end()
             self.ending.set()
 
     async def idle(self) -> None:
@@ -79,7 +77,7 @@ class Session:
                 await wait()
                 group.cancel_scope.cancel()
 
-            group.start_soon(first, self.services.busy.wait)
+            group.start_soon(first, self.context.busy.wait)
             group.start_soon(first, self.ending.wait)
 
     async def end_processes(self) -> None:
@@ -89,6 +87,6 @@ class Session:
 
     async def drain(self) -> None:
         await self.timers.tasks.join(GRACE)
-        await self.services.tasks.join(GRACE)
-        await self.services.shared.close(GRACE)
+        await self.context.tasks.join(GRACE)
+        await self.context.shared.close(GRACE)
         await self.subscriptions.catch_up()

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any, TypeVarTuple
 
-from treadle._agents.services import Services
+from treadle._agents.context import SessionContext
 from treadle._clock import Handle
 from treadle._errors import describe
 from treadle._tasks import Tasks, is_crash
@@ -33,7 +33,7 @@ class Timer:
         if not self._cancelled:
             timers.waiting.add(self)
             if again is None:
-                timers.services.busy.hold()
+                timers.context.busy.hold()
 
     def cancel(self) -> None:
         """It never fires again. A callback that is running goes on."""
@@ -43,7 +43,7 @@ class Timer:
         if self in self._timers.waiting:
             self._timers.waiting.remove(self)
             if self._again is None:
-                self._timers.services.busy.release()
+                self._timers.context.busy.release()
 
     def _fire(self) -> asyncio.Task[None] | None:
         if self._cancelled:
@@ -58,7 +58,7 @@ class Timer:
         return self._task
 
     async def _run(self) -> None:
-        services = self._timers.services
+        context = self._timers.context
         try:
             if not self._cancelled:
                 await self._fn(*self._args)
@@ -66,18 +66,18 @@ class Timer:
             if not is_crash(error):
                 raise
             trace = traceback.format_exc()
-            services.log.engine("timer.error", source=self._plugin, error=describe(error), traceback=trace)
+            context.log.engine("timer.error", source=self._plugin, error=describe(error), traceback=trace)
         finally:
             self._task = None
             if self._again is None:
-                services.busy.release()
+                context.busy.release()
 
 
 class Timers:
     """All the timers of a session."""
 
-    def __init__(self, services: Services) -> None:
-        self.services = services
+    def __init__(self, context: SessionContext) -> None:
+        self.context = context
         self.tasks = Tasks()
         self.waiting: set[Timer] = set()
         self.stopped = False
@@ -91,14 +91,14 @@ class Timers:
 
 class ClockApi:
     def __init__(self, timers: Timers, plugin: str) -> None:
-        self._timers, self._clock, self._plugin = timers, timers.services.clock, plugin
+        self._timers, self._clock, self._plugin = timers, timers.context.clock, plugin
 
     def now(self) -> datetime:
         """Aware, in UTC."""
         return self._clock.now()
 
     async def sleep(self, seconds: float) -> None:
-        with self._timers.services.hooks.waiting(self._plugin):
+        with self._timers.context.hooks.waiting(self._plugin):
             await self._clock.sleep(seconds)
 
     def after(self, seconds: float, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> Timer:

@@ -98,12 +98,12 @@ class Supervisor:
         return True
 
     def launch(self) -> bool:
-        complaints, complain = os.pipe()
+        error_reader, error_writer = os.pipe()
         self.command = os.fork()
         if not self.command:
-            self.become_command(complain)
-        os.close(complain)
-        if why := os.read(complaints, 4096):
+            self.become_command(error_writer)
+        os.close(error_writer)
+        if why := os.read(error_reader, 4096):
             self.report("failed", os.fsdecode(why))
             os.wait()
             return False
@@ -113,7 +113,7 @@ class Supervisor:
         self.report("started", self.command)
         return True
 
-    def become_command(self, complain: int) -> "NoReturn":
+    def become_command(self, error_writer: int) -> "NoReturn":
         orders = self.orders
         subject = orders["cwd"]
         try:
@@ -132,7 +132,9 @@ class Supervisor:
             subject = orders["argv"][0]
             os.execvpe(subject, orders["argv"], orders["env"])
         except Exception as error:
-            os.write(complain, os.fsencode(getattr(error, "strerror", None) or str(error)) + b": " + subject)
+            os.write(
+                error_writer, os.fsencode(getattr(error, "strerror", None) or str(error)) + b": " + subject
+            )
         finally:
             os._exit(127)
 

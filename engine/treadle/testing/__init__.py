@@ -1,6 +1,6 @@
 """For testing plugins: scripts in place of a model, a fake clock, and what the pytest fixture gives."""
 
-from treadle.backends.script import Call, Cut, Fail, Hang, Refuse, Say
+from treadle.backends.scripted.script import Call, Cut, Fail, Hang, Refuse, Say
 from treadle.testing.clock import FakeClock
 from treadle.testing.harness import Harness
 

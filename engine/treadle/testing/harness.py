@@ -22,7 +22,7 @@ from treadle._events.usage import Usage
 from treadle._hooks.chain import Next
 from treadle._hooks.on import on
 from treadle._log import plain
-from treadle.backends.script import Move, Say, resolve_model
+from treadle.backends.scripted.script import Move, Say, resolve_model
 
 _PATIENCE = 30.0
 _POLL = 0.01

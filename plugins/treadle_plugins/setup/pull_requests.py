@@ -49,7 +49,7 @@ async def proposed_forge(api: Api) -> tuple[list[str], list[str]]:
         return [], []
     target = (target or "main").replace('"', r"\"")
     table = [
-        f"To land by pull request, set {options['kind'].upper()}_TOKEN, and uncomment this, remote and target.",
+        f"For pull requests, set {options['kind'].upper()}_TOKEN, and uncomment this, remote and target.",
         "[plugins.forge]",
         *(f'{name} = "{value}"' for name, value in options.items()),
         'label = "treadle"  # an open issue with this label becomes a task',

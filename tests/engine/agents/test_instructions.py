@@ -9,7 +9,7 @@ from support.engines import engine_in
 from treadle import Sandbox
 from treadle._agents.instructions import repository_instructions
 from treadle.backends import Abilities
-from treadle.backends.stub import server
+from treadle.backends.scripted.stub import server
 from treadle.testing import Say
 
 ONE_OF_EACH = [one for one in BACKENDS if one.id in ("anthropic", "claude-own", "gemini", "opencode")]

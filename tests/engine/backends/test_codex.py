@@ -17,9 +17,9 @@ from support.factory_agent import work
 from treadle import Codex, Reminder, SetupError, SpawnError, Tool, ToolResult, Usage, load_backend
 from treadle._tools import workbench
 from treadle.backends.codex import home
-from treadle.backends.script import Player
-from treadle.backends.stub import responses
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import responses
+from treadle.backends.scripted.stub.server import serve
 from treadle.testing import Call, Fail, Hang, Say
 
 KEY = "a-dummy-key-for-loopback"

@@ -14,10 +14,10 @@ from support import records
 from support.providers import APIS, KEY, MODELS, Api, turn
 from treadle import Builtin, SetupError, SpawnError, Stop, Usage, on
 from treadle.backends import models
-from treadle.backends.script import Player
-from treadle.backends.stub import openai
-from treadle.backends.stub.dialect import as_json
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import openai
+from treadle.backends.scripted.stub.dialect import as_json
+from treadle.backends.scripted.stub.server import serve
 from treadle.testing import Call, Fail, Say
 
 TOO_LONG = b'{"reason":"max_output_tokens"}'

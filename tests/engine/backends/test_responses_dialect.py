@@ -4,9 +4,9 @@ import pytest
 from openai import AsyncOpenAI
 
 from treadle import Usage
-from treadle.backends.script import Player
-from treadle.backends.stub import responses
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import responses
+from treadle.backends.scripted.stub.server import serve
 from treadle.testing import Call, Say
 
 

@@ -11,10 +11,10 @@ import pytest
 from support import need
 from support.command_hooks import hook, printing, write_settings
 from treadle import Claude, Engine
-from treadle.backends.script import Player
-from treadle.backends.stub import messages
-from treadle.backends.stub.environment import DUMMY_KEY
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import messages
+from treadle.backends.scripted.stub.environment import DUMMY_KEY
+from treadle.backends.scripted.stub.server import serve
 from treadle.testing import Call, Say
 from treadle_plugins import CommandHooks
 

@@ -15,10 +15,10 @@ from treadle import Claude, Gemini, ProcessError, Sandbox, SetupError, SpawnDeni
 from treadle._network import acceptor, proxy
 from treadle._process.namespace import NamespaceMaker
 from treadle._process.runner import run
-from treadle.backends.script import Player
-from treadle.backends.stub import messages
-from treadle.backends.stub.environment import DUMMY_KEY
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import messages
+from treadle.backends.scripted.stub.environment import DUMMY_KEY
+from treadle.backends.scripted.stub.server import serve
 from treadle.testing import Call, Say
 from treadle_plugins import Container, Gate, GateRun, SlotGuard
 

@@ -17,7 +17,7 @@ from support.processes import as_user, run_as, running_container, within_reach
 from support.toolchains import NODE_PACKAGES, PROGRAMS
 from treadle._process.sandboxes import landlock
 from treadle.backends import Gemini
-from treadle.backends.stub.environment import DUMMY_KEY
+from treadle.backends.scripted.stub.environment import DUMMY_KEY
 from treadle_plugins import Container, SlotGuard
 
 PAGE = Path(__file__).parents[3] / "docs/enforcement.md"

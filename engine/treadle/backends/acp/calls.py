@@ -123,14 +123,14 @@ class Calls:
         report = call.report
         call.shown.set()
         call.ended.set()
-        balk = self._profile.balk(report)
+        rejected = self._profile.rejection(report)
         if tool := self._profile.bridged(report, self._bridge.tools):
             # A refusal ends the prompt, and with it the calls beside the refused one.
-            if report.result and balk != "input" and not self.refusals:
-                self._bridge.account(tool, None if balk else report.input or None, report.text)
+            if report.result and rejected != "input" and not self.refusals:
+                self._bridge.account(tool, None if rejected else report.input or None, report.text)
             return
-        self.ran_commands |= report.kind == "execute" and bool(call.allowed or not (call.asked or balk))
+        self.ran_commands |= report.kind == "execute" and bool(call.allowed or not (call.asked or rejected))
         if not call.asked:
-            result = ToolResult(text=report.text, is_error=True) if balk else report.result or UNFINISHED
+            result = ToolResult(text=report.text, is_error=True) if rejected else report.result or UNFINISHED
             for tool, input in self._profile.actions(report) or [report.verbatim]:
                 self._host.observed(tool, input, result, call_id=report.id)

@@ -13,9 +13,9 @@ from treadle.backends.bridge.unix import Relay, over_socket
 from treadle.backends.driver.restartable import RestartableCli
 from treadle.backends.driver.start import start_cli
 from treadle.backends.protocol import BackendError, Host
-from treadle.backends.script import Player
-from treadle.backends.stub.environment import scripted_environ
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub.environment import scripted_environ
+from treadle.backends.scripted.stub.server import serve
 
 START_TIMEOUT = 120
 

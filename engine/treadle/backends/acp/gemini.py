@@ -18,9 +18,9 @@ from treadle.backends.bridge.http import Endpoint
 from treadle.backends.bridge.server import BridgeOptions
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.protocol import BackendError
-from treadle.backends.stub import gemini
-from treadle.backends.stub.dialect import Dialect
-from treadle.backends.stub.environment import DUMMY_KEY
+from treadle.backends.scripted.stub import gemini
+from treadle.backends.scripted.stub.dialect import Dialect
+from treadle.backends.scripted.stub.environment import DUMMY_KEY
 
 PREFIX = f"mcp_{NAME}_"
 NATIVES = {

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from treadle._events.usage import Usage
-from treadle.backends.script import Call, Fail, Say
-from treadle.backends.stub.dialect import Dialect, Prompt, Request, Response
+from treadle.backends.scripted.script import Call, Fail, Say
+from treadle.backends.scripted.stub.dialect import Dialect, Prompt, Request, Response
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from acp.schema import PromptResponse
 
 from treadle._events.usage import Usage
 from treadle.backends.acp.natives import Native, Renamed
-from treadle.backends.acp.profile import Balk, Launch, Profile, mcp_servers, retry_time, write_prompt
+from treadle.backends.acp.profile import Launch, Profile, RejectedCall, mcp_servers, retry_time, write_prompt
 from treadle.backends.acp.report import Action, Report
 from treadle.backends.bridge import MAX_MESSAGE, NAME
 from treadle.backends.bridge.http import Endpoint
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.protocol import BackendError
-from treadle.backends.stub import openai
-from treadle.backends.stub.dialect import Dialect
-from treadle.backends.stub.environment import DUMMY_KEY
+from treadle.backends.scripted.stub import openai
+from treadle.backends.scripted.stub.dialect import Dialect
+from treadle.backends.scripted.stub.environment import DUMMY_KEY
 
 PREFIX = f"{NAME}_"
 NATIVES = {
@@ -121,7 +121,7 @@ class OpencodeProfile(Profile):
         tool = report.name.removeprefix(PREFIX)
         return tool if tool != report.name and tool in tools and report.kind == "other" else None
 
-    def balk(self, report: Report) -> Balk:
+    def rejection(self, report: Report) -> RejectedCall:
         if report.title != "Invalid Tool" or "error" not in report.input:
             return None
         return "name" if "unavailable tool" in report.input["error"] else "input"

@@ -19,9 +19,9 @@ from treadle.backends.bridge.http import Endpoint
 from treadle.backends.bridge.server import BridgeOptions
 from treadle.backends.bridge.unix import Relay
 from treadle.backends.protocol import BackendError, Host
-from treadle.backends.stub.dialect import Dialect
+from treadle.backends.scripted.stub.dialect import Dialect
 
-Balk = Literal["name", "input"] | None
+RejectedCall = Literal["name", "input"] | None
 AUTH_REQUIRED = -32000
 _BRIDGED = re.compile(rf"(?:mcp[_.]+)?{NAME}(?:__|[_./]|: ?)([\w-]+)")
 
@@ -79,7 +79,7 @@ class Profile:
         found = _BRIDGED.fullmatch(report.name) if report.kind == "other" else None
         return found[1] if found and found[1] in tools else None
 
-    def balk(self, report: Report) -> Balk:
+    def rejection(self, report: Report) -> RejectedCall:
         """What the CLI itself found wrong with a call that it never ran, if it did."""
         return "input" if report.statuses[:1] == ["failed"] else None
 

@@ -9,7 +9,7 @@ import anyio
 
 from treadle._errors import HookError
 from treadle._events.events import ErrorKind, ModelReply, ModelRequest
-from treadle.backends.builtin.thinker import Thought
+from treadle.backends.builtin.model_client import Thought
 from treadle.backends.protocol import BackendError, Host
 
 RETRIES = 4

@@ -9,9 +9,9 @@ from treadle._events.events import Model
 from treadle._events.sandbox import Sandbox
 from treadle.backends import models
 from treadle.backends.builtin.loop import Loop
-from treadle.backends.builtin.remote import RemoteThinker
-from treadle.backends.builtin.scripted import ScriptedThinker
-from treadle.backends.builtin.thinker import MIN_CONTEXT, Limits
+from treadle.backends.builtin.model_client import MIN_CONTEXT, Limits
+from treadle.backends.builtin.remote import RemoteClient
+from treadle.backends.builtin.scripted import ScriptedClient
 from treadle.backends.protocol import Abilities, Conversation, Host
 
 
@@ -40,5 +40,5 @@ class Builtin:
                 'the builtin backend needs a model: give --model, such as "script:agent.py:work"'
             )
         if not isinstance(model, str):
-            return Loop(host, ScriptedThinker(host, model))
-        return Loop(host, RemoteThinker(host, model, Limits(self.context_tokens, self.max_output_tokens)))
+            return Loop(host, ScriptedClient(host, model))
+        return Loop(host, RemoteClient(host, model, Limits(self.context_tokens, self.max_output_tokens)))

@@ -14,7 +14,7 @@ from treadle._events.events import ErrorKind
 from treadle._events.usage import Usage
 from treadle.backends.builtin.asking import OutOfTokens, RequestFailed, broken_answer, refusal
 from treadle.backends.builtin.history import without_blanks
-from treadle.backends.builtin.thinker import MIN_CONTEXT, Limits, Thought, WantedCall
+from treadle.backends.builtin.model_client import MIN_CONTEXT, Limits, Thought, WantedCall
 from treadle.backends.error_kinds import kind_of
 from treadle.backends.model_servers import MORE_OLLAMA_CONTEXT, ServerFacts, ask_server
 from treadle.backends.models import NEEDS_RESPONSES, Endpoint

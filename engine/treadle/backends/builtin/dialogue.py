@@ -17,8 +17,8 @@ from treadle.backends.builtin import compaction
 from treadle.backends.builtin.asking import OutOfTokens, RequestFailed, ask
 from treadle.backends.builtin.client import Client, Response
 from treadle.backends.builtin.history import History
+from treadle.backends.builtin.model_client import MIN_CONTEXT, Limits, Thought
 from treadle.backends.builtin.remote import importing
-from treadle.backends.builtin.thinker import MIN_CONTEXT, Limits, Thought
 from treadle.backends.protocol import Host
 
 _ROLE = (

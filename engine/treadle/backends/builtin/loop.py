@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 import anyio
 
 from treadle._events.results import ToolResult
-from treadle.backends.builtin.thinker import Thinker
+from treadle.backends.builtin.model_client import ModelClient
 from treadle.backends.protocol import BackendError, Host
 
 MAX_EMPTY_REPLIES = 3
@@ -14,19 +14,19 @@ _NUDGE = "Your reply was empty. Go on with the task, or if it is done, say in a 
 
 
 class Loop:
-    def __init__(self, host: Host, thinker: Thinker) -> None:
-        self._host, self._thinker = host, thinker
+    def __init__(self, host: Host, client: ModelClient) -> None:
+        self._host, self._client = host, client
         self._results: list[ToolResult] = []
 
     def connect(self) -> AbstractAsyncContextManager[object]:
-        return self._thinker.connect()
+        return self._client.connect()
 
     async def reply(self, text: str) -> str:
         messages, empty_replies = [text], 0
         while True:
             await anyio.lowlevel.checkpoint()
             results, self._results = self._results, []
-            thought = await self._thinker.think(results, [*messages, *self._host.take_messages()])
+            thought = await self._client.think(results, [*messages, *self._host.take_messages()])
             # Each call has a result from now on, so the history stays whole if the turn is cut short.
             self._results = [_INTERRUPTED] * len(thought.calls)
             await self._host.step(

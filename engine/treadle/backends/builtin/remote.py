@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import anyio
 
 from treadle._events.results import ToolResult
-from treadle.backends.builtin.thinker import Limits, Thought
+from treadle.backends.builtin.model_client import Limits, Thought
 from treadle.backends.protocol import Host
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ T = TypeVar("T")
 _IMPORTING = threading.Lock()
 
 
-class RemoteThinker:
+class RemoteClient:
     """The history is on disk, so each connection can start afresh."""
 
     _dialogue: "Dialogue"

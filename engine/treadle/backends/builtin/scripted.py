@@ -8,12 +8,12 @@ import anyio
 from treadle._events.events import Script
 from treadle._events.results import ToolResult
 from treadle.backends.builtin.asking import RequestFailed, ask, broken_answer, refusal
-from treadle.backends.builtin.thinker import Thought, WantedCall
+from treadle.backends.builtin.model_client import Thought, WantedCall
 from treadle.backends.protocol import Host
-from treadle.backends.script import Call, Cut, Fail, Player, Refuse, Say, is_transient
+from treadle.backends.scripted.script import Call, Cut, Fail, Player, Refuse, Say, is_transient
 
 
-class ScriptedThinker:
+class ScriptedClient:
     """Plays the script whatever model a hook names, so nothing is billed. It has no history to compact."""
 
     def __init__(self, host: Host, script: Script) -> None:

@@ -21,9 +21,9 @@ from treadle.backends.driver.bookmark import Bookmark, joined
 from treadle.backends.driver.restartable import RestartableCli
 from treadle.backends.driver.start import start_cli
 from treadle.backends.protocol import Host
-from treadle.backends.script import Player
-from treadle.backends.stub import messages
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Player
+from treadle.backends.scripted.stub import messages
+from treadle.backends.scripted.stub.server import serve
 
 
 class ClaudeConversation:

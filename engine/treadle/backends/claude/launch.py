@@ -11,7 +11,7 @@ from treadle._events.sandbox import Sandbox
 from treadle.backends.claude.backend import Claude
 from treadle.backends.claude.sign_in import KEYS, PROVIDERS, confined, is_credential, model_urls, needed
 from treadle.backends.protocol import Host
-from treadle.backends.stub.environment import DUMMY_KEY, scripted_environ
+from treadle.backends.scripted.stub.environment import DUMMY_KEY, scripted_environ
 
 TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep", "NotebookEdit", "WebFetch", "WebSearch", "Agent")
 """The CLI's other tools wait for a person, schedule turns, or take the agent out of its folder."""

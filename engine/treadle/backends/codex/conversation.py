@@ -24,10 +24,10 @@ from treadle.backends.codex.turn import CodexTurn
 from treadle.backends.driver.bookmark import Bookmark, joined
 from treadle.backends.driver.start import start_cli
 from treadle.backends.protocol import BackendError, Host
-from treadle.backends.script import Call, Player
-from treadle.backends.stub import responses
-from treadle.backends.stub.environment import DUMMY_KEY, scripted_environ
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Call, Player
+from treadle.backends.scripted.stub import responses
+from treadle.backends.scripted.stub.environment import DUMMY_KEY, scripted_environ
+from treadle.backends.scripted.stub.server import serve
 
 NAME = "Codex"
 START_TIMEOUT = 120

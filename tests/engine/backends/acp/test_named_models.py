@@ -12,9 +12,9 @@ from support import need, records
 from support.engines import reminding
 from treadle import Engine, Usage, Verdict, on, tool
 from treadle.backends import Gemini, Opencode
-from treadle.backends.script import Call, Player, Say
-from treadle.backends.stub import gemini, openai
-from treadle.backends.stub.server import serve
+from treadle.backends.scripted.script import Call, Player, Say
+from treadle.backends.scripted.stub import gemini, openai
+from treadle.backends.scripted.stub.server import serve
 from treadle_plugins import SlotGuard
 
 

@@ -11,8 +11,8 @@ from support.claude import as_if_live, play
 from support.processes import Sleeper
 from treadle import ToolResult, Usage, on
 from treadle.backends.claude.calls import Calls
-from treadle.backends.stub import messages
-from treadle.backends.stub.dialect import as_events
+from treadle.backends.scripted.stub import messages
+from treadle.backends.scripted.stub.dialect import as_events
 from treadle.testing import Call, Say
 from treadle_plugins import SlotGuard
 

@@ -14,7 +14,7 @@ from support.engines import reminding
 from support.processes import Sleeper
 from treadle import Engine, SetupError, SpawnError, Usage
 from treadle.backends import Claude
-from treadle.backends.stub import messages
+from treadle.backends.scripted.stub import messages
 from treadle.testing import Call, Fail, Hang, Refuse, Say
 
 

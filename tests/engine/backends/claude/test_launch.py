@@ -12,7 +12,7 @@ from support.processes import running_container
 from treadle import ContainerSpec, Engine, Sandbox, SetupError, SpawnError, Stop, on
 from treadle.backends import Claude
 from treadle.backends.claude.sign_in import needed
-from treadle.backends.stub.dialect import Response
+from treadle.backends.scripted.stub.dialect import Response
 from treadle.testing import Call, Say
 from treadle_plugins import Container, SlotGuard
 

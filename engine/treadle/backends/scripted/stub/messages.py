@@ -9,8 +9,8 @@ import orjson
 
 from treadle._events.usage import Usage
 from treadle.backends.bridge import NAME
-from treadle.backends.script import Call, Fail, Refuse, Say
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
+from treadle.backends.scripted.script import Call, Fail, Refuse, Say
+from treadle.backends.scripted.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
 
 _ERRORS = {
     400: "invalid_request_error",

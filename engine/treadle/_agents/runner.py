@@ -11,9 +11,9 @@ import traceback
 import anyio
 
 from treadle._agents import spawning
+from treadle._agents.connection import BackendConnection
+from treadle._agents.context import SessionContext
 from treadle._agents.host import AgentHost
-from treadle._agents.line import Line
-from treadle._agents.services import Services
 from treadle._agents.turn import Turn
 from treadle._errors import HookError, SpawnError, TreadleError, describe
 from treadle._events.agent import Agent
@@ -24,15 +24,17 @@ from treadle.backends.protocol import BackendError
 MAX_BLOCKS = 25
 
 
-class Life:
-    def __init__(self, services: Services, agent: Agent, parent: "Life | None") -> None:
+class AgentRunner:
+    """Owns the task in which one agent takes its turns, and the state of its resumes and its close."""
+
+    def __init__(self, context: SessionContext, agent: Agent, parent: "AgentRunner | None") -> None:
         self.agent = agent
         self.aborts = 0
         """Lets a resume or a child, whose hooks were running meanwhile, see that it comes too late."""
         self.closing = False
-        self._services = services
-        self._host: AgentHost = AgentHost(services, agent, parent._host if parent else None)
-        self._conversation = services.backends[agent.backend].conversation(self._host)
+        self._context = context
+        self._host: AgentHost = AgentHost(context, agent, parent._host if parent else None)
+        self._conversation = context.backends[agent.backend].conversation(self._host)
         self._prompt = [agent.prompt]
         self._last: TurnComplete | None = None
         self._wake = asyncio.Event()
@@ -42,18 +44,18 @@ class Life:
     async def start(self) -> None:
         """Connect. The first turn begins only once the caller has gone on."""
         if self.agent.labels:
-            self._services.log.labels[self.agent.id] = self.agent.labels
+            self._context.log.labels[self.agent.id] = self.agent.labels
         try:
             with self._host.turn.calls.enter():  # so that an abort reaches a backend that hangs here
                 await self._connect()
         except BaseException as error:
-            self._task = self._services.tasks.start(self._free())
+            self._task = self._context.tasks.start(self._free())
             if not isinstance(error, Exception):
                 raise
             await self.closed()
             raise SpawnError(f"{self.agent.backend} could not start: {describe(error)}") from error
-        self._services.busy.hold()
-        self._task = self._services.tasks.start(self._live())
+        self._context.busy.hold()
+        self._task = self._context.tasks.start(self._run())
 
     async def send(self, text: str, origin: str) -> Sent:
         if self.agent.status == "idle" and not self.closing and (deny := await self._refusal(text, origin)):
@@ -62,7 +64,7 @@ class Life:
             return Sent(deny=f"The agent {self.agent.id} is closed.")
         self._host.messages.append(text)
         self._host.observe("session.send", origin=origin, text=text)
-        self._rouse()
+        self._begin_turn()
         return Sent(delivered=True)
 
     async def wait(self) -> TurnComplete:
@@ -86,19 +88,19 @@ class Life:
         if self._task is not None:
             await asyncio.wait([self._task])
 
-    async def _live(self) -> None:
-        self._services.inside.set(self.agent.id)
+    async def _run(self) -> None:
+        self._context.inside.set(self.agent.id)
         try:
             while self.agent.status == "running":
                 await self._take_turn()
                 await self._resume_for_late_messages()
                 if self.agent.status != "running":
                     self._quiet.set()
-                    self._services.busy.release()
-                    await self._rest()
+                    self._context.busy.release()
+                    await self._idle()
         finally:
             if not self._quiet.is_set():
-                self._services.busy.release()
+                self._context.busy.release()
             await self._free()
 
     async def _take_turn(self) -> None:
@@ -117,16 +119,16 @@ class Life:
             await self._complete(turn)
 
     async def _work(self, turn: Turn) -> None:
-        host, hooks = self._host, self._services.hooks
+        host, hooks = self._host, self._context.hooks
         texts, self._prompt = self._prompt, []
         text = "\n\n".join(texts or host.messages)
         host.observe("turn.start", text=text)
         with turn.notice():
             await hooks.emit(TurnStart(agent_id=self.agent.id, text=text))
         for blocks in range(MAX_BLOCKS + 1):
-            await self._think(turn, texts)
+            await self._get_reply(turn, texts)
             while host.messages:
-                await self._think(turn, [])
+                await self._get_reply(turn, [])
             stop = await hooks.emit(
                 AgentStop(
                     agent_id=self.agent.id,
@@ -143,18 +145,18 @@ class Life:
             "max_blocks", f"The finish was blocked more than {MAX_BLOCKS} times. Last: {texts[0]}"
         )
 
-    async def _think(self, turn: Turn, texts: list[str]) -> None:
+    async def _get_reply(self, turn: Turn, texts: list[str]) -> None:
         """Give the model the floor until it stops, and leave the tree still."""
         host = self._host
         host.limit_steps(turn.steps + 1)
         await anyio.lowlevel.checkpoint_if_cancelled()
         turn.thinking = True
         host.heard()
-        line = await self._connect()
+        connection = await self._connect()
         await anyio.lowlevel.checkpoint_if_cancelled()
         turn.prompted = True
         host.stopwatch.restart()
-        turn.answer = await line.reply("\n\n".join([*texts, *host.take_messages()]))
+        turn.answer = await connection.reply("\n\n".join([*texts, *host.take_messages()]))
         turn.thinking = False
         host.heard()
         await turn.calls.end()
@@ -165,8 +167,8 @@ class Life:
 
     async def _complete(self, turn: Turn) -> None:
         host = self._host
-        if host.line is not None and not host.line.alive:
-            await self._hang_up()
+        if host.connection is not None and not host.connection.alive:
+            await self._disconnect()
         if turn.outcome == "error" and not turn.prompted:
             self._drop_messages("error")  # or they would start one failing turn after another
         await turn.calls.end()
@@ -177,56 +179,56 @@ class Life:
         host.observe(
             "turn.complete", outcome=e.outcome, reason=e.reason, answer=e.answer, usage=e.usage, **error
         )
-        await self._services.hooks.emit(e)
+        await self._context.hooks.emit(e)
 
     async def _resume_for_late_messages(self) -> None:
         """Messages that came too late for the turn get one of their own."""
         if self.agent.status == "idle" and self._host.messages:
             deny = await self._refusal("\n\n".join(self._host.messages), "engine")
             if deny is None and self._host.messages:
-                self._rouse()
+                self._begin_turn()
             elif deny is not None and self.agent.status == "idle":
                 self._drop_messages(deny)
 
     async def _refusal(self, text: str, origin: str) -> str | None:
         e = spawning.resumption(self.agent, text)
         aborts = self.aborts
-        verdict = await self._services.hooks.emit(e, None, origin)
+        verdict = await self._context.hooks.emit(e, None, origin)
         if verdict.allows and self.aborts > aborts:
             verdict = Verdict(deny="The agent was aborted while it was being resumed.")
-        spawning.record(self._services, e, origin, verdict.deny)
+        spawning.record(self._context, e, origin, verdict.deny)
         return None if verdict.allows else verdict.deny or "The resume was denied."
 
-    def _rouse(self) -> None:
+    def _begin_turn(self) -> None:
         if self.agent.status == "idle":
             self.agent.status, self._host.turn = "running", Turn()
             if self._quiet.is_set():
                 self._quiet.clear()
-                self._services.busy.hold()
+                self._context.busy.hold()
                 self._wake.set()
 
-    async def _rest(self) -> None:
+    async def _idle(self) -> None:
         """Until a message or the close. The backend's process is given up after a while."""
         self._wake.clear()
         if not self.closing:
-            with anyio.move_on_after(self._services.idle_timeout) as lingering:
+            with anyio.move_on_after(self._context.idle_timeout) as lingering:
                 await self._wake.wait()
             if lingering.cancelled_caught:
-                await self._hang_up()
+                await self._disconnect()
                 await self._wake.wait()
 
-    async def _connect(self) -> Line:
+    async def _connect(self) -> BackendConnection:
         host = self._host
-        if host.line is None or not host.line.alive:
-            await self._hang_up()
-            host.line = Line(self._conversation, self._services.tasks)
-            await host.line.connected()
-        return host.line
+        if host.connection is None or not host.connection.alive:
+            await self._disconnect()
+            host.connection = BackendConnection(self._conversation, self._context.tasks)
+            await host.connection.connected()
+        return host.connection
 
-    async def _hang_up(self) -> None:
-        if self._host.line is not None:
-            await self._host.line.hang_up()
-            self._host.line = None
+    async def _disconnect(self) -> None:
+        if self._host.connection is not None:
+            await self._host.connection.close()
+            self._host.connection = None
 
     def _drop_messages(self, why: str) -> None:
         for text in self._host.messages:
@@ -235,10 +237,10 @@ class Life:
 
     async def _free(self) -> None:
         self.closing = True
-        await self._hang_up()
+        await self._disconnect()
         if self._host.network:
             await self._host.network.close()
         await anyio.to_thread.run_sync(shutil.rmtree, self.agent.temp_dir, True)
         self.agent.status = "closed"
-        self._services.log.labels.pop(self.agent.id, None)
+        self._context.log.labels.pop(self.agent.id, None)
         self._quiet.set()

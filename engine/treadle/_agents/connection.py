@@ -1,6 +1,6 @@
-"""The line to a backend.
+"""The connection to a backend.
 
-A backend's connection lives in a task of its own. Its task groups then outlast a turn, and their crashes
+It lives in a task of its own. Its task groups then outlast a turn, and their crashes
 cannot cancel a hook.
 """
 
@@ -15,7 +15,7 @@ from treadle.backends.protocol import BackendError, Conversation
 _GRACE = 10.0
 
 
-class Line:
+class BackendConnection:
     def __init__(self, conversation: Conversation, tasks: Tasks) -> None:
         self._whole, self._talking = anyio.CancelScope(), anyio.CancelScope()
         self._connected = False
@@ -36,9 +36,10 @@ class Line:
 
     def cut(self) -> None:
         self._talking.cancel()
-        self._whole.deadline = min(self._whole.deadline, anyio.current_time() + _GRACE * self._connected)
+        grace = _GRACE if self._connected else 0
+        self._whole.deadline = min(self._whole.deadline, anyio.current_time() + grace)
 
-    async def hang_up(self) -> None:
+    async def close(self) -> None:
         self.cut()
         await asyncio.wait([self._task])
 

@@ -15,8 +15,8 @@ from treadle._events.events import Script
 from treadle._events.usage import Usage
 from treadle._temp import TempFolder
 from treadle.backends.protocol import BackendError
-from treadle.backends.script import Call, Cut, Fail, Hang, Move, Player, Say, is_transient
-from treadle.backends.stub.dialect import Dialect, Prompt, Request, Response, as_json
+from treadle.backends.scripted.script import Call, Cut, Fail, Hang, Move, Player, Say, is_transient
+from treadle.backends.scripted.stub.dialect import Dialect, Prompt, Request, Response, as_json
 
 Watcher = Callable[[Request, Move, Usage], Awaitable[None]]
 

@@ -7,8 +7,8 @@ from uuid import uuid4
 import orjson
 
 from treadle._events.usage import Usage
-from treadle.backends.script import Call, Fail, Refuse, Say
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
+from treadle.backends.scripted.script import Call, Fail, Refuse, Say
+from treadle.backends.scripted.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
 
 _CODES = {
     401: "invalid_api_key",

@@ -38,7 +38,7 @@ class Thought:
     """The model neither called a tool nor answered."""
 
 
-class Thinker(Protocol):
+class ModelClient(Protocol):
     def connect(self) -> AbstractAsyncContextManager[object]: ...
 
     async def think(self, results: Sequence[ToolResult], messages: Sequence[str]) -> Thought:

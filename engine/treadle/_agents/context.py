@@ -22,7 +22,7 @@ from treadle.backends.protocol import Backend
 
 
 @dataclass(kw_only=True)
-class Services:
+class SessionContext:
     hooks: Dispatcher
     log: Log
     clock: Clock

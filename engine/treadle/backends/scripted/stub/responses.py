@@ -8,9 +8,9 @@ from uuid import uuid4
 import orjson
 
 from treadle._events.usage import Usage
-from treadle.backends.script import Call, Fail, Refuse, Say
-from treadle.backends.stub import openai
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
+from treadle.backends.scripted.script import Call, Fail, Refuse, Say
+from treadle.backends.scripted.stub import openai
+from treadle.backends.scripted.stub.dialect import Prompt, Request, Response, as_events, as_json, broken_off
 
 _CALLS = ("function_call", "custom_tool_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")

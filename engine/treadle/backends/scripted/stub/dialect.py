@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import orjson
 
 from treadle._events.usage import Usage
-from treadle.backends.script import Call, Fail, Say
+from treadle.backends.scripted.script import Call, Fail, Say
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from treadle._events.usage import Usage
-from treadle.backends.script import Call, Fail, Say
-from treadle.backends.stub.dialect import Prompt, Request, Response, as_events, as_json
+from treadle.backends.scripted.script import Call, Fail, Say
+from treadle.backends.scripted.stub.dialect import Prompt, Request, Response, as_events, as_json
 
 # The CLI wraps what a tool said. A script reads the text alone, as it does on every other backend.
 _OUTPUT = re.compile(r"<untrusted_context>\n(.*)\n</untrusted_context>", re.DOTALL)
