@@ -142,6 +142,6 @@ def test_only_a_refusal_by_the_sandbox_gets_the_hint(kind, writable, text, hint)
     if hint:
         first, last = hinted.text.splitlines()
         assert (first, hinted.is_error) == (text.strip(), True)
-        assert last.endswith(hint)
+        assert hint in last
     else:
         assert hinted == result

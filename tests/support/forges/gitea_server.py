@@ -15,6 +15,7 @@ from support import need
 
 PEOPLE = ("bot", "writer", "stranger")
 _PASSWORD = "dummy-password-1"
+_DOCUMENTED_SCOPES = ["write:repository", "write:issue", "read:user", "read:organization"]
 _SETTINGS = """
 WORK_PATH = {folder}
 [server]
@@ -94,7 +95,7 @@ def _make_users(client):
         client.post("/api/v1/admin/users", json=account, auth=("owner", _PASSWORD)).raise_for_status()
     tokens = {}
     for name in ("owner", *PEOPLE):
-        wanted = {"name": "tests", "scopes": ["all"]}
+        wanted = {"name": "tests", "scopes": _DOCUMENTED_SCOPES if name == "bot" else ["all"]}
         made = client.post(f"/api/v1/users/{name}/tokens", json=wanted, auth=(name, _PASSWORD))
         tokens[name] = made.raise_for_status().json()["sha1"]
     return tokens
