@@ -31,6 +31,7 @@ from treadle._events.events import (
     TurnStep,
 )
 from treadle._events.results import Reminder, ToolResult, Verdict
+from treadle._events.sandbox import real
 from treadle._events.usage import Usage
 from treadle._process.limits.wording import file_size_note
 from treadle._process.namespace import Namespace
@@ -53,6 +54,7 @@ class AgentHost:
     def __init__(self, context: SessionContext, agent: Agent, parent: "AgentHost | None") -> None:
         self.agent = agent
         self._parent = parent
+        self._slot = agent.slot and real(agent.slot)
         self.home = archive.home_of(context.state_dir, agent.id)
         self.sandbox = agent.sandbox and agent.sandbox.allowing(writable=[agent.temp_dir], pass_env=agent.env)
         self.network = context.networks.private(self.sandbox, slot=agent.slot, agent_id=agent.id)
@@ -119,7 +121,12 @@ class AgentHost:
     ) -> ToolResult:
         call_id = call_id or f"call_{secrets.token_hex(6)}"
         first = final = ToolCall(
-            agent_id=self.agent.id, call_id=call_id, tool=tool, input=input, cwd=self.agent.cwd
+            agent_id=self.agent.id,
+            call_id=call_id,
+            tool=tool,
+            input=input,
+            cwd=self.agent.cwd,
+            slot=self._slot,
         )
         turn, started = self.turn, time.monotonic()
         result = ToolResult(deny="The turn ended before this call could run.")
@@ -127,7 +134,9 @@ class AgentHost:
         async def core(e: ToolCall) -> ToolResult:
             nonlocal final, result
             final = e
-            verdict = await self._context.hooks.emit(ToolCheck(**vars(e)), self._check)
+            verdict = await self._context.hooks.emit(
+                ToolCheck(**vars(replace(e, slot=self._slot))), self._check
+            )
             if verdict.deny is not None:
                 return ToolResult(deny=verdict.deny)
             await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent

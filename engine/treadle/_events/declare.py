@@ -1,9 +1,11 @@
 """How an event is declared."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypeVar, dataclass_transform
 
+from treadle._annotations import signature
 from treadle._errors import SetupError
 
 R_co = TypeVar("R_co", covariant=True)
@@ -49,10 +51,17 @@ def event(
             raise SetupError(f"event {name!r}: every field of its result needs a default ({error})") from None
         kinds = {f.name: f.type for f in fields(cls)}  # type: ignore[arg-type]
         kept = tuple(f for f in kinds if fixed is True or f.endswith("_id") or f in (fixed or ()))
+        kinds |= _properties(cls)
         cls.__treadle_event__ = EventSpec(name, cls, type(default), default, acts, kinds, kept)  # type: ignore[attr-defined]
         return cls
 
     return declare
+
+
+def _properties(cls: type) -> dict[str, object]:
+    """A matcher may name a property as it names a field."""
+    found = inspect.getmembers_static(cls, lambda member: isinstance(member, property))
+    return {name: signature(member.fget).return_annotation for name, member in found}
 
 
 def spec_of(cls: object) -> EventSpec:

@@ -8,6 +8,7 @@ from os import fspath
 from pathlib import Path
 from typing import Any, Literal
 
+from treadle._events.call_paths import path_of
 from treadle._events.declare import Event, event
 from treadle._events.frozen import freeze
 from treadle._events.results import Answer, Completed, Reminder, Sent, Stop, ToolResult, Verdict
@@ -99,9 +100,19 @@ class _Call:
     tool: str
     input: Mapping[str, Any]
     cwd: Path
+    slot: Path | None = None
+    """The real path of the agent's slot, if it has one."""
 
     def __post_init__(self) -> None:
         vars(self)["input"] = freeze(self.input)
+
+    @property
+    def path(self) -> Path | None:
+        """The call's file, or the folder that it searches: absolute, with links followed.
+
+        It is None for a call with no file. It follows from `input`, so rewrite that to change it.
+        """
+        return path_of(self.tool, self.input, self.cwd)
 
 
 @event("tool.call", result=ToolResult, acts=True)
