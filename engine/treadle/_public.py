@@ -26,6 +26,7 @@ from treadle._events.events import (
     AgentSpawn,
     AgentStop,
     Model,
+    ModelRead,
     ModelReply,
     ModelRequest,
     NetworkConnect,
@@ -42,7 +43,7 @@ from treadle._events.events import (
     TurnStep,
     UserAsk,
 )
-from treadle._events.results import Answer, Completed, Reminder, Sent, Stop, ToolResult, Verdict
+from treadle._events.results import Answer, Completed, Reminder, Sent, Shown, Stop, ToolResult, Verdict
 from treadle._events.sandbox import ContainerSpec, Sandbox
 from treadle._events.usage import Usage
 from treadle._hooks.chain import HookFailure, Next, skip
@@ -80,6 +81,7 @@ __all__ = [
     "HookError",
     "HookFailure",
     "Model",
+    "ModelRead",
     "ModelReply",
     "ModelRequest",
     "NetworkConnect",
@@ -96,6 +98,7 @@ __all__ = [
     "SessionSend",
     "SessionStart",
     "SetupError",
+    "Shown",
     "SpawnDenied",
     "SpawnError",
     "Stop",

@@ -155,7 +155,7 @@ class Gate:
         gate = GateResult()
         for command in self.commands:
             try:
-                gate = await self._run_one(api, command, e.slot, max(deadline - time.monotonic(), 0.001))
+                gate = await self._run_one(api, command, e, max(deadline - time.monotonic(), 0.001))
             except TreadleError as error:
                 gate = GateResult(command=command, output=str(error))
             if e.purpose == "target" and gate.result == "unknown":
@@ -168,19 +168,20 @@ class Gate:
                 break
         return gate
 
-    async def _run_one(self, api: Api, command: str, slot: Path, timeout: float) -> GateResult:
-        # One stream, so that the tail is what a terminal would have shown last.
+    async def _run_one(self, api: Api, command: str, e: GateRun, timeout: float) -> GateResult:
+        # The two streams are joined, so that the tail is what a terminal would have shown last.
         script = f"exec 2>&1; {command}"
-        done = await api.process.run(["sh", "-c", script], cwd=slot, slot=slot, timeout=timeout)
+        done = await api.process.run(["sh", "-c", script], cwd=e.slot, slot=e.slot, timeout=timeout)
         code, output = done.exit_code, done.stdout + done.stderr
         result: Literal["pass", "fail", "unknown"] = "fail" if code else "pass"
         if done.timed_out:
             result, output = "fail", f"{output}\n[The gate timed out after {self.timeout:g} s.]"
         elif code in (*NOT_RUNNABLE, _NEVER_RAN):
             result = "unknown"
-        elif code == 2:  # also sh's code for bad syntax, which the agent cannot mend
-            parsed = await api.process.run(["sh", "-n", "-c", script], cwd=slot, slot=slot)
+        elif code == 2:  # This is also sh's code for bad syntax, which the agent cannot mend.
+            parsed = await api.process.run(["sh", "-n", "-c", script], cwd=e.slot, slot=e.slot)
             result = "unknown" if parsed.exit_code else "fail"
+        output = await api.agent.screen(output, "gate", agent_id=e.agent_id)
         tail = "\n".join(output.strip("\n").split("\n")[-TAIL_LINES:])[-TAIL_CHARACTERS:]
         return GateResult(
             result=result, command=command, exit_code=code, output=tail, timed_out=done.timed_out
@@ -191,4 +192,4 @@ def _shares_parents_slot(api: Api, agent: Agent) -> bool:
     try:
         return agent.parent_id is not None and api.agent.get(agent.parent_id).slot == agent.slot
     except UnknownAgent:
-        return False  # the parent has gone, so nobody else will be gated for this work
+        return False  # The parent has gone, so nobody else will be gated for this work.

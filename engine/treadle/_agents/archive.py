@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from treadle._errors import SpawnError
 from treadle._events.agent import Agent
 
 FORMAT = 1
+SEALED = "its conversation holds a result that a hook on model.read would not let the model read"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ def home_of(state_dir: Path, agent_id: str) -> Path:
 
 def save(state_dir: Path, agent: Agent) -> None:
     home = home_of(state_dir, agent.id)
+    if agent.resume_from is not None and is_sealed(home_of(state_dir, agent.resume_from)):
+        raise SpawnError(f"cannot resume {agent.resume_from}: {SEALED}")
     home.parent.mkdir(mode=0o700, parents=True)
     if agent.resume_from is None:
         home.mkdir(mode=0o700)
@@ -46,6 +50,17 @@ def save(state_dir: Path, agent: Agent) -> None:
     }
     saved = {"format": FORMAT, "labels": dict(agent.labels), **spawned_with}
     (home.parent / "agent.json").write_text(json.dumps(saved, default=str))
+
+
+def seal(home: Path) -> Path:
+    """Keep this conversation from being carried on, for as long as the returned file exists."""
+    path = home.with_name(f"sealed-{secrets.token_hex(4)}")
+    path.touch()
+    return path
+
+
+def is_sealed(home: Path) -> bool:
+    return any(home.parent.glob("sealed-*"))
 
 
 def discard(state_dir: Path, agent_id: str) -> None:

@@ -1,12 +1,8 @@
-"""The engine's side of the backend protocol. Every tool call, on every backend, passes `call` here."""
+"""The engine's side of the backend protocol, for one agent. `Host` documents the methods."""
 
 import secrets
-import time
-import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
-from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 import anyio
@@ -14,36 +10,23 @@ import anyio
 from treadle._agents import archive
 from treadle._agents.connection import BackendConnection
 from treadle._agents.context import SessionContext
-from treadle._agents.instructions import repository_instructions
+from treadle._agents.screen import Screen
 from treadle._agents.spawning import model_name
 from treadle._agents.stopwatch import RequestStopwatch
+from treadle._agents.system_prompt import SystemPrompt
+from treadle._agents.tool_calls import Runner, ToolCalls
+from treadle._agents.toolset import Toolset
 from treadle._agents.turn import Turn
-from treadle._agents.types import AgentType
-from treadle._errors import HookError, describe, unknown
+from treadle._errors import HookError
 from treadle._events.agent import Agent
-from treadle._events.events import (
-    AgentCompact,
-    ModelReply,
-    ModelRequest,
-    ToolCall,
-    ToolCheck,
-    TurnError,
-    TurnStep,
-)
-from treadle._events.results import Reminder, ToolResult, Verdict
-from treadle._events.sandbox import real
+from treadle._events.events import AgentCompact, ModelReply, ModelRequest, ReadKind, TurnError, TurnStep
+from treadle._events.results import Reminder, ToolResult
 from treadle._events.usage import Usage
-from treadle._process.limits.wording import file_size_note
 from treadle._process.namespace import Namespace
-from treadle._process.sandboxes import sandbox_abilities
-from treadle._tasks import is_crash
-from treadle._tools import workbench
-from treadle._tools.hint import with_hint
-from treadle._tools.schemas import with_plain_top
 from treadle._tools.spec import ToolSpec
+from treadle._tools.workbench import Workbench
 
 T = TypeVar("T")
-Runner = Callable[[ToolCall], Awaitable[ToolResult]]
 _NO_CALLS = (
     "A turn of {model} failed, and the model never called a tool. It may be unable to, or its server may "
     "have dropped the tools: `treadle doctor` asks llama.cpp and Ollama."
@@ -51,14 +34,18 @@ _NO_CALLS = (
 
 
 class AgentHost:
+    """Owns the agent's current turn, its connection to the backend, and the messages that wait for it."""
+
     def __init__(self, context: SessionContext, agent: Agent, parent: "AgentHost | None") -> None:
         self.agent = agent
-        self._parent = parent
-        self._slot = agent.slot and real(agent.slot)
+        self.abilities = context.backends[agent.backend].abilities
+        self.screen = Screen(context.hooks, agent.id)
+        self.instructions = SystemPrompt(context, agent, self.screen)
+        self.toolset: Toolset = Toolset(context, agent, parent.toolset if parent else None)
         self.home = archive.home_of(context.state_dir, agent.id)
         self.sandbox = agent.sandbox and agent.sandbox.allowing(writable=[agent.temp_dir], pass_env=agent.env)
         self.network = context.networks.private(self.sandbox, slot=agent.slot, agent_id=agent.id)
-        self.workbench = workbench.Workbench(
+        self.workbench = Workbench(
             cwd=agent.cwd,
             temp_dir=agent.temp_dir,
             sandbox=self.sandbox,
@@ -66,24 +53,17 @@ class AgentHost:
             network=self.network,
             on_limit=self.met_limit,
         )
-        self._limit_notes: list[str] = []
         self.turn = Turn()
         self.stopwatch = RequestStopwatch(context.clock)
         self.connection: BackendConnection | None = None
         self.messages: list[str] = []
-        self._handed_over: list[str] = []  # messages that the model has yet to answer
-        self._has_called = False
+        self._unanswered_messages: list[str] = []
+        self._calls = ToolCalls(context, self)
         self._context = context
-        self._type = context.types[agent.type] if agent.type else None
         self._stepping = anyio.Lock(fast_acquire=True)
 
     def system_prompt(self) -> str:
-        parts = [
-            self._type.prompt if self._type else "",
-            self.agent.instructions,
-            *repository_instructions(self.agent),
-        ]
-        return "\n\n".join(filter(None, parts))
+        return self.instructions.text()
 
     def environ(self, *, inherit: bool = True) -> dict[str, str]:
         return {
@@ -93,22 +73,10 @@ class AgentHost:
         }
 
     def tools(self, *, engine: bool) -> list[ToolSpec]:
-        specs = [*(workbench.specs() if engine else ()), *self._context.tools.values()]
-        return [with_plain_top(spec) for spec in specs if self.allows(spec.name)]
+        return self.toolset.specs(engine=engine)
 
     def allows(self, tool: str) -> bool:
-        types = offered.types if (offered := self._context.tools.get(tool)) else None
-        return (types is None or self.agent.type in types) and self._within_limits(tool, types is not None)
-
-    def _within_limits(self, tool: str, made_for_it: bool) -> bool:
-        """Its own and its ancestors', whatever hooks did to the spawn."""
-        kind = self._type or AgentType(prompt="")
-        return (
-            _listed(tool, self.agent.allowed_tools)
-            and (made_for_it or _listed(tool, kind.tools))
-            and not _listed(tool, kind.disallowed_tools)
-            and (self._parent is None or self._parent._within_limits(tool, made_for_it))
-        )
+        return self.toolset.allows(tool)
 
     async def shared(self, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         return await self._context.shared.get(make)  # type: ignore[no-any-return]
@@ -117,116 +85,51 @@ class AgentHost:
         return self.network.reaching(urls) if self.network else nullcontext()
 
     async def call(
-        self, tool: str, input: Mapping[str, Any], *, call_id: str | None = None, run: Runner | None = None
+        self,
+        tool: str,
+        input: Mapping[str, Any],
+        *,
+        call_id: str | None = None,
+        run: Runner | None = None,
+        malformed: bool = False,
     ) -> ToolResult:
-        call_id = call_id or f"call_{secrets.token_hex(6)}"
-        first = final = ToolCall(
-            agent_id=self.agent.id,
-            call_id=call_id,
-            tool=tool,
-            input=input,
-            cwd=self.agent.cwd,
-            slot=self._slot,
-        )
-        turn, started = self.turn, time.monotonic()
-        result = ToolResult(deny="The turn ended before this call could run.")
-
-        async def core(e: ToolCall) -> ToolResult:
-            nonlocal final, result
-            final = e
-            verdict = await self._context.hooks.emit(
-                ToolCheck(**vars(replace(e, slot=self._slot))), self._check
-            )
-            if verdict.deny is not None:
-                return ToolResult(deny=verdict.deny)
-            await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent
-            result = ToolResult(text="The turn ended during this call, which may have acted.", is_error=True)
-            ran = await (run or self._run)(e)
-            if e.tool == "Bash":
-                ran = with_hint(ran, self.sandbox, self.agent.slot)
-            return self._with_refusals(ran) if e.tool in ("Bash", "WebFetch") else ran
-
-        self.observe("tool.call", callId=call_id, tool=tool, input=first.input)
-        try:
-            if turn.thinking:
-                self.stopwatch.pause()
-                with self._in_hooks(), turn.calls.enter():
-                    result = await self._context.hooks.emit(first, core)
-        finally:
-            rewritten = {"input": final.input} if final.input != first.input else {}
-            self._record(
-                call_id, final.tool, result, ms=round((time.monotonic() - started) * 1000), **rewritten
-            )
+        call_id, turn = call_id or f"call_{secrets.token_hex(6)}", self.turn
+        result = await self._calls.call(tool, input, call_id=call_id, run=run, malformed=malformed)
         if turn.thinking and not turn.calls.busy.count:
             self.heard()
             self.limit_steps(turn.steps + 1)
         return result
 
     def met_limit(self, note: str) -> None:
-        self._limit_notes.append(note)
-
-    def _with_refusals(self, result: ToolResult) -> ToolResult:
-        """Few programs show why a proxy turned them down or what limit they met, so the engine says it."""
-        if result.deny is not None:
-            return result
-        notes, self._limit_notes = self._limit_notes, []
-        notes += [
-            file_size_note(self.sandbox, result.text),
-            self.network.take_refusals() if self.network else "",
-        ]
-        if not (refusals := "\n".join(filter(None, dict.fromkeys(notes)))):
-            return result
-        if not self._context.backends[self.agent.backend].abilities.rewrites_result:
-            self.send(refusals)
-            return result
-        return replace(result, text=f"{result.text.rstrip()}\n{refusals}")
-
-    async def _check(self, e: ToolCheck) -> Verdict:
-        """The limits of the spawn itself, which hold with no plugin loaded."""
-        if not self.allows(e.tool):
-            return Verdict(deny=f"This agent may not use {e.tool}.")
-        walled = sandbox_abilities(self.sandbox).confines_writes
-        if self.agent.read_only and e.tool == "Bash" and not walled:
-            return Verdict(deny="You are read-only, which a shell here cannot be. Use Read, Glob and Grep.")
-        if self.agent.read_only and e.tool in ("Write", "Edit"):
-            path = (e.cwd / str(e.input.get("file_path"))).resolve()
-            if not path.is_relative_to(self.agent.temp_dir):
-                return Verdict(deny=f"This agent is read-only. It may write only in {self.agent.temp_dir}.")
-        return Verdict()
-
-    async def _run(self, e: ToolCall) -> ToolResult:
-        offered = self._context.tools.get(e.tool)
-        if offered is None and e.tool not in workbench.NAMES:
-            return ToolResult(
-                text=unknown("tool", e.tool, (t.name for t in self.tools(engine=True))), is_error=True
-            )
-        try:
-            return await (offered.run(self.agent, e.input) if offered else self.workbench.run(e))
-        except BaseException as error:
-            if not is_crash(error):
-                raise
-            trace = traceback.format_exc()
-            self.observe("tool.error", callId=e.call_id, tool=e.tool, error=describe(error), traceback=trace)
-            return ToolResult(
-                text=f"The tool {e.tool} failed. The cause is in the operator's log.", is_error=True
-            )
+        self._calls.limit_notes.append(note)
 
     def observed(self, tool: str, input: Mapping[str, Any], result: ToolResult, *, call_id: str) -> None:
         self.observe("tool.call", callId=call_id, tool=tool, input=input, guarded=False)
-        self._record(call_id, tool, result, ms=None, guarded=False)
+        self._calls.record_result(call_id, tool, result, ms=None, guarded=False)
         self.heard()
 
-    def _record(self, call_id: str, tool: str, result: ToolResult, **more: object) -> None:
-        self._has_called = True
-        self.observe(
-            "tool.result",
-            callId=call_id,
-            tool=tool,
-            isError=result.is_error,
-            deny=result.deny,
-            text=result.text,
-            **more,
-        )
+    async def screened(self, text: str, kind: ReadKind) -> str:
+        try:
+            with self.in_hooks():
+                return await self.screen.text(text, kind)
+        except HookError as error:
+            self.end("hook_failed", str(error))
+            return ""
+        finally:
+            self.heard()
+
+    async def may_stand(self, text: str, *, tool: str, call_id: str) -> bool:
+        if not self.screen.listeners:
+            return True
+        # The CLI has stored the text already, so the seal must stay if the turn ends before hooks answer.
+        seal = archive.seal(self.home)
+        with self.in_hooks():
+            shown = await self.screen.text_or_notice(text, "result", tool=tool, uncut=True)
+        if shown.startswith(text.rstrip()):
+            seal.unlink()
+            return True
+        self.cannot_rewrite(call_id, f"the CLI shows this result of {tool} itself", event="model.read")
+        return False
 
     async def step(
         self, text: str, usage: Usage, *, continues: bool = False, model: str | None = None
@@ -237,7 +140,7 @@ class AgentHost:
         self._record_reading()
         model = model or model_name(self.agent.model)
         self.observe("turn.step", text=text, usage=usage, model=model, **self.stopwatch.take())
-        with self._in_hooks(), turn.notice():
+        with self.in_hooks(), turn.notice():
             async with self._stepping:
                 await self._context.hooks.emit(TurnStep(agent_id=self.agent.id, text=text, usage=usage))
         self.heard()
@@ -247,31 +150,32 @@ class AgentHost:
         self, e: ModelRequest, send: Callable[[ModelRequest], Awaitable[ModelReply]]
     ) -> ModelReply:
         async def core(final: ModelRequest) -> ModelReply:
-            await anyio.lowlevel.checkpoint_if_cancelled()  # a hook may have aborted the agent
+            await anyio.lowlevel.checkpoint_if_cancelled()  # A hook may have aborted the agent.
             self.heard()
             reply = await send(final)
             self.agent.silent_since = None
             return reply
 
-        with self._in_hooks():
+        with self.in_hooks():
             reply: ModelReply = await self._context.hooks.emit(e, core)
         return reply
 
     async def compacted(self, summary: str = "", usage: Usage | None = None) -> str:
-        reminder = Reminder()
+        text = ""
         try:
-            with self._in_hooks(), self.turn.notice():
+            with self.in_hooks(), self.turn.notice():
                 e = AgentCompact(agent_id=self.agent.id, summary=summary)
-                reminder = await self._context.hooks.emit(e)
+                reminder: Reminder = await self._context.hooks.emit(e)
+                text = reminder.text and await self.screen.text(reminder.text, "reminder")
         except HookError as error:
             self.end("hook_failed", str(error))
-        self.observe("agent.compact", summary=summary, reminder=reminder.text, usage=usage)
+        self.observe("agent.compact", summary=summary, reminder=text, usage=usage)
         self.stopwatch.restart()
         self.heard()
-        return reminder.text
+        return text
 
     @contextmanager
-    def _in_hooks(self) -> Iterator[None]:
+    def in_hooks(self) -> Iterator[None]:
         """Meanwhile this task runs the agent's hooks, and the model is not what keeps the engine waiting."""
         self.agent.silent_since = None
         token = self._context.inside.set(self.agent.id)
@@ -297,17 +201,17 @@ class AgentHost:
 
     def take_messages(self) -> list[str]:
         if self.turn.outcome is not None:
-            return []  # the model would never read them
+            return []  # The model would never read them.
         messages, self.messages = self.messages, []
-        self._handed_over += messages
-        if not self._context.backends[self.agent.backend].abilities.steps:
-            self._record_reading()  # no step will confirm it
+        self._unanswered_messages += messages
+        if not self.abilities.steps:
+            self._record_reading()  # No step will confirm it.
         return messages
 
     def _record_reading(self) -> None:
-        for text in self._handed_over:
+        for text in self._unanswered_messages:
             self.observe("session.read", text=text)
-        self._handed_over.clear()
+        self._unanswered_messages.clear()
 
     def send(self, text: str) -> None:
         self.messages.append(text)
@@ -321,19 +225,19 @@ class AgentHost:
         self.turn.end(outcome, reason, error)
 
     def _failed_with_no_call(self, outcome: str, error: TurnError | None) -> bool:
-        if self._has_called or not isinstance(self.agent.model, str) or not self.tools(engine=True):
+        if self._calls.has_called or not isinstance(self.agent.model, str) or not self.tools(engine=True):
             return False
         if error is not None:  # Only an answer that rambled on to its limit points at the model.
             return error.kind == "context" and self.turn.usage.output_tokens > 0
         return bool(self.turn.answer) and outcome not in ("done", "aborted", "needs_user")
 
-    def cannot_rewrite(self, call_id: str, what: str) -> None:
+    def cannot_rewrite(self, call_id: str, what: str, *, event: str = "tool.call") -> None:
         reason = f"A hook's rewrite cannot be applied on {self.agent.backend}: {what}"
         self.observe(
             "hook.error",
             source="engine",
             hook=None,
-            event="tool.call",
+            event=event,
             kind="result",
             callId=call_id,
             error=reason,
@@ -348,7 +252,3 @@ class AgentHost:
 
     def redact(self, value: str) -> None:
         self._context.log.redact(value)
-
-
-def _listed(tool: str, names: tuple[str, ...] | None) -> bool:
-    return names is None or any(fnmatchcase(tool, name) for name in names)

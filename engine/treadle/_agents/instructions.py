@@ -72,6 +72,8 @@ class _Reader:
             return
         scope, text = _scoped(text) if f"/{RULES}/" in str(named) else ("", text)
         cut = "\n[the rest is cut]" if len(data) > FILE_LIMIT else ""
+        if cut:  # Half of a line may hold half of a secret, which no hook would know.
+            text = text.rpartition("\n")[0] or text
         part = f"The repository's instructions{scope}, from {name}:\n\n{text}{cut}"
         self._room -= len(part)
         yield part

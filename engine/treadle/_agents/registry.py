@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from dataclasses import replace
 from typing import Any
 
 from treadle._agents import archive, spawning
@@ -19,11 +20,15 @@ class AgentRegistry:
     def __init__(self, context: SessionContext) -> None:
         self._context = context
         self._runners: dict[str, AgentRunner] = {}
-        self._closers: list[str | None] = []  # the agents whose hooks are in `close`
+        self._closers: list[str | None] = []
+        """The agents whose hooks are in `close`."""
         self._ended = False
 
     def get(self, agent_id: str) -> Agent:
         return self._runner(agent_id).agent
+
+    def system_prompt(self, agent_id: str) -> str:
+        return self._runner(agent_id).system_prompt()
 
     def agents(self) -> list[Agent]:
         return [runner.agent for runner in self._runners.values()]
@@ -52,11 +57,11 @@ class AgentRegistry:
     async def _admit(
         self, agent_id: str, prompt: str, options: dict[str, Any], origin: str, parent: Agent | None
     ) -> AgentSpawn:
-        final = spawning.request(self._context, agent_id, prompt, options, parent)
+        first = final = spawning.request(self._context, agent_id, prompt, options, parent)
 
         async def core(e: AgentSpawn) -> Verdict:
             nonlocal final
-            final = e
+            final = e if e.script else replace(e, script=first.script)
             return Verdict(deny=spawning.widening(e, parent) if parent else None)
 
         verdict = await self._context.hooks.emit(final, core, origin)

@@ -10,7 +10,8 @@ import traceback
 
 import anyio
 
-from treadle._agents import spawning
+from treadle._agents import archive, spawning
+from treadle._agents.answers import MAX_CORRECTIONS, BadAnswer
 from treadle._agents.connection import BackendConnection
 from treadle._agents.context import SessionContext
 from treadle._agents.host import AgentHost
@@ -22,6 +23,10 @@ from treadle._events.results import Sent, Verdict
 from treadle.backends.protocol import BackendError
 
 MAX_BLOCKS = 25
+_OWN_TOOLS = (
+    "{plugins} cannot screen all that a model on {backend} reads, because that CLI runs its own tools, and "
+    'cuts or shows some results before any hook. Where the backend offers it, set tools = "engine".'
+)
 
 
 class AgentRunner:
@@ -38,16 +43,20 @@ class AgentRunner:
         self._prompt = [agent.prompt]
         self._last: TurnComplete | None = None
         self._wake = asyncio.Event()
-        self._quiet = asyncio.Event()  # idle, with its hooks done and no message pending
+        self._quiet = asyncio.Event()
+        """Set while the agent is idle, with its hooks done and no message pending."""
         self._task: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         """Connect. The first turn begins only once the caller has gone on."""
         if self.agent.labels:
             self._context.log.labels[self.agent.id] = self.agent.labels
+        self._warn_of_unscreened_results()
         try:
-            with self._host.turn.calls.enter():  # so that an abort reaches a backend that hangs here
-                await self._connect()
+            # A CLI starts with its system prompt, and hooks must not be shown that before `spawn` returns.
+            if not self._host.screen.listeners:
+                with self._host.turn.calls.enter():  # This lets an abort reach a backend that hangs here.
+                    await self._connect()
         except BaseException as error:
             self._task = self._context.tasks.start(self._free())
             if not isinstance(error, Exception):
@@ -57,7 +66,23 @@ class AgentRunner:
         self._context.busy.hold()
         self._task = self._context.tasks.start(self._run())
 
+    def _warn_of_unscreened_results(self) -> None:
+        host = self._host
+        if host.screen.listeners and host.abilities.own_tools:
+            plugins = ", ".join(host.screen.listeners)
+            host.tell(_OWN_TOOLS.format(plugins=plugins, backend=self.agent.backend))
+
+    def system_prompt(self) -> str:
+        return self._host.system_prompt()
+
     async def send(self, text: str, origin: str) -> Sent:
+        aborts = self.aborts
+        try:
+            text = await self._host.screen.text(text, "message")
+        except HookError as error:
+            return Sent(deny=str(error))
+        if self.aborts > aborts and not self.closing:
+            return Sent(deny="The agent was aborted while hooks read the message.")
         if self.agent.status == "idle" and not self.closing and (deny := await self._refusal(text, origin)):
             return Sent(deny=deny)
         if self.closing:
@@ -125,10 +150,9 @@ class AgentRunner:
         host.observe("turn.start", text=text)
         with turn.notice():
             await hooks.emit(TurnStart(agent_id=self.agent.id, text=text))
+        texts = [await host.screen.text(prompt, "prompt") for prompt in texts]
         for blocks in range(MAX_BLOCKS + 1):
-            await self._get_reply(turn, texts)
-            while host.messages:
-                await self._get_reply(turn, [])
+            await self._get_answer(turn, texts)
             stop = await hooks.emit(
                 AgentStop(
                     agent_id=self.agent.id,
@@ -139,16 +163,38 @@ class AgentRunner:
             )
             if stop.allows or stop.outcome not in (None, "done"):
                 return host.end("done" if stop.allows else stop.outcome, stop.reason)
-            host.observe("turn.block", text=stop.block)
-            texts = [stop.block or "You may not finish yet."]
+            texts = [await self._block(stop.block or "")]
         return host.end(
             "max_blocks", f"The finish was blocked more than {MAX_BLOCKS} times. Last: {texts[0]}"
         )
+
+    async def _block(self, reason: str) -> str:
+        """Record that the agent is sent back to work, and give the text that it is to read."""
+        text = await self._host.screen.text(reason, "block")
+        self._host.observe("turn.block", text=text)
+        return text or "You may not finish yet."
+
+    async def _get_answer(self, turn: Turn, texts: list[str]) -> None:
+        """Get replies until no message waits, and the last one has the type that the spawn asked for."""
+        host, answer_format = self._host, self._host.instructions.answer_format
+        for corrections in range(MAX_CORRECTIONS + 1):
+            await self._get_reply(turn, texts)
+            while host.messages:
+                await self._get_reply(turn, [])
+            try:
+                turn.output = answer_format.parse(turn.answer) if answer_format else None
+                return
+            except BadAnswer as fault:
+                if corrections == MAX_CORRECTIONS:
+                    host.end("bad_output", str(fault))
+                    await anyio.lowlevel.checkpoint()  # The end of the turn cancels it here.
+                texts = [await self._block(f"{fault} Answer again, with the JSON value alone.")]
 
     async def _get_reply(self, turn: Turn, texts: list[str]) -> None:
         """Give the model the floor until it stops, and leave the tree still."""
         host = self._host
         host.limit_steps(turn.steps + 1)
+        await host.instructions.refresh()
         await anyio.lowlevel.checkpoint_if_cancelled()
         turn.thinking = True
         host.heard()
@@ -169,8 +215,8 @@ class AgentRunner:
         host = self._host
         if host.connection is not None and not host.connection.alive:
             await self._disconnect()
-        if turn.outcome == "error" and not turn.prompted:
-            self._drop_messages("error")  # or they would start one failing turn after another
+        if turn.outcome in ("error", "hook_failed") and not turn.prompted:
+            self._drop_messages(turn.outcome)  # They would start one failing turn after another.
         await turn.calls.end()
         await host.workbench.settle()
         self.agent.status, self.agent.silent_since = "idle", None
@@ -191,6 +237,8 @@ class AgentRunner:
                 self._drop_messages(deny)
 
     async def _refusal(self, text: str, origin: str) -> str | None:
+        if archive.is_sealed(self._host.home):
+            return f"The agent {self.agent.id} cannot go on: {archive.SEALED}."
         e = spawning.resumption(self.agent, text)
         aborts = self.aborts
         verdict = await self._context.hooks.emit(e, None, origin)
@@ -208,7 +256,7 @@ class AgentRunner:
                 self._wake.set()
 
     async def _idle(self) -> None:
-        """Until a message or the close. The backend's process is given up after a while."""
+        """Wait for a message or the close. The backend's process is given up after a while."""
         self._wake.clear()
         if not self.closing:
             with anyio.move_on_after(self._context.idle_timeout) as lingering:

@@ -14,7 +14,7 @@ from treadle._events.events import AgentSpawn, Model
 from treadle._events.sandbox import Sandbox
 from treadle._network import upstream
 from treadle._process.sandboxes import unenforceable
-from treadle.backends.scripted.script import resolve_model
+from treadle.backends.scripted.script import is_script, resolve_model
 
 _SHARED_FIELDS = {f.name for f in fields(Agent)} & {f.name for f in fields(AgentSpawn)}
 
@@ -45,7 +45,22 @@ def request(
     if e.model is None and (e.backend == context.backend or callable(context.model)):
         e = replace(e, model=context.model)
     tools = None if e.allowed_tools is None else tuple(e.allowed_tools)
-    return replace(e, cwd=e.cwd or e.slot or context.cwd, allowed_tools=tools)
+    script = e.model if is_script(e.model) else None
+    return replace(e, cwd=e.cwd or e.slot or context.cwd, allowed_tools=tools, script=script)
+
+
+def _played_by(e: AgentSpawn) -> Model | None:
+    """A hook may put one script in the place of another, but it cannot make a scripted agent cost money."""
+    return e.model if is_script(e.model) else e.script or e.model
+
+
+def _chosen_model(context: SessionContext, e: AgentSpawn) -> str | None:
+    """The name of the model for which a script stands in, if the spawn, a hook or the type gave one."""
+    if not is_script(_played_by(e)):
+        return None
+    if isinstance(e.model, str) and not is_script(e.model):
+        return e.model
+    return context.types[e.type].model if e.type and e.type in context.types else None
 
 
 def _typed(context: SessionContext, e: AgentSpawn) -> AgentSpawn:
@@ -62,8 +77,8 @@ def _typed(context: SessionContext, e: AgentSpawn) -> AgentSpawn:
         description=e.description or kind.description,
         allowed_tools=tools,
         max_turns=kind.max_turns if e.max_turns is None else e.max_turns,
-        model=e.model
-        or (None if callable(context.model) else kind.model),  # a scripted session bills nothing
+        # A scripted session bills nothing, whichever model the type names.
+        model=e.model or (None if callable(context.model) else kind.model),
     )
 
 
@@ -115,11 +130,11 @@ def create(context: SessionContext, e: AgentSpawn, origin: str) -> Agent:
     if not cwd.is_dir():
         raise SpawnError(f"the working folder {cwd} does not exist")
     try:
-        model = resolve_model(e.model, context.cwd)
+        model = resolve_model(_played_by(e), context.cwd)
         require_enforceable(e.sandbox, context.env.all())
         context.backends[e.backend].check(model, context.env.all() | dict(e.env), e.sandbox)
         given = {name: getattr(e, name) for name in _SHARED_FIELDS}
-        given.update(cwd=cwd, model=model)
+        given.update(cwd=cwd, model=model, chosen_model=_chosen_model(context, e))
         agent = Agent(id=e.agent_id, origin=origin, temp_dir=context.temp_dir / e.agent_id, **given)
         archive.save(context.state_dir, agent)
         agent.temp_dir.mkdir(mode=0o700, parents=True)
@@ -140,7 +155,7 @@ def record(context: SessionContext, e: AgentSpawn, origin: str, deny: str | None
         origin=origin,
         resume=e.resume,
         backend=e.backend,
-        model=model_name(e.model),
+        model=model_name(_played_by(e)),
         cwd=e.cwd,
         slot=e.slot,
         sandbox=e.sandbox.kind if e.sandbox else None,
@@ -148,6 +163,7 @@ def record(context: SessionContext, e: AgentSpawn, origin: str, deny: str | None
         **({} if e.sandbox is None or e.sandbox.network is None else {"network": e.sandbox.network}),
         **_present(
             sandboxNote=e.sandbox and e.sandbox.note,
+            chosenModel=_chosen_model(context, e),
             type=e.type,
             description=e.description,
             parentId=e.parent_id,

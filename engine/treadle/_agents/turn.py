@@ -24,6 +24,7 @@ class Turn:
         self.steps = 0
         self.usage = Usage()
         self.answer = ""
+        self.output: object = None
         self.outcome: str | None = None
         self._reason = ""
         self._error: TurnError | None = None
@@ -52,4 +53,5 @@ class Turn:
             reason=self._reason,
             usage=self.usage,
             error=self._error,
+            output=self.output if self.outcome == "done" else None,
         )

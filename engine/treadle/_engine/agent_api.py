@@ -5,23 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from treadle._agents import archive
+from treadle._agents.screen import Screen
 from treadle._agents.spawning import require_enforceable
 from treadle._engine.session import Session
 from treadle._errors import SetupError, TreadleError, unknown
 from treadle._events.agent import Agent
-from treadle._events.events import Model, TurnComplete
+from treadle._events.events import Model, ReadKind, TurnComplete
 from treadle._events.sandbox import Sandbox
 from treadle.backends.protocol import Backend
 
 
 class AgentApi:
     def __init__(self, session: Session, plugin: str) -> None:
-        self._session, self._context, self._agents, self._plugin = (
-            session,
-            session.context,
-            session.agents,
-            plugin,
-        )
+        self._session = session
+        self._context = session.context
+        self._agents = session.agents
+        self._plugin = plugin
 
     async def spawn(
         self,
@@ -41,6 +40,7 @@ class AgentApi:
         labels: Mapping[str, Any] | None = None,
         parent_id: str | None = None,
         resume_from: str | None = None,
+        output: Any = None,
     ) -> Agent:
         """Start an agent. Raises `SpawnDenied` on a denial, and `SpawnError` if it cannot start."""
         options = {name: value for name, value in locals().items() if name not in ("self", "prompt")}
@@ -68,6 +68,17 @@ class AgentApi:
     def get(self, agent_id: str) -> Agent:
         """Raises `UnknownAgent` unless the agent is open."""
         return self._agents.get(agent_id)
+
+    def system_prompt(self, agent_id: str) -> str:
+        """What the engine adds to the system prompt of the agent's backend, as the model reads it."""
+        return self._agents.system_prompt(agent_id)
+
+    async def screen(
+        self, text: str, kind: ReadKind, *, agent_id: str | None = None, tool: str | None = None
+    ) -> str:
+        """Pass text through `model.read` before you cut it. If a hook fails, a notice takes its place."""
+        screen = Screen(self._context.hooks, agent_id, self._plugin)
+        return await screen.text_or_notice(text, kind, tool=tool, uncut=True)
 
     def backend(self, name: str | None = None) -> Backend:
         """A backend by name, or the session's default."""

@@ -40,3 +40,6 @@ class Agent:
     labels: Mapping[str, Any]
     parent_id: str | None
     resume_from: str | None
+    output: Any = None
+    chosen_model: str | None = None
+    """The name of the model that it would have, when a script stands in for that."""

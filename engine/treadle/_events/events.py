@@ -11,13 +11,14 @@ from typing import Any, Literal
 from treadle._events.call_paths import path_of
 from treadle._events.declare import Event, event
 from treadle._events.frozen import freeze
-from treadle._events.results import Answer, Completed, Reminder, Sent, Stop, ToolResult, Verdict
+from treadle._events.results import Answer, Completed, Reminder, Sent, Shown, Stop, ToolResult, Verdict
 from treadle._events.sandbox import Sandbox
 from treadle._events.usage import Usage
 
 Script = Callable[[str], Generator[Any, str, Any]]
 Model = str | Script
 ErrorKind = Literal["auth", "model", "rate_limit", "context", "refusal", "crash"]
+ReadKind = Literal["instructions", "prompt", "message", "block", "reminder", "result", "denial", "gate"]
 
 
 def _path(value: str | Path | None) -> Path | None:
@@ -70,6 +71,10 @@ class AgentSpawn(Event[Verdict]):
     labels: Mapping[str, Any] = field(default_factory=dict)
     parent_id: str | None = None
     resume_from: str | None = None
+    output: Any = None
+    """The type that the agent's answer must have, such as a pydantic model."""
+    script: Model | None = None
+    """Stands in for whichever model `model` names, so that a hook's choice of a model bills nothing."""
 
     def __post_init__(self) -> None:
         _require_text(**{"prompt": self.prompt, **self.env})
@@ -165,6 +170,23 @@ class ModelRequest(Event[ModelReply]):
         _require_text(model=self.model)
 
 
+@event("model.read", result=Shown, fixed=("kind", "tool", "uncut"))
+class ModelRead(Event[Shown]):
+    """Text on its way to a model. A hook may rewrite it, and if a hook fails the model does not get it."""
+
+    agent_id: str | None = None
+    """None for text that has no reader yet, such as the output of a merge's gate."""
+    text: str
+    kind: ReadKind
+    tool: str | None = None
+    """The tool whose result or denial this is."""
+    uncut: bool = False
+    """This is an early pass over text that may yet be cut. What is left of it passes again."""
+
+    def __post_init__(self) -> None:
+        _require_text(text=self.text)
+
+
 @event("agent.compact", result=Reminder, fixed=True)
 class AgentCompact(Event[Reminder]):
     """A summary takes the place of the agent's history. The model reads the result after it."""
@@ -182,6 +204,8 @@ class TurnComplete(Event[None]):
     reason: str = ""
     usage: Usage = field(default_factory=Usage)
     error: TurnError | None = None
+    output: Any = None
+    """The validated answer of an agent that was spawned with `output`, if the outcome is `done`."""
 
 
 @event("process.run", result=Completed, acts=True)
@@ -233,6 +257,7 @@ ENGINE_EVENTS = (
     TurnStart,
     TurnStep,
     ModelRequest,
+    ModelRead,
     ToolCall,
     ToolCheck,
     AgentCompact,

@@ -73,6 +73,16 @@ class Reminder:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Shown:
+    """What the model gets to read of a text."""
+
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        _require_text(self, "text")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Sent:
     delivered: bool = False
     deny: str | None = None

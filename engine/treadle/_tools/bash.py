@@ -15,12 +15,12 @@ from treadle._events.sandbox import Sandbox
 from treadle._network.private import PrivateNetwork
 from treadle._process import runner
 from treadle._process.limits.wording import file_size_note
-from treadle._tools.fence import Fence
+from treadle._tools.excerpt import excerpt
+from treadle._tools.spec import BeforeCut
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Bash
 
-SHOWN_LIMIT = 30_000
 OUTPUT_LIMIT = 256 << 20
 
 
@@ -69,7 +69,7 @@ class _Job:
                     self.code = (code or 1) if child.overrun else code
                     self.limit_note = child.overrun or file_size_note(self._sandbox, "", code)
                     self.exited.set()
-                    await child.wait_all()  # what it started with `&`
+                    await child.wait_all()  # This waits for what it started with `&`.
                     # Once the call has been answered, the agent needs another way to hear of it.
                     untold = self.limit_note if self.in_background else ""
                     if note := untold or (not self.limit_note and child.overrun):
@@ -107,7 +107,7 @@ class Shell:
         self._jobs: set[_Job] = set()
         self._on_limit = on_limit
 
-    async def run(self, args: "Bash", cwd: Path) -> ToolResult:
+    async def run(self, args: "Bash", cwd: Path, before_cut: BeforeCut | None) -> ToolResult:
         env = self._environ()
         timeout = _timeout(args.timeout, env)
         output = self._temp_dir / f"bash-{os.urandom(6).hex()}.output"
@@ -137,7 +137,7 @@ class Shell:
             return ToolResult(text=f"The command {how} the background. {where}")
         if job.code is None:
             return ToolResult(text=job.trouble, is_error=True)
-        text = _excerpt(output)
+        text = await excerpt(output, before_cut)
         if job.code:
             status = f"Exit code {job.code}" if job.code > 0 else f"Ended by signal {-job.code}"
             return ToolResult(
@@ -166,18 +166,3 @@ def _timeout(asked: float, env: Mapping[str, str]) -> float:
 
     usual = setting("BASH_DEFAULT_TIMEOUT_MS", 120_000)
     return min(asked or usual, setting("BASH_MAX_TIMEOUT_MS", max(usual, 600_000))) / 1000
-
-
-def _excerpt(output: Path) -> str:
-    """The output, or its two ends. The file is the agent's to tamper with, so no link is followed."""
-    try:
-        with Fence().open(output) as file:
-            data = file.read(SHOWN_LIMIT + 1)
-            if len(data) > SHOWN_LIMIT:
-                half = SHOWN_LIMIT // 2
-                left_out = file.seek(-half, os.SEEK_END) - half
-                note = f"\n[{left_out} bytes left out. The whole output is in {output}]\n"
-                data = data[:half] + os.fsencode(note) + file.read(half)
-    except OSError:
-        return f"[The output is lost: the command removed or replaced {output}]"
-    return data.decode(errors="replace").rstrip("\n")

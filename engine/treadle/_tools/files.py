@@ -4,9 +4,9 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
-from io import TextIOWrapper
+from io import StringIO, TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -14,6 +14,7 @@ from anyio.lowlevel import checkpoint
 from treadle._errors import TreadleError
 from treadle._tools.fence import Fence
 from treadle._tools.overwriting import LINE_LIMIT, has_crlf, keeping_the_unseen
+from treadle._tools.spec import BeforeCut
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Edit, Read, Write
@@ -29,32 +30,42 @@ Unread = dict[Path, int]
 """For each file, the line at which Read cut it short unasked, until the agent has read on to its end."""
 
 
-async def read(fence: Fence, args: "Read", cwd: Path, unread: Unread) -> str:
+async def read(fence: Fence, args: "Read", cwd: Path, unread: Unread, before_cut: BeforeCut | None) -> str:
     path = fence.locate(args.file_path, cwd)
+    with fence.open(path) as file, TextIOWrapper(file, "utf-8-sig", "replace", newline="\n") as text:
+        if before_cut is None:
+            return await _page(text, path, args, unread)
+        whole = _require_text(text.read(EDIT_LIMIT + 1), path)
+    if len(whole) > EDIT_LIMIT:
+        raise TreadleError(f"{path} is over {EDIT_LIMIT >> 20} MiB, too large for Read here. Use Bash.")
+    # A page, a cut line and even the line numbers would each break up a secret, so hooks get the file itself.
+    return await _page(StringIO(await before_cut(whole), newline="\n"), path, args, unread)
+
+
+async def _page(text: TextIO, path: Path, args: "Read", unread: Unread) -> str:
     shown: list[str] = []
     number = size = scanned = 0
     line_start = True
-    from_the_top = args.offset <= unread.get(path, 1)  # with no gap after what the agent has read
-    with fence.open(path) as file, TextIOWrapper(file, "utf-8-sig", "replace", newline="\n") as text:
-        # In pieces, so that memory stays flat however long a line is.
-        while piece := _require_text(text.readline(SMALL), path):
-            if line_start and (number := number + 1) >= args.offset:
-                if len(shown) == args.limit or size > READ_LIMIT:
-                    shown.append(f"[The file goes on. Read it with offset={number}.]")
-                    if from_the_top and (
-                        path in unread or "limit" not in args.model_fields_set or size > READ_LIMIT
-                    ):
-                        unread[path] = max(number, unread.get(path, 0))
-                    break
-                shown.append(f"{number}\t{_cut(piece)}")
-                size += len(shown[-1])
-            line_start = piece.endswith("\n")
-            if (scanned := scanned + len(piece)) > SMALL:
-                scanned = 0
-                await checkpoint()
-        else:
-            if from_the_top:
-                unread.pop(path, None)
+    leaves_no_gap = args.offset <= unread.get(path, 1)
+    # The file is read in pieces, so that memory stays flat however long a line is.
+    while piece := _require_text(text.readline(SMALL), path):
+        if line_start and (number := number + 1) >= args.offset:
+            if len(shown) == args.limit or size > READ_LIMIT:
+                shown.append(f"[The file goes on. Read it with offset={number}.]")
+                if leaves_no_gap and (
+                    path in unread or "limit" not in args.model_fields_set or size > READ_LIMIT
+                ):
+                    unread[path] = max(number, unread.get(path, 0))
+                break
+            shown.append(f"{number}\t{_cut(piece)}")
+            size += len(shown[-1])
+        line_start = piece.endswith("\n")
+        if (scanned := scanned + len(piece)) > SMALL:
+            scanned = 0
+            await checkpoint()
+    else:
+        if leaves_no_gap:
+            unread.pop(path, None)
     return "\n".join(shown) or (f"[The file ends at line {number}.]" if number else "[The file is empty.]")
 
 

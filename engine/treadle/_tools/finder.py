@@ -1,6 +1,6 @@
 """The program behind Glob, and behind Grep where ripgrep cannot be used.
 
-It takes a request on stdin, and prints the model's text.
+It takes a request on stdin, and prints what it found as JSON.
 """
 
 import json
@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, cast
 
 from pathspec import GitIgnoreSpec
 
+from treadle._events.call_paths import LEADING_FOLDERS
 from treadle._tools import patterns
 from treadle._tools.fence import Fence
-from treadle._tools.results import NO_MATCHES, content_line, is_vendored, own_first, page, shown, split_globs
+from treadle._tools.results import NO_MATCHES, LineCutter, is_vendored, own_first, page, shown, split_globs
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Glob, Grep
@@ -32,7 +33,7 @@ Rules = list[tuple[Path, GitIgnoreSpec]]
 def glob(fence: Fence, args: "Glob", cwd: Path) -> str:
     # The folders that a pattern begins with may be absolute, or lead through a link or `..`.
     start, pattern = args.path, args.pattern
-    if fixed := re.match(r"[^*?\[{]*/(?=.)", pattern):
+    if fixed := LEADING_FOLDERS.match(pattern):
         start, pattern = str(Path(start, fixed[0])), f"/{pattern[fixed.end() :]}"
     root, wanted = fence.locate(start, cwd), _globs(pattern)
     if fixed and not root.exists():
@@ -44,7 +45,7 @@ def glob(fence: Fence, args: "Glob", cwd: Path) -> str:
     return page((shown(path, cwd) for *_, path in sorted(found)), GLOB_LIMIT) or "No files found."
 
 
-def grep(fence: Fence, args: "Grep", cwd: Path) -> str:
+def grep(fence: Fence, args: "Grep", cwd: Path, cutter: LineCutter) -> str:
     if args.type:
         raise ValueError("`type` cannot be honoured in this search. Use `glob`, such as `*.py`.")
     hits_in, root = _matcher(args), fence.locate(args.path, cwd)
@@ -65,7 +66,7 @@ def grep(fence: Fence, args: "Grep", cwd: Path) -> str:
                     raise
             else:
                 lines = text.removesuffix("\n").split("\n") if text else []
-                yield from _report(lines, hits_in(text, lines), args, shown(path, cwd))
+                yield from _report(lines, hits_in(text, lines), args, shown(path, cwd), cutter)
 
     return page(islice(results(), args.offset, None), args.head_limit) or NO_MATCHES
 
@@ -90,7 +91,7 @@ def _matcher(args: "Grep") -> Callable[[str, list[str]], set[int]]:
     return spanned
 
 
-def _report(lines: list[str], hits: set[int], args: "Grep", name: str) -> Iterator[str]:
+def _report(lines: list[str], hits: set[int], args: "Grep", name: str, cutter: LineCutter) -> Iterator[str]:
     if args.output_mode != "content":
         if hits:
             yield f"{name}:{len(hits)}" if args.output_mode == "count" else name
@@ -100,7 +101,7 @@ def _report(lines: list[str], hits: set[int], args: "Grep", name: str) -> Iterat
         for n in range(
             max(hit - args.lines_before, done), done := min(hit + args.lines_after + 1, len(lines))
         ):
-            yield content_line(name, n + 1 if args.numbers else None, lines[n], matches=n in hits)
+            yield cutter.content_line(name, n + 1 if args.numbers else None, lines[n], matches=n in hits)
 
 
 def _text(fence: Fence, path: Path) -> str:
@@ -177,16 +178,17 @@ def main() -> None:
     request = json.load(sys.stdin.buffer)
     fence = Fence(**{name: tuple(roots) for name, roots in request["fence"].items()})
     args, cwd = SimpleNamespace(**request["args"]), Path(request["cwd"]).resolve()
+    cutter = LineCutter()
     try:
         if request["tool"] == "Glob":
             text = glob(fence, cast("Glob", args), cwd)
         else:
-            text = grep(fence, cast("Grep", args), cwd)
+            text = grep(fence, cast("Grep", args), cwd, cutter)
     except re.error as error:
         sys.exit(f"The pattern is not valid: {error}.")
     except (OSError, ValueError, OverflowError, RecursionError) as error:
         sys.exit(str(error))
-    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.stdout.buffer.write(json.dumps(cutter.found(text), ensure_ascii=False).encode(errors="replace"))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_fie
 
 from treadle._errors import TreadleError
 from treadle._tools.spec import ToolSpec
+from treadle._tools.validation import listed_faults
 
 FilePath = Annotated[str, Field(min_length=1, description="Absolute, or relative to the working folder.")]
 Count = Annotated[int, Field(ge=0)]
@@ -108,12 +109,13 @@ def _spec(cls: type[Input]) -> ToolSpec:
 SPECS = tuple(map(_spec, _INPUTS.values()))
 
 
-def parse(tool: str, input: Mapping[str, Any]) -> Input:
+def parse(tool: str, input: Mapping[str, Any], *, more_fields: bool = False) -> Input:
+    """`more_fields` passes over unknown fields, which a CLI's tool of the same name may have."""
     cls = _INPUTS[tool]
+    # Some models spell a field that they leave out as null.
+    given = {name: value for name, value in input.items() if value is not None}
     try:
-        # Some models spell a field that they leave out as null.
-        return cls.model_validate({name: value for name, value in input.items() if value is not None})
+        return cls.model_validate(given, extra="ignore" if more_fields else None)
     except ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
         fields = ", ".join(field.alias or name for name, field in cls.model_fields.items())
-        raise TreadleError(f"Bad input for {tool} ({faults}). It takes: {fields}.") from None
+        raise TreadleError(f"Bad input for {tool} ({listed_faults(error)}). It takes: {fields}.") from None

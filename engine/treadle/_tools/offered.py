@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints, overload
 
 from treadle._annotations import signature
 from treadle._errors import SetupError, describe
@@ -11,7 +11,11 @@ from treadle._events.agent import Agent
 from treadle._events.results import ToolResult
 from treadle._hooks.plugin import functions
 from treadle._tools.spec import ToolSpec
+from treadle._tools.validation import listed_faults, schema_faults
 from treadle._tools.workbench import NAMES
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
@@ -23,6 +27,33 @@ class Tool(ToolSpec):
     run: Callable[[Agent, Mapping[str, Any]], Awaitable[ToolResult]]
     types: Sequence[str] | None = None
     """The agent types that get it. None is all."""
+
+    def input_problem(self, input: Mapping[str, Any]) -> str | None:
+        """Why this input fails the schema, if it does. Neither `tool.check` nor `run` gets such input."""
+        faults = schema_faults(self.schema, input)
+        return f"Bad input for {self.name}. {faults}" if faults else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FunctionTool(Tool):
+    """A tool made by `@tool`. Its parameters' types may say more than a JSON Schema can."""
+
+    parameters: "type[BaseModel]"
+
+    def input_problem(self, input: Mapping[str, Any]) -> str | None:
+        import pydantic
+
+        try:
+            _arguments(self.parameters, input)
+        except pydantic.ValidationError as error:
+            return f"Bad input for {self.name}. {listed_faults(error)}"
+        return None
+
+
+def _arguments(parameters: "type[BaseModel]", input: Mapping[str, Any]) -> dict[str, Any]:
+    import pydantic_core
+
+    return dict(parameters.model_validate_json(pydantic_core.to_json(input)))
 
 
 @overload
@@ -73,19 +104,15 @@ def _tool(name: str, fn: Callable[..., Any], api: Callable[[], object]) -> Tool:
     model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
 
     async def run(agent: Agent, input: Mapping[str, Any]) -> ToolResult:
-        try:
-            given = model.model_validate_json(pydantic_core.to_json(input))
-        except pydantic.ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            return ToolResult(text=f"Bad input for {name}. {problems}", is_error=True)
-        result = await fn(api(), agent, **dict(given))
+        result = await fn(api(), agent, **_arguments(model, input))
         if isinstance(result, ToolResult):
             return result
         if result is None or isinstance(result, str):
             return ToolResult(text="Done." if result is None else result)
         return ToolResult(text=pydantic_core.to_json(result).decode())
 
-    return Tool(
+    return _FunctionTool(
+        parameters=model,
         name=name,
         description=inspect.getdoc(fn) or name,
         schema=model.model_json_schema(),

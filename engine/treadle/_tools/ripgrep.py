@@ -50,6 +50,7 @@ class Ripgrep:
     def __init__(self, program: str, fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path) -> None:
         self._program, self._fence, self._args, self._cwd = program, fence, args, cwd.resolve()
         self._sandbox = sandbox and replace(sandbox, network=None, max_disk=None)  # It only reads.
+        self._cutter = results.LineCutter()
         self._root = fence.locate(args.path, cwd)
         self._folder = self._root if self._root.is_dir() else self._root.parent
         self._pattern = [
@@ -59,7 +60,7 @@ class Ripgrep:
             f"--regexp={args.pattern}",
         ]
 
-    async def search(self) -> str:
+    async def search(self) -> results.Found:
         args, found = self._args, await self._matching_files()
         names = [name for name in found if not self._fence.hides(os.path.join(self._folder, name))]  # noqa: PTH118
         names.sort(key=results.own_first)
@@ -67,7 +68,8 @@ class Ripgrep:
             lines = iter(await self._first_lines(names))
         else:
             lines = (self._shown(name) + found[name] for name in names)
-        return results.page(islice(lines, args.offset, None), args.head_limit) or results.NO_MATCHES
+        page = results.page(islice(lines, args.offset, None), args.head_limit)
+        return self._cutter.found(page or results.NO_MATCHES)
 
     async def _matching_files(self) -> dict[str, str]:
         """Each one's path from the folder, and what follows it in a list."""
@@ -117,7 +119,8 @@ class Ripgrep:
         """At least one more than the page takes, if there are that many."""
         args, size = self._args, 0
         lines: list[str] = []
-        flags = ["--threads=1", "--text", "--line-number", "--max-columns=4000", "--max-columns-preview"]
+        flags = ["--threads=1", "--text", "--line-number", "--max-columns-preview"]
+        flags.append(f"--max-columns={results.SCREENED_LINE_LIMIT}")
         flags += [f"--before-context={args.lines_before}"] if args.lines_before else []
         flags += [f"--after-context={args.lines_after}"] if args.lines_after else []
         for start in range(0, len(names), FILES_A_RUN):
@@ -139,7 +142,8 @@ class Ripgrep:
     def _content(self, row: re.Match[bytes]) -> str:
         number = int(row[2]) if self._args.numbers else None
         text = row[4].removesuffix(b"\r").decode(errors="replace")
-        return results.content_line(self._shown(os.fsdecode(row[1])), number, text, matches=row[3] == b":")
+        name = self._shown(os.fsdecode(row[1]))
+        return self._cutter.content_line(name, number, text, matches=row[3] == b":")
 
     def _shown(self, name: str) -> str:
         return results.shown(self._folder / name, self._cwd).encode(errors="replace").decode()

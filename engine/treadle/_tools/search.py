@@ -14,6 +14,8 @@ from treadle._events.sandbox import Sandbox
 from treadle._process import runner
 from treadle._tools import ripgrep
 from treadle._tools.fence import Fence
+from treadle._tools.results import Found, cut_line
+from treadle._tools.spec import BeforeCut
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Glob, Grep
@@ -21,7 +23,17 @@ if TYPE_CHECKING:
 TIMEOUT = 30
 
 
-async def grep(fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path) -> str:
+async def grep(
+    fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path, before_cut: BeforeCut | None
+) -> str:
+    text, uncut = await _grep(fence, sandbox, args, cwd)
+    if before_cut:
+        for shown, line in uncut.items():
+            text = text.replace(shown, cut_line(await before_cut(line)))
+    return text
+
+
+async def _grep(fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path) -> Found:
     with anyio.move_on_after(TIMEOUT):
         if program := ripgrep.program(fence, sandbox):
             with suppress(ripgrep.PatternRefused):
@@ -32,7 +44,7 @@ async def grep(fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path) -
 
 async def glob(fence: Fence, args: "Glob", cwd: Path) -> str:
     with anyio.move_on_after(TIMEOUT):
-        return await _find(fence, args, cwd)
+        return (await _find(fence, args, cwd)).text
     raise _too_slow()
 
 
@@ -40,7 +52,7 @@ def _too_slow() -> TreadleError:
     return TreadleError(f"The search took over {TIMEOUT} s. Simplify the pattern, or narrow the path.")
 
 
-async def _find(fence: Fence, args: "Glob | Grep", cwd: Path) -> str:
+async def _find(fence: Fence, args: "Glob | Grep", cwd: Path) -> Found:
     request = {"tool": type(args).__name__, "fence": fence, "cwd": str(cwd), "args": args.model_dump()}
     # The finder keeps to the fence itself. It starts outside the slot, so it imports nothing from there.
     done = await runner.run(
@@ -53,4 +65,4 @@ async def _find(fence: Fence, args: "Glob | Grep", cwd: Path) -> str:
     )
     if done.exit_code:
         raise TreadleError(done.stderr.strip() or f"The search ended with status {done.exit_code}.")
-    return done.stdout
+    return Found(*orjson.loads(done.stdout))

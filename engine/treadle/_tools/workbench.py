@@ -1,9 +1,9 @@
 """One agent's own tools, in Claude Code's vocabulary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -15,7 +15,7 @@ from treadle._network.private import PrivateNetwork
 from treadle._tools import files, search
 from treadle._tools.bash import Shell
 from treadle._tools.fence import Fence
-from treadle._tools.spec import ToolSpec
+from treadle._tools.spec import BeforeCut, ToolSpec
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Input
@@ -24,12 +24,24 @@ NAMES = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
 
 
 def specs() -> list[ToolSpec]:
-    from treadle._tools import inputs  # pydantic loads on first use
+    from treadle._tools import inputs  # It needs pydantic, which is slow to import.
 
     return list(inputs.SPECS)
 
 
+def input_problem(tool: str, input: Mapping[str, Any], *, more_fields: bool) -> str | None:
+    from treadle._tools import inputs
+
+    try:
+        inputs.parse(tool, input, more_fields=more_fields)
+    except TreadleError as error:
+        return str(error)
+    return None
+
+
 class Workbench:
+    """Owns one agent's background commands, and what it has left unread of each file."""
+
     def __init__(
         self,
         *,
@@ -51,14 +63,14 @@ class Workbench:
         # A model may send several edits of one file at once, and each must see the one before.
         return anyio.Lock(fast_acquire=True)
 
-    async def run(self, call: ToolCall) -> ToolResult:
+    async def run(self, call: ToolCall, before_cut: BeforeCut | None = None) -> ToolResult:
         """Run one call. Whatever the model got wrong comes back as an error that it can act on."""
         from treadle._tools import inputs
 
         if call.tool not in NAMES:
             return ToolResult(text=unknown("tool", call.tool, NAMES), is_error=True)
         try:
-            return await self._run(inputs.parse(call.tool, call.input), self._cwd / call.cwd)
+            return await self._run(inputs.parse(call.tool, call.input), self._cwd / call.cwd, before_cut)
         except (TreadleError, OSError, ValueError) as error:
             return ToolResult(text=str(error), is_error=True)
 
@@ -66,14 +78,14 @@ class Workbench:
         """End the commands that run in the background."""
         await self._shell.settle()
 
-    async def _run(self, args: "Input", cwd: Path) -> ToolResult:
+    async def _run(self, args: "Input", cwd: Path, before_cut: BeforeCut | None) -> ToolResult:
         from treadle._tools import inputs
 
         match args:
             case inputs.Bash():
-                return await self._shell.run(args, cwd)
+                return await self._shell.run(args, cwd, before_cut)
             case inputs.Read():
-                text = await files.read(self._fence, args, cwd, self._unread)
+                text = await files.read(self._fence, args, cwd, self._unread, before_cut)
             case inputs.Write():
                 async with self._writing:
                     text = await files.write(self._fence, args, cwd, self._unread)
@@ -81,7 +93,7 @@ class Workbench:
                 async with self._writing:
                     text = await files.edit(self._fence, args, cwd)
             case inputs.Grep():
-                text = await search.grep(self._fence, self._sandbox, args, cwd)
+                text = await search.grep(self._fence, self._sandbox, args, cwd, before_cut)
             case inputs.Glob():
                 text = await search.glob(self._fence, args, cwd)
         return ToolResult(text=text)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from treadle._errors import TreadleError
 from treadle._events.agent import Agent
-from treadle._events.events import ErrorKind, Model, ModelReply, ModelRequest, ToolCall, TurnError
+from treadle._events.events import ErrorKind, Model, ModelReply, ModelRequest, ReadKind, ToolCall, TurnError
 from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
 from treadle._events.usage import Usage
@@ -49,6 +49,8 @@ class Abilities:
     """Whether each request to the model is shown as a `turn.step`."""
     bridge: bool = False
     """Whether the engine's tools reach the agent over MCP."""
+    own_tools: bool = False
+    """Whether the CLI runs tools itself, so that it may cut or show a result before `model.read` has it."""
 
 
 class Host(Protocol):
@@ -91,11 +93,26 @@ class Host(Protocol):
         *,
         call_id: str | None = None,
         run: Callable[[ToolCall], Awaitable[ToolResult]] | None = None,
+        malformed: bool = False,
     ) -> ToolResult:
-        """Pass one call through `tool.call` and `tool.check`, from any task.
+        """Pass one call through `tool.call`, `tool.check` and `model.read`, from any task.
 
         The engine runs the tool, unless `run` is given: that gets the final call, only when it is allowed.
         A call that the end of the turn cuts short, or that comes outside a turn, returns a denial.
+        `malformed` says that the CLI's schema has refused the input, so `run` will do nothing but report
+        that, and `tool.check` is left out.
+        """
+
+    async def screened(self, text: str, kind: ReadKind) -> str:
+        """Pass text through `model.read`. If a hook fails, the turn ends and this returns nothing.
+
+        The text of `reply`, and all that the other methods here return, has passed already.
+        """
+
+    async def may_stand(self, text: str, *, tool: str, call_id: str) -> bool:
+        """Ask `model.read` about a result that the CLI will show as it is.
+
+        If hooks do more than add to it, the turn ends, and the conversation cannot be carried on.
         """
 
     def observed(self, tool: str, input: Mapping[str, Any], result: ToolResult, *, call_id: str) -> None:
@@ -134,7 +151,7 @@ class Host(Protocol):
         """Take steering messages, to show to the model now. Those left come in a later `reply`."""
 
     def send(self, text: str) -> None:
-        """Queue a steering message of the engine's own, for a model that takes text in no other way."""
+        """Queue screened text, such as a reminder, for a model that takes it only as a steering message."""
 
     def end(self, outcome: str, reason: str) -> None:
         """End the turn under this name, cancelling `reply`. The first name given stands."""

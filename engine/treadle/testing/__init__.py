@@ -3,5 +3,6 @@
 from treadle.backends.scripted.script import Call, Cut, Fail, Hang, Refuse, Say
 from treadle.testing.clock import FakeClock
 from treadle.testing.harness import Harness
+from treadle.testing.stand_in import Briefing
 
-__all__ = ["Call", "Cut", "Fail", "FakeClock", "Hang", "Harness", "Refuse", "Say"]
+__all__ = ["Briefing", "Call", "Cut", "Fail", "FakeClock", "Hang", "Harness", "Refuse", "Say"]

@@ -2,10 +2,8 @@
 
 import io
 import json
-from collections.abc import Generator, Mapping
-from contextlib import AsyncExitStack, closing, suppress
-from dataclasses import replace
-from functools import wraps
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +14,9 @@ from treadle._cli.trace import Trace
 from treadle._engine.api import Api
 from treadle._engine.engine import Engine
 from treadle._errors import TreadleError
-from treadle._events.events import AgentSpawn, Script, TurnComplete
-from treadle._events.results import Verdict
-from treadle._events.usage import Usage
-from treadle._hooks.chain import Next
-from treadle._hooks.on import on
+from treadle._events.events import Script, TurnComplete
 from treadle._log import plain
-from treadle.backends.scripted.script import Move, Say, resolve_model
+from treadle.testing.stand_in import Briefing, StandIn, finish
 
 _PATIENCE = 30.0
 _POLL = 0.01
@@ -36,6 +30,8 @@ class Harness:
         """The session's working folder. It starts empty."""
         self.run_dir = folder / "run"
         self.backend = backend
+        self.briefings: list[Briefing] = []
+        """What each agent was given, in the order in which their scripts began."""
         self.cwd.mkdir()
         self._engine: Engine | None = None
         self._session = AsyncExitStack()
@@ -55,10 +51,10 @@ class Harness:
             raise TreadleError("an engine runs already: first `await treadle.stop()`")
         if "run_dir" in options or "model" in options:
             raise TypeError("the fixture sets run_dir and model: read treadle.run_dir, and pass script=")
-        script = script or _finish
+        script = script or finish
         defaults: dict[str, Any] = {"cwd": self.cwd, "backend": self.backend}
         engine = Engine(
-            [*plugins, _Scripted(script, self._crashes)],
+            [*plugins, StandIn(script, self._crashes, self.briefings)],
             run_dir=self.run_dir,
             model=script,
             **defaults | options,
@@ -131,46 +127,6 @@ class Harness:
 
     def _trace(self) -> str:
         return "".join(map(Trace(io.StringIO()).format, self.records()))
-
-
-class _Scripted:
-    """Innermost. A script plays every agent, whatever model a plugin names, so nothing is billed."""
-
-    name = "pytest"
-
-    def __init__(self, script: Script, crashes: list[BaseException]) -> None:
-        self._script, self._crashes = script, crashes
-
-    @on("agent.spawn", resume=False)
-    async def script(self, api: Api, e: AgentSpawn, next: Next[AgentSpawn, Verdict]) -> Verdict:
-        model = resolve_model(e.model, api.session.cwd)
-        return await next(replace(e, model=self._watched(model if callable(model) else self._script)))
-
-    def _watched(self, script: Script) -> Script:
-        """To the engine, a failed `assert` in a script is one more way for a turn to end."""
-
-        @wraps(script)
-        def watched(prompt: str) -> Generator[Any, str, Any]:
-            __tracebackhide__ = True
-            try:
-                if not isinstance(moves := script(prompt), Generator):
-                    raise TypeError("a script is a plain `def` that yields its moves, as in `yield Say(...)`")
-                with closing(moves), suppress(StopIteration):
-                    move = next(moves)
-                    while isinstance(move, Move | Usage):
-                        move = moves.send((yield move))
-                    raise TypeError(f"the script yielded {move!r:.80}: yield Call, Say, Fail, Hang or Usage")
-            except (GeneratorExit, KeyboardInterrupt):
-                raise
-            except BaseException as error:  # pytest.fail raises no Exception
-                self._crashes.append(error)
-                raise TreadleError(repr(error)) from None
-
-        return watched
-
-
-def _finish(prompt: str) -> Generator[Any, str, None]:
-    yield Say("done")
 
 
 def _has(record: Record, wanted: Mapping[str, object]) -> bool:

@@ -27,9 +27,8 @@ async def test_events_come_in_order_and_only_after_spawn_has_returned(tmp_path):
         seen.append("returned")
         await engine.idle()
     assert " ".join(seen) == (
-        "SessionStart AgentSpawn returned TurnStart ModelRequest TurnStep ToolCall ToolCheck "
-        "ModelRequest TurnStep AgentStop "
-        "TurnComplete SessionEnd"
+        "SessionStart AgentSpawn returned TurnStart ModelRead ModelRead ModelRequest TurnStep ToolCall "
+        "ToolCheck ModelRead ModelRequest TurnStep AgentStop TurnComplete SessionEnd"
     )
     assert {r["labels"]["task"] for r in records(tmp_path) if "agentId" in r} == {"t1"}
 

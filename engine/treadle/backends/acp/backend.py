@@ -51,7 +51,9 @@ class Options:
     def abilities(self) -> Abilities:
         if self.tools == "engine":
             return Abilities(bridge=True)
-        return Abilities(calls="cooperative", rewrites_input=False, rewrites_result=False, bridge=True)
+        return Abilities(
+            calls="cooperative", rewrites_input=False, rewrites_result=False, bridge=True, own_tools=True
+        )
 
     def _check_machine(self, env: Mapping[str, str], sandbox: Sandbox | None, hint: str) -> None:
         require_extra("acp", "acp")
@@ -78,7 +80,12 @@ class Acp(Options):
     @property
     def abilities(self) -> Abilities:
         return Abilities(
-            calls="cooperative", rewrites_input=False, rewrites_result=False, steps=False, bridge=True
+            calls="cooperative",
+            rewrites_input=False,
+            rewrites_result=False,
+            steps=False,
+            bridge=True,
+            own_tools=True,
         )
 
     def check(self, model: Model | None, env: Mapping[str, str], sandbox: Sandbox | None) -> Sequence[str]:

@@ -87,9 +87,9 @@ class Dialogue:
                     raise
         self._host.spend(summary.usage)
         reminder = await self._host.compacted(summary.text, summary.usage)
+        task = await self._host.screened(self._host.agent.prompt, "prompt")
         # If a hook has ended the turn, the history must stay, or the model would never read its reminder.
         await anyio.lowlevel.checkpoint_if_cancelled()
-        task = self._host.agent.prompt
         self._history.rewrite(compaction.compacted(messages, task, summary.text, reminder, context))
 
     async def _summary(self, context: int, model: str) -> Response:

@@ -32,7 +32,7 @@ class Claude:
 
     @property
     def abilities(self) -> Abilities:
-        return Abilities(bridge=self.tools == "engine")
+        return Abilities(bridge=self.tools == "engine", own_tools=self.tools == "own")
 
     def check(self, model: Model | None, env: Mapping[str, str], sandbox: Sandbox | None) -> Sequence[str]:
         require_extra("claude", "claude_agent_sdk")

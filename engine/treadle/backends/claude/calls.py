@@ -49,26 +49,35 @@ class _Call:
             self.finished.set()
 
     async def run(self) -> None:
-        self.result = await self._host.call(self._tool, self._shown, call_id=self._id, run=self._core)
-        await checkpoint_if_cancelled()  # a denial that only says the turn is over is no rewrite
+        self.result = await self._host.call(
+            self._tool, self._shown, call_id=self._id, run=self._core, malformed=self._malformed
+        )
+        await checkpoint_if_cancelled()  # A denial that only says the turn is over is no rewrite.
         if self.finished.is_set() and (text := self.result.message) != self._ran.text:
-            if self._output:
-                self.replacement = self._output.replaced(text)
-            elif text.startswith(kept := self._ran.text.rstrip()):
-                self.addition = text.removeprefix(kept).strip()
-            elif self._refused:
-                self.addition = text
-            else:
-                await self._cannot(
-                    f"the result of {'a failed' if self._ran.is_error else 'this'} {self._tool}"
-                )
+            await self._rewrite_result(text)
         self.decided.set()
         self.done.set()
+
+    @property
+    def _malformed(self) -> bool:
+        return self._refused and re.search(_MALFORMED, self._ran.text) is not None
+
+    async def _rewrite_result(self, text: str) -> None:
+        if self._output:
+            self.replacement = self._output.replaced(text)
+        elif text.startswith(kept := self._ran.text.rstrip()):
+            self.addition = text.removeprefix(kept).strip()
+        elif not await self._host.may_stand(self._ran.text, tool=self._tool, call_id=self._id):
+            await anyio.sleep_forever()  # The CLI must get no answer before the turn has ended.
+        elif self._refused:
+            self.addition = text
+        else:
+            await self._cannot(f"the result of {'a failed' if self._ran.is_error else 'this'} {self._tool}")
 
     async def _core(self, call: ToolCall) -> ToolResult:
         if self._refused:
             # No rewrite would have saved a call that the model got wrong in form.
-            if call.input != self._shown and not re.search(_MALFORMED, self._ran.text):
+            if call.input != self._shown and not self._malformed:
                 await self._cannot("the input of a call that Claude Code had already turned down")
             return self._ran
         if self.decided.is_set():
@@ -91,7 +100,7 @@ class _Call:
 
     async def _cannot(self, what: str) -> None:
         self._host.cannot_rewrite(self._id, what)
-        await anyio.sleep_forever()  # the CLI must get no answer before the turn has ended
+        await anyio.sleep_forever()  # The CLI must get no answer before the turn has ended.
 
     def _moved(self, input: Mapping[str, Any]) -> dict[str, str]:
         """The host's names for the paths of a call in a container."""

@@ -70,6 +70,10 @@ def is_transient(move: Move) -> bool:
     return isinstance(move, Cut) or (isinstance(move, Fail) and (move.transient or move.midstream))
 
 
+def is_script(model: Model | None) -> bool:
+    return callable(model) or (model is not None and model.startswith("script:"))
+
+
 def resolve_model(model: Model | None, cwd: Path) -> Model | None:
     """Turn `script:FILE:FUNCTION` or `script:MODULE:FUNCTION` into that function."""
     if not (isinstance(model, str) and model.startswith("script:")):
