@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from treadle._events import events as ev
-from treadle._events.results import Answer, Completed, Reminder, Sent, Stop, ToolResult, Verdict
+from treadle._events.results import Answer, Completed, Reminder, Sent, Shown, Stop, ToolResult, Verdict
 from treadle._hooks.chain import Next
 
 if TYPE_CHECKING:
@@ -77,6 +77,9 @@ def on(pattern: Literal["tool.check"] | type[ev.ToolCheck], /, *, catch: Catch =
 @overload
 def on(pattern: Literal["model.request"] | type[ev.ModelRequest], /, *, catch: Catch = ...,
        budget: float = ..., **match: object) -> Hook[ev.ModelRequest, ev.ModelReply]: ...
+@overload
+def on(pattern: Literal["model.read"] | type[ev.ModelRead], /, *, catch: Catch = ...,
+       budget: float = ..., **match: object) -> Hook[ev.ModelRead, Shown]: ...
 @overload
 def on(pattern: Literal["agent.compact"] | type[ev.AgentCompact], /, *, catch: Catch = ...,
        budget: float = ..., **match: object) -> Hook[ev.AgentCompact, Reminder]: ...
