@@ -30,6 +30,7 @@ _HOMES = {
     "Published": "factory.pull_events",
     "PullCommands": "factory.operator.pulls",
     "PullTask": "factory.pull_events",
+    "Redact": "redact",
     "Refused": "factory.tasks.drafts",
     "Route": "factory.pull_events",
     "SecretList": "secret_list",
@@ -98,6 +99,7 @@ if TYPE_CHECKING:
     from treadle_plugins.otel import Otel as Otel
     from treadle_plugins.protect import Protect as Protect
     from treadle_plugins.protect_list import ProtectList as ProtectList
+    from treadle_plugins.redact import Redact as Redact
     from treadle_plugins.secret_list import SecretList as SecretList
     from treadle_plugins.slot_guard import SlotGuard as SlotGuard
     from treadle_plugins.slot_setup import SetupResult as SetupResult
