@@ -16,7 +16,7 @@ from rich.text import Text
 from treadle._annotations import signature
 from treadle._engine.config import Config
 from treadle._engine.loading import find_plugin
-from treadle._events.declare import EventSpec
+from treadle._events.declare import EventSpec, HookFailure
 from treadle._events.results import Stop
 from treadle._hooks.chain import skip
 from treadle._hooks.registry import HookInfo, Registry
@@ -129,12 +129,19 @@ def _chains(registry: Registry) -> Iterator[Row]:
 def _on_failure(hook: HookInfo, spec: EventSpec) -> str:
     if (catch := hook.mark.catch) is not None:
         return "is skipped" if catch is skip else f"{getattr(catch, '__name__', 'its handler')}() decides"
-    if spec.default is None:
+    if spec.is_notice:
         return "the notice goes on"
-    if isinstance(spec.default, Stop):
-        return "ends the turn as hook_failed"
-    closed = "denies" if hasattr(spec.default, "deny") else "raises HookError"
+    closed = _closed_result(hook, spec)
     return f"{closed}, unless next has run" if spec.acts else closed
+
+
+def _closed_result(hook: HookInfo, spec: EventSpec) -> str:
+    if spec.on_failure is None:
+        return "raises HookError"
+    result = spec.on_failure(HookFailure(plugin=hook.plugin, hook=hook.name, error=""))
+    if isinstance(result, Stop) and result.outcome:
+        return f"ends the turn as {result.outcome}"
+    return "denies" if getattr(result, "deny", None) else "fails closed"
 
 
 def _tool(tool: Tool) -> Row:

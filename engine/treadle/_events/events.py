@@ -8,6 +8,7 @@ from os import fspath
 from pathlib import Path
 from typing import Any, Literal
 
+from treadle._errors import SetupError
 from treadle._events.call_paths import path_of
 from treadle._events.declare import Event, event
 from treadle._events.frozen import freeze
@@ -31,7 +32,7 @@ def _require_text(**values: object) -> None:
             raise TypeError(f"{name} must be text, not {type(value).__name__}")
 
 
-@event("session.start")
+@event("session.start", refusals=(SetupError,))
 class SessionStart(Event[None]):
     session_id: str
     cwd: Path

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +13,7 @@ from treadle._annotations import signature
 from treadle._errors import SetupError, unknown
 from treadle._events.declare import EventSpec, spec_of
 from treadle._events.events import ENGINE_EVENTS
-from treadle._hooks.chain import HookFunction, Link, skip
+from treadle._hooks.chain import HookFunction, Link
 from treadle._hooks.matching import matcher, never_matches
 from treadle._hooks.on import Mark, marks
 from treadle._hooks.plugin import functions
@@ -75,9 +75,16 @@ class Registry:
         for hook in reversed(self.hooks(spec)):
             mark, api = hook.mark, self._apis[hook.plugin]
             link = Link(
-                hook.plugin, hook.name, hook.fn, api, mark.catch, mark.budget, matcher(mark.match), link
+                plugin=hook.plugin,
+                name=hook.name,
+                fn=hook.fn,
+                api=api,
+                catch=mark.catch,
+                budget=mark.budget,
+                matches=matcher(mark.match),
+                below=link,
             )
-        return Link("", "", skip, None, None, 0, None, link)
+        return Link(below=link)
 
     def _declare(self, where: str, cls: type) -> None:
         try:
@@ -116,23 +123,6 @@ class Chains(dict[type, tuple[EventSpec, Link]]):
 
     def __missing__(self, cls: type) -> tuple[EventSpec, Link]:
         return self.setdefault(cls, (spec_of(cls), self._registry.chain(spec_of(cls))))
-
-
-def without(top: Link, skipped: Link) -> Link:
-    """The chain below `top`, less one hook."""
-    if top.below is None:
-        return top
-    rest = without(top.below, skipped)
-    below = rest.below if (rest.plugin, rest.name) == (skipped.plugin, skipped.name) else rest
-    return top if below is top.below else replace(top, below=below)
-
-
-def among(top: Link, plugins: Collection[str]) -> Link:
-    """The chain below `top`, with the hooks of these plugins alone."""
-    below = top.below
-    while below is not None and below.plugin not in plugins:
-        below = below.below
-    return replace(top, below=below and among(below, plugins))
 
 
 def _returning(hook: HookInfo) -> Callable[[], HookInfo]:

@@ -4,25 +4,29 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable
-from math import inf
-from typing import Any
 
-from treadle._hooks.chain import Next
+from treadle._hooks.frame import ENDED, Frame
 
 TICK = 0.02
-IDLE_TICK = 0.1  # while no event is open, so that an idle session costs next to nothing
-LONGEST_TICK = 0.25  # a longer, idle gap means that the process was stopped, which is no hook's doing
+IDLE_TICK = 0.1
+"""The tick while no event is open, so that an idle session costs next to nothing."""
+LONGEST_TICK = 0.25
+"""A longer gap with no computing means that the process was stopped, which is no hook's doing."""
 BLOCKED_AFTER = 1.0
 
 
 class Watchdog:
+    """Owns the thread that counts each running hook's time, and cancels one that is over its budget."""
+
     def __init__(self, loop: asyncio.AbstractEventLoop, observe: Callable[..., None]) -> None:
-        self.roots: set[Next[Any, Any]] = set()
+        self.roots: set[Frame] = set()
         self._loop = loop
         self._observe = observe
-        self._pinged: float | None = None  # when the loop was pinged, until it answers
-        self._named = False
-        self._cancels: dict[Next[Any, Any], tuple[int, int]] = {}  # the task's earlier ones, and ours
+        # This is the time of a ping that the loop has not answered yet.
+        self._pinged: float | None = None
+        self._has_named_blocker = False
+        # For each frame, this counts the cancellations that its task had before ours, and then ours.
+        self._cancels: dict[Frame, tuple[int, int]] = {}
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="treadle-watchdog", daemon=True)
         self._thread.start()
@@ -31,13 +35,13 @@ class Watchdog:
         self._stop.set()
         self._thread.join()
 
-    def release(self, call: Next[Any, Any]) -> bool:
+    def release(self, frame: Frame) -> bool:
         """Take back our cancellations of this hook. Returns whether someone else wants its task cancelled."""
-        assert call._task is not None
-        earlier, ours = self._cancels.pop(call, (0, 0))
+        assert frame.task is not None
+        earlier, ours = self._cancels.pop(frame, (0, 0))
         for _ in range(ours):
-            call._task.uncancel()
-        return call._task.cancelling() > earlier
+            frame.task.uncancel()
+        return frame.task.cancelling() > earlier
 
     def _watch(self) -> None:
         last, last_cpu = time.monotonic(), time.process_time()
@@ -52,30 +56,34 @@ class Watchdog:
     def _sample(self, now: float, elapsed: float, hogged: float) -> None:
         running = asyncio.current_task(self._loop)
         stuck = hogged or (0 if self._pinged is None else now - self._pinged)
-        for call in self.roots.copy():
-            while (inner := call._inner) is not None:
-                call = inner
-            if call._away or call._spent == inf or call._task is None:
+        for frame in self.roots.copy():
+            while (inner := frame.inner) is not None:
+                frame = inner
+            if frame.waits or frame.spent == ENDED or frame.task is None:
                 continue
-            if stuck and call._task is not running:
-                continue  # only the hook that holds the loop is to blame
+            if stuck and frame.task is not running:
+                continue  # Only the hook that holds the loop is to blame.
             # It may have started a moment ago, so the first sighting is free.
-            call._spent += hogged or (elapsed if call._spent else 1e-9)
-            if stuck > BLOCKED_AFTER and not self._named:
-                self._named, link = True, call._link
-                self._observe("loop.blocked", source=link.plugin, hook=link.name, event=call._run.spec.name)
-            if call._spent > call._link.budget and not stuck:
-                self._loop.call_soon_threadsafe(self._cancel, call)
+            frame.spent += hogged or (elapsed if frame.spent else 1e-9)
+            if stuck > BLOCKED_AFTER and not self._has_named_blocker:
+                self._has_named_blocker = True
+                link = frame.link
+                self._observe(
+                    "loop.blocked", source=link.plugin, hook=link.name, event=frame.emission.spec.name
+                )
+            if frame.spent > frame.link.budget and not stuck:
+                self._loop.call_soon_threadsafe(self._cancel, frame)
         if self._pinged is None:
             self._pinged = now
             self._loop.call_soon_threadsafe(self._pong)
 
     def _pong(self) -> None:
-        self._pinged, self._named = None, False
+        self._pinged = None
+        self._has_named_blocker = False
 
-    def _cancel(self, call: Next[Any, Any]) -> None:
+    def _cancel(self, frame: Frame) -> None:
         """Runs on every tick until the hook gives up, in case it swallows a cancellation."""
-        if call._task is not None and call._spent < inf and not call._away and call._inner is None:
-            earlier, ours = self._cancels.get(call, (call._task.cancelling(), 0))
-            self._cancels[call] = earlier, ours + 1
-            call._task.cancel()
+        if frame.task is not None and frame.spent < ENDED and not frame.waits and frame.inner is None:
+            earlier, ours = self._cancels.get(frame, (frame.task.cancelling(), 0))
+            self._cancels[frame] = earlier, ours + 1
+            frame.task.cancel()

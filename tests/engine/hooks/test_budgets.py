@@ -115,7 +115,7 @@ async def test_the_watchdog_can_look_at_any_moment(tmp_path):
         watchdog = engine.api._hooks.watchdog
 
         def look(frame, event, arg):
-            if frame.f_code.co_filename.endswith(("chain.py", "dispatcher.py")):
+            if frame.f_code.co_filename.endswith(("frame.py", "dispatcher.py")):
                 watchdog._sample(time.monotonic(), 0, 0)
                 return look
             return None
