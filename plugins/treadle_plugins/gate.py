@@ -60,6 +60,8 @@ class GateRun(Event[GateResult]):
     stop_hook_active: bool = False
     purpose: Purpose = "work"
     """What the slot holds: somebody's work, the target as it is, or work merged onto that."""
+    task_ids: Sequence[str] = ()
+    """The tasks whose work it is, for the records of a run that has no agent."""
 
 
 @dataclass
@@ -131,10 +133,15 @@ class Gate:
         beneath = await next(e)
         if beneath.result != "pass" and beneath != GateResult():
             return beneath
+        about = {
+            "agentId": e.agent_id,
+            "purpose": e.purpose,
+            **({"taskIds": e.task_ids} if e.task_ids else {}),
+        }
         queued = time.monotonic()
         async with api.queue("gate", self.concurrency):
             started = time.monotonic()
-            api.observe("gate-start", agentId=e.agent_id, cwd=e.slot, stopHookActive=e.stop_hook_active)
+            api.observe("gate-start", **about, cwd=e.slot, stopHookActive=e.stop_hook_active)
             gate = GateResult(output="The gate was cut short.")
             try:
                 gate = await self._run_all(api, e, started + self.timeout)
@@ -142,7 +149,7 @@ class Gate:
             finally:
                 api.observe(
                     "gate-end",
-                    agentId=e.agent_id,
+                    **about,
                     result=gate.result,
                     command=gate.command,
                     exitCode=gate.exit_code,

@@ -29,7 +29,9 @@ class GateCache:
         self._api, self._repo, self._slots, self._store = api, repo, slots, store
         self._gating = anyio.Lock()
 
-    async def of(self, commit: str, record: str, *, again: bool = False, **fields: object) -> GateResult:
+    async def of(
+        self, commit: str, record: str, *, again: bool = False, task_ids: Sequence[str] = ()
+    ) -> GateResult:
         """The gate's result for the commit's tree. A run of the gate leaves the given record."""
         tree = await self._repo.tree(commit)
         if not again and await self._store.read(target.has_passed, tree):
@@ -42,14 +44,15 @@ class GateCache:
             try:
                 if not slot.problem:
                     gate = await self._api.emit(
-                        GateRun(slot=slot.path, purpose=_PURPOSES.get(record, "work"))
+                        GateRun(slot=slot.path, purpose=_PURPOSES.get(record, "work"), task_ids=task_ids)
                     )
             finally:
                 # Code that fails does not land, so nothing that it has left may reach another merge's gate.
                 slot.passes_on &= gate.result == "pass"
                 await self._slots.close(slot)
             await self._store.write(target.record_gate, tree, passes=gate.result == "pass")
-        self._api.observe(record, **fields, commit=commit, result=gate.result)
+        about = {"taskIds": task_ids} if task_ids else {}
+        self._api.observe(record, **about, commit=commit, result=gate.result)
         return gate
 
     async def is_remembered(self, commit: str) -> bool:

@@ -120,7 +120,7 @@ class MergeQueue:
 
     async def _gate(self, stack: Sequence[Layer], *, again: bool = False) -> GateResult:
         ids = [layer.task_id for layer in stack]
-        return await self.gates.of(stack[-1].commit, "batch", again=again, taskIds=ids)
+        return await self.gates.of(stack[-1].commit, "batch", again=again, task_ids=ids)
 
     async def _hold(self, round: Round, tasks: list[Task], tip: str | None, error: Exception) -> None:
         with suppress(GitError):  # A remote that is away is no task's doing.

@@ -195,7 +195,7 @@ class Workshop:
         if run.slot.problem:
             return h.Failed(attempt.job, Reason("gate-red", run.slot.problem))
         try:
-            gate = await self.api.emit(GateRun(slot=run.slot.path))
+            gate = await self.api.emit(GateRun(slot=run.slot.path, task_ids=[attempt.task.id]))
         except TreadleError as error:
             return h.Stuck(attempt.job, Reason("gate-unknown", f"The gate could not run. {error}"))
         if gate.result == "fail":
