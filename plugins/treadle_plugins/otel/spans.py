@@ -133,15 +133,22 @@ class SpanBuilder:
             self._end(turn.span, at, attributes, error)
 
     def _add_gate(self, r: Record, at: datetime) -> None:
-        turn = self._turns.get(r["agentId"])
+        task_ids = r.get("taskIds") or []
+        task_id = task_ids[0] if len(task_ids) == 1 else None
+        attempt = self._attempts.get(task_id or "") if r.get("purpose") == "work" else None
+        parent = self._turns.get(r["agentId"]) or attempt
         attributes = {
+            "treadle.task.id": task_id,
+            "treadle.gate.tasks": task_ids or None,
+            "treadle.gate.purpose": r.get("purpose"),
             "cicd.pipeline.task.name": "gate",
             "cicd.pipeline.task.run.result": {"pass": "success", "fail": "failure"}.get(r["result"], "error"),
             "treadle.gate.exit_code": r["exitCode"],
             "treadle.gate.wait": r["waitSecs"],
             **self._content({"treadle.gate.command": r["command"], "treadle.gate.output": r["output"]}),
         }
-        span = self._start(turn.span if turn else None, at - timedelta(seconds=r["secs"]), attributes, "gate")
+        start = at - timedelta(seconds=r["secs"])
+        span = self._start(parent.span if parent else None, start, attributes, "gate")
         self._end(span, at, {}, None if r["result"] == "pass" else r["result"])
 
     def _content(self, attributes: Attributes) -> Attributes:

@@ -103,6 +103,20 @@ def test_what_is_settled_is_not_worth_a_look(tmp_path, later, left):
     assert [record["check"] for record in troubles(log)] == left
 
 
+@pytest.mark.parametrize(("gated", "count"), [("open", 1), ("landed", 0)])
+def test_a_red_merge_is_worth_a_look_only_while_a_task_of_it_is_open(tmp_path, gated, count):
+    about = {"agentId": None, "purpose": "merge", "taskIds": [gated]}
+    ended = {"result": "fail", "command": "make", "exitCode": 1, "secs": 1, "waitSecs": 0, "output": ""}
+    log = write_log(
+        tmp_path,
+        line(0, "gate-start", "gate", cwd="/", **about),
+        line(1, "gate-end", "gate", **ended, **about),
+        state(2, "landed", "merged"),
+        state(2, "open", "queued"),
+    )
+    assert len(troubles(log)) == count
+
+
 @pytest.mark.parametrize(("later", "count"), [("", 1), (line(1, "task-start", "factory", taskId="t"), 0)])
 def test_a_hold_is_worth_a_look_until_work_goes_on(tmp_path, later, count):
     assert (

@@ -16,7 +16,7 @@ from support.otel_tui import otel_tui
 from support.receivers import HANG, closed_port, receiver
 from treadle import SetupError, Usage, Verdict, load_plugin
 from treadle.testing import Call, Fail, Hang, Say
-from treadle_plugins import Gate, Otel, SlotGuard
+from treadle_plugins import Gate, GateRun, Otel, SlotGuard
 from treadle_plugins.otel import conventions
 
 
@@ -181,6 +181,13 @@ async def test_a_collector_that_takes_nothing_is_named(tmp_path, collector, answ
     collector.otherwise = answer
     await one_turn(tmp_path, otel(collector, flush_timeout=0.05 if answer is HANG else 30))
     assert why in records(tmp_path, "note")[0]["text"]
+
+
+async def test_a_gate_with_no_agent_names_its_task(tmp_path, collector):
+    async with engine_in(tmp_path, Gate(commands=["true"]), otel(collector)) as engine:
+        await engine.api.emit(GateRun(slot=tmp_path, purpose="merge", task_ids=["a"]))
+    (gate,) = spans_at(collector)
+    assert (gate.values["treadle.task.id"], gate.values["treadle.gate.purpose"]) == ("a", "merge")
 
 
 async def test_the_usual_switch_turns_it_off(tmp_path, collector):

@@ -46,8 +46,10 @@ class FactoryReporter(Reporter):
         retold, name = self._retold, (record["plugin"], record["check"])
         if name == ("factory", "hold"):
             return not self._is_held or record["at"] < retold.last_hold.get("at", "")
-        if name == ("gate", "gate-end") and not record.get("agentId"):  # It is the merge queue's.
-            return bool(self._known) and not self._open
+        if name == ("gate", "gate-end") and not record.get("agentId"):
+            # One that names no task is the target's, which concerns them all.
+            concerned = record.get("taskIds") or self._known
+            return bool(concerned) and self._open.isdisjoint(concerned)
         task_id = retold.task_of(record)
         if task_id not in self._open:
             return task_id in self._known
