@@ -181,4 +181,4 @@ def _filled_in(api: Api, name: str, written: str) -> str:
 async def _report(api: Api, task_id: str) -> dict[str, Any]:
     from treadle_plugins import OperatorCommands  # It needs the factory's extra, which a loop has.
 
-    return await OperatorCommands(api).show(task_id)
+    return await OperatorCommands(api).show(task_id, diffstat=False)
