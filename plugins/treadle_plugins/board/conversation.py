@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from treadle.reporting import Record
@@ -19,6 +19,8 @@ class Step:
     input: str = ""
     result: str = ""
     mark: Literal["", "failed", "denied"] = ""
+    is_open: bool = False
+    """Whether it is a call that has no result yet."""
     place: int = 0
     """Of its record among the task's, which stays the same while more arrive."""
 
@@ -37,7 +39,7 @@ def steps(records: Iterable[Record], first_place: int = 0) -> list[Step]:
             case "turn.step" if text:
                 found.append(Step("said", at, "Agent", text))
             case "tool.call":
-                calls[call] = _call(record)
+                calls[call] = replace(_call(record), is_open=True)
                 found.append(calls[call])
             case "tool.result":
                 if call not in calls:  # The call is on an earlier page.
@@ -76,6 +78,7 @@ def _call(record: Record) -> Step:
 
 
 def _end_call(step: Step, result: Record) -> None:
+    step.is_open = False
     if "input" in result:  # A hook rewrote it, and this is what ran.
         ran = _call(result)
         step.text, step.input = ran.text, ran.input

@@ -72,19 +72,19 @@ class LogIndex:
         for line in file.readlines(_BATCH):
             if not line.endswith(b"\n"):  # Its writer has not finished.
                 break
-            if b'"labels"' in line:
+            if b'"labels"' in line or b'"taskIds"' in line:
                 self._add(_parse(line))
             self.position += len(line)
         self.is_behind = self.position - start >= _BATCH
 
     def _add(self, record: Record) -> None:
         labels, name = record.get("labels"), (record.get("plugin"), str(record.get("check")))
-        if not (isinstance(labels, dict) and "task" in labels):
-            return
-        places = self._tasks[str(labels["task"])]
+        own = [str(labels["task"])] if isinstance(labels, dict) and "task" in labels else []
         if name == ("gate", "gate-end"):
-            places.gates.append(self.position)
-        elif name[0] == "engine" and name[1] in _CONVERSATION:
+            for task_id in own or record.get("taskIds", ()):
+                self._tasks[task_id].gates.append(self.position)
+        elif own and name[0] == "engine" and name[1] in _CONVERSATION:
+            places = self._tasks[own[0]]
             places.conversation.append(self.position)
             if name[1] == "tool.call":
                 places.last_call = self.position

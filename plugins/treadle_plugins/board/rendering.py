@@ -27,6 +27,24 @@ def _first_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else f"{line[:width]}…"
 
 
+def _last_lines(text: str, most: int = 4, width: int = 200) -> str:
+    """A command's output says at its end what went wrong."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    shown = [line if len(line) <= width else f"{line[:width]}…" for line in lines[-most:]]
+    return "\n".join(["…", *shown] if len(lines) > most else shown)
+
+
+def _dollars(cost: float | None) -> str:
+    if cost is None:
+        return ""
+    return "<$0.01" if 0 < cost < 0.01 else f"${cost:,.2f}"
+
+
+def _pull_number(link: str) -> str:
+    last = link.rstrip("/").rpartition("/")[2]
+    return f"#{last}" if last.isdecimal() else ""
+
+
 def _query(now: dict[str, str], **changes: object) -> str:
     return urlencode({name: value for name, value in (now | changes).items() if value})
 
@@ -45,6 +63,8 @@ _templates.filters.update(
     split_code=_CODE.split,
     query=_query,
     number="{:,}".format,
-    dollars=lambda cost: "" if cost is None else f"${cost:,.2f}",
+    dollars=_dollars,
+    last_lines=_last_lines,
+    pull_number=_pull_number,
 )
 _templates.tests["web_address"] = lambda text: bool(text and _WEB_ADDRESS.fullmatch(text))

@@ -104,6 +104,7 @@ def test_a_message_steers_the_agent_that_runs(shop, page):
     expect(page.locator("#under_way-steered .latest")).to_contain_text("Bash touch steered")
     expect(page.locator("#under_way-steered .cost")).to_have_text("$0.25")
     open_task(page, "steered", "working")
+    expect(page.locator(".steps .running")).to_contain_text("touch steered")
     page.locator("#text").fill("Go left.")
     page.keyboard.press("Control+Enter")
     expect(page.locator(".steps .message")).to_contain_text("Go left.")
@@ -146,13 +147,27 @@ def test_markup_in_a_task_a_diff_and_an_agents_words_is_text(shop, page):
 
 def test_a_task_that_failed_shows_its_gate_and_its_denial(shop, page):
     shop.add(red="echo BROKEN > red # echo")
+    expect(page.locator("#needs_person-red pre")).to_contain_text("./red:BROKEN")
     open_task(page, "red", "parked")
     expect(page.locator(".gate[open] pre")).to_contain_text("./red:BROKEN")
     expect(page.locator(".steps .denied")).to_contain_text("is outside your slot")
 
 
+def test_a_task_shows_its_gate_in_the_merge_queue(shop, page):
+    shop.add(overtaken="touch overtaken", fields=FOR_REVIEW)
+    open_task(page, "overtaken", "review")
+    shop.commit({"meanwhile": ""})
+    press(page, "Approve")
+    expect(page.locator(".gate b")).to_have_text(["pass", "pass"])
+    expect(page.locator(".gate .tag")).to_have_text("merge")
+    reaches(page, "merged")
+
+
 def test_a_call_that_waits_is_allowed_from_the_front_page(shop, page):
     shop.add(risky="touch risky # risky")
+    open_task(page, "risky", "working")
+    expect(page.locator(".steps .mark")).to_have_text("waits for you")
+    go(page, "")
     page.locator("#needs_person-risky").get_by_role("button", name="Allow").click()
     expect(page.locator("#finished-risky .state")).to_have_text("merged")
     assert "risky" in shop.files()
@@ -184,7 +199,7 @@ def test_what_was_typed_is_still_there_after_a_look_elsewhere(shop, page):
     open_task(page, "draft", "parked")
     page.locator("#text").fill("To be finished")
     page.locator(".top a").click()
-    page.locator("#needs_person-draft .name a").click()
+    page.locator("#needs_person-draft .title").click()
     expect(page.locator("#text")).to_have_value("To be finished")
 
 
@@ -221,6 +236,15 @@ def test_a_page_asks_for_news_every_second(page):
         };
     })"""
     assert page.evaluate(delays) <= 1000
+
+
+def test_j_and_k_move_between_tasks(shop, page):
+    shop.add(upper="true", lower="true", fields=PARKED)
+    page.locator("#needs_person-upper .title").focus()
+    page.keyboard.press("j")
+    expect(page.locator("#needs_person-lower .title")).to_be_focused()
+    page.keyboard.press("k")
+    expect(page.locator("#needs_person-upper .title")).to_be_focused()
 
 
 @pytest.mark.parametrize("path", ["", "add", "task/wide"])

@@ -6,14 +6,20 @@ import subprocess
 import time
 from pathlib import Path
 
+import anyio
 import pytest
 from playwright.sync_api import expect
 
 from support.board import running_board
 from support.browser import chromium
 from support.command import TREADLE, treadle
+from support.engines import engine_in
 from support.factory import Shop
+from support.forges.github_project import GitHubProject
+from support.forges.team import team_on
+from treadle_plugins import SlotGuard
 from treadle_plugins.factory.store.schema import tasks
+from treadle_plugins.factory.tasks.reasons import Reason
 
 PAUSE = json.dumps({"command": "pause"})
 PARKED = {"parked": True}
@@ -85,6 +91,20 @@ def test_the_link_is_not_printed_to_a_file(shop):
     assert (shop.root / "printed").read_text() == ""
 
 
+@pytest.mark.parametrize("kind", ["bwrap", "landlock"])
+def test_a_sandboxed_command_can_open_neither_its_output_nor_its_memory(tmp_path, board, kind):
+    attempt = f'(: < /proc/{board.process.pid}/$file) && echo "opened $file"'
+    script = f"for file in fd/1 mem; do {attempt}; done; echo ended"
+
+    async def tried_in_a_slot():
+        (slot := tmp_path / "slot").mkdir()
+        async with engine_in(tmp_path, SlotGuard(sandbox=kind)) as engine:
+            return (await engine.api.process.run(["sh", "-c", script], slot=slot)).stdout
+
+    assert "opened fd/1" in subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout
+    assert anyio.run(tried_in_a_slot) == "ended\n"
+
+
 def test_a_port_that_is_taken_is_named(shop, board):
     refused = shop.treadle("ui", "--no-open", "--port", str(board.port))
     assert (refused.returncode, f"cannot listen on 127.0.0.1:{board.port}" in refused.stderr) == (2, True)
@@ -149,6 +169,37 @@ def test_only_a_web_address_is_linked(shop, board, link, is_linked):
     set_row(shop, task_id, state="review", link=link)
     for path in ("/api/", f"/api/task/{task_id}"):
         assert (f'href="{link}"' in board.request(path, key=board.key()).text) == is_linked
+
+
+@pytest.mark.parametrize("path", ["/api/", "/api/task/pulled"])
+def test_a_pull_request_is_shown_with_what_it_waits_for(shop, board, path):
+    link = "https://forge.invalid/pulls/71"
+    shop.add(pulled="true")
+    set_row(shop, "pulled", state="review", link=link, reason=Reason("pull-request", "It is a draft.", link))
+    page = board.request(path, key=board.key()).text
+    assert ("Pull request #71" in page, "It is a draft." in page) == (True, True)
+
+
+def test_a_task_that_has_landed_is_listed_with_its_pull_request(shop, board):
+    shop.add(landed="true")
+    set_row(shop, "landed", state="merged", link="https://forge.invalid/pulls/72")
+    assert ">#72</a>" in board.request("/api/", key=board.key()).text
+
+
+def test_a_cost_of_less_than_a_cent_is_not_shown_as_nothing(shop, board):
+    shop.add(cheap="true")
+    set_row(shop, "cheap", cost=0.002)
+    assert "&lt;$0.01" in board.request("/api/task/cheap", key=board.key()).text
+
+
+def test_git_is_signed_in_to_fetch_a_change_from_a_private_forge(tmp_path):
+    with team_on(GitHubProject(tmp_path / "github"), tmp_path) as team:
+        team.configure()
+        team.shop.add(t="true")
+        set_row(team.shop, "t", state="merged", commit=team.push("main", {"new.txt": "Landed elsewhere\n"}))
+        with running_board(team.shop, "--no-open") as board:
+            assert "Landed elsewhere" in board.request("/api/task/t/change", key=board.key()).text
+        assert {401, 200} <= {status for _, status in team.relay.seen}
 
 
 def test_outside_a_repository_it_says_where_to_run_it(tmp_path):

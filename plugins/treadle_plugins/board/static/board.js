@@ -85,6 +85,7 @@ function showFailure(error) {
     const page = element("div", "welcome", element("h1", "", "Nothing to show"), element("p", "", ...words), back);
     morphChildren(main, element("div", "", page));
     shown.stamp = "";
+    document.title = "Treadle";
     return showTrouble("");
   }
   const cause = error.status ? `The board ${error.status === 503 ? "says" : "failed"}: ${error.message}` : "Lost the server: is `treadle ui` still running?";
@@ -199,7 +200,7 @@ function press(event) {
       target.form?.querySelector("[data-takes-text]")?.click();
     }
   } else if ((key === "j" || key === "k") && !(event.ctrlKey || event.metaKey || event.altKey)) {
-    const stops = [...main.querySelectorAll(".name > a, .file > summary")];
+    const stops = [...main.querySelectorAll(".title, .file > summary")];
     const place = stops.findIndex((stop) => stop.closest(".row, .file").contains(target));
     stops[Math.max(place + (key === "j" ? 1 : -1), 0)]?.focus();
   }
