@@ -19,7 +19,7 @@ def variance(values, *, sample=False):
 
 
 def work(prompt):
-    yield Usage(input_tokens=40 * len(prompt), output_tokens=900, cost=len(prompt) / 5000)  # It is made up.
+    yield Usage(input_tokens=900 * len(prompt), output_tokens=900, cost=len(prompt) / 300)  # It is made up.
     scripts = {"mean": mean, "median": median, "Greet": greet, "licence": licence}
     scripts |= {"variance": variance, "empty": empty, "random": fuzz, "deviation": deviation}
     for words, script in scripts.items():
@@ -60,10 +60,11 @@ def greet(prompt):
 def licence(prompt):
     if "The answer: " not in prompt:
         yield Call("ask_user", question="Which licence do you want?")
+        yield Say("I wait for the answer.")
     else:
         name = prompt.partition("The answer: ")[2].partition("\n")[0]
         yield Call("Write", file_path="LICENCE", content=f"{name}\n")
-    yield Say("That is all I can do.")
+        yield Say(f"Added the {name} licence.")
 
 
 def variance(prompt):
@@ -88,10 +89,11 @@ def deviation(prompt):
 def empty(prompt):
     if "The answer: " not in prompt:
         yield Call("ask_user", question="Should an empty list raise ValueError, or give None?")
+        yield Say("I wait for the answer.")
     else:
         answer = prompt.partition("The answer: ")[2].partition("\n")[0]
         yield Call("Write", file_path="EMPTY.md", content=f"For an empty list: {answer}\n")
-    yield Say("Noted the decision.")
+        yield Say("Noted the decision.")
 
 
 def fuzz(prompt):
