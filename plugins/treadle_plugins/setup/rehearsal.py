@@ -73,7 +73,8 @@ async def rehearse(checkout: Path, named: Mapping[str, Any]) -> Rehearsal:
         places: dict[str, Any] = {"cwd": checkout, "run_dir": run_dir, "state_dir": checkout / ".treadle"}
         async with Engine(plugins, model=no_moves, on_record=records.append, **places) as engine:
             records.clear()  # What the plugins say at their start is among the other findings.
-            tried = await stage.play(engine.api, named.get("factory") or Options())
+            # No slot follows this one, and a place in a pool would have the name of one of the loop's.
+            tried = await stage.play(engine.api, replace(named.get("factory") or Options(), keep=()))
     tried.notes = [
         record["text"].removeprefix("factory: ") for record in records if record["check"] == "note"
     ]

@@ -30,7 +30,7 @@ async def test_it_runs_set_up_and_the_gate_on_what_is_committed(person):
 
 
 async def test_it_leaves_no_slot_ref_queue_or_log(person):
-    configure(person, "touch left")
+    configure(person, "mkdir .venv", 'keep = [".venv"]')
     await about_the_slot(person)
     assert not [*(person.home / ".local/state/treadle/slots").iterdir()]
     assert person.run("git", "for-each-ref", "refs/treadle") == ""
