@@ -14,6 +14,10 @@ class Recipe:
     gate: list[str] = field(default_factory=list)
     chores: list[str] = field(default_factory=list)
     """What the person has to settle."""
+    keep: list[str] = field(default_factory=list)
+    """The folders that `setup` or the gate fills."""
+    prunes: bool = True
+    """Whether `setup` removes from those a package that the project has dropped."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def node_recipe(top: Manifests) -> Recipe:
         for name in endless
         if name in _CHECKS or not tests
     ]
-    return Recipe(_install(top, manager), gate, chores)
+    return Recipe(_install(top, manager), gate, chores, keep=["node_modules"], prunes=manager != "bun")
 
 
 def package_manager(top: Manifests, manifest: Mapping[str, Any]) -> str:

@@ -16,6 +16,8 @@ class Project(Manifests):
             setup=[command for part in parts for command in part.setup],
             gate=[command for part in parts for command in part.gate] or self._make(),
             chores=[chore for part in parts for chore in part.chores],
+            keep=[folder for part in parts for folder in part.keep],
+            prunes=all(part.prunes for part in parts),
         )
 
     def _cargo(self) -> Recipe:
@@ -25,7 +27,7 @@ class Project(Manifests):
         locked = " --locked" if self.has("Cargo.lock") else ""
         manifest = self.parse("Cargo.toml", tomllib.loads)
         members = " --workspace" if "workspace" in manifest and "package" in manifest else ""
-        return Recipe([f"cargo fetch{locked}"], [f"cargo test{locked}{members}"])
+        return Recipe([f"cargo fetch{locked}"], [f"cargo test{locked}{members}"], keep=["target"])
 
     def _go(self) -> Recipe:
         if not self.has("go.mod"):

@@ -21,14 +21,14 @@ def python_recipe(top: Manifests) -> Recipe:
         # Poetry would install into the environment from which Treadle was started, if there is one.
         install = "env -u VIRTUAL_ENV -u CONDA_PREFIX poetry install --all-extras"
         setup = [" ".join([install, *(f"--with {name}" for name in optional)])]
-        return Recipe(setup, _gate(top, "poetry run ", needs, tool))
+        return Recipe(setup, _gate(top, "poetry run ", needs, tool), keep=[".venv"], prunes=False)
     if manager == "uv":
         needs, extras, groups = _dev_needs(manifest)
         flags = ["--locked"] if top.has("uv.lock") else []
         flags += [f"--extra {name}" for name in extras]
         flags += [f"--group {name}" for name in groups if name != "dev"]
         run = " ".join(["uv run", *flags, ""])
-        return Recipe([" ".join(["uv sync", *flags])], _gate(top, run, needs, tool))
+        return Recipe([" ".join(["uv sync", *flags])], _gate(top, run, needs, tool), keep=[".venv"])
     return _pip(top, manifest) if manager else Recipe(gate=_gate(top, "", set(), {}))
 
 
@@ -53,7 +53,9 @@ def _pip(top: Manifests, manifest: Mapping[str, Any]) -> Recipe:
     declared = table(manifest, "dependency-groups")
     wanted += (shlex.quote(need) for name in groups for need in declared[name] if isinstance(need, str))
     setup = ["test -x .venv/bin/pip || python3 -m venv .venv", f".venv/bin/pip install {' '.join(wanted)}"]
-    return Recipe(setup, _gate(top, ".venv/bin/", needs, table(manifest, "tool")))
+    return Recipe(
+        setup, _gate(top, ".venv/bin/", needs, table(manifest, "tool")), keep=[".venv"], prunes=False
+    )
 
 
 def _gate(top: Manifests, run: str, needs: set[str], tool: Mapping[str, Any]) -> list[str]:

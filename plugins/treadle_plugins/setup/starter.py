@@ -33,9 +33,10 @@ async def write_starter(folder: Path) -> str:
         logins = login_variables(folder, api.env.all())
         landing, forge = await proposed_forge(api)
         absent = await _absent_submodules(api)
+        keep = _keep(await _keepable(api, recipe.keep), prunes=recipe.prunes, has_logins=bool(logins))
     sandbox, why_none = await working_sandbox()
     dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
-    sections = [_backend(choice), _gate(recipe), [*_factory(recipe, dotenvs), *landing], forge]
+    sections = [_backend(choice), _gate(recipe), [*_factory(recipe, dotenvs), *keep, *landing], forge]
     sections.append(protect_section(folder, recipe.gate))
     if hook_files(folder):
         sections.append(["[plugins.command-hooks]  # runs the hooks in .claude/, on every backend"])
@@ -72,7 +73,16 @@ async def write_starter(folder: Path) -> str:
 
 async def _ignored_names(api: Api) -> list[str]:
     """What git ignores at the top of the folder."""
-    names = [path.name for path in api.session.cwd.iterdir()]
+    return await _ignored_among(api, [path.name for path in api.session.cwd.iterdir()])
+
+
+async def _keepable(api: Api, folders: Sequence[str]) -> list[str]:
+    """Those that git will ignore once they are made. A virtual environment brings its own .gitignore."""
+    ignored = await _ignored_among(api, [f"{folder}/" for folder in folders])
+    return [folder for folder in folders if folder == ".venv" or f"{folder}/" in ignored]
+
+
+async def _ignored_among(api: Api, names: Sequence[str]) -> list[str]:
     try:
         done = await Git(api, api.session.cwd).run(
             "check-ignore", "-z", "--stdin", stdin="".join(f"./{name}\0" for name in names), ok=(0, 1)
@@ -125,6 +135,18 @@ def _factory(recipe: Recipe, dotenvs: Sequence[str]) -> list[str]:
         # Left to the person, because agents can read whatever is copied.
         *([f"# copy = {_array(dotenvs)}  # ignored files that agents may read"] if dotenvs else []),
     ]
+
+
+def _keep(folders: Sequence[str], *, prunes: bool, has_logins: bool) -> list[str]:
+    """Where it has a price, it is left to the person."""
+    line = f"keep = {_array(folders)}"
+    if not folders:
+        return []
+    if not prunes:
+        return [f"# {line}  # quicker, but a package that a task drops stays installed"]
+    if has_logins:
+        return [f"# {line}  # quicker, but setup may run what an agent left there, with its secrets"]
+    return [f"{line}  # passed on from slot to slot, so that setup is quick"]
 
 
 def _guard(*, has_sandbox: bool, logins: Sequence[str], network: Sequence[str] | None) -> list[str]:

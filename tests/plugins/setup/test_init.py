@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -145,6 +146,30 @@ async def test_the_file_loads_runs_existing_hooks_and_leaves_secrets_to_the_pers
     }
     assert '# copy = [".env"]' in told and "dummy-key" not in told
     assert person.run("git", "status", "--porcelain") == "?? treadle.toml\n"
+
+
+UV = {"pyproject.toml": PROJECT, "uv.lock": ""}
+KEPT = {
+    "ignored": (
+        {**UV, "package.json": "{}", "Cargo.toml": "", ".gitignore": "node_modules/\n/target\n"},
+        'keep = [".venv", "node_modules", "target"]',
+    ),
+    "not ignored": ({**UV, "package.json": "{}", "Cargo.toml": ""}, 'keep = [".venv"]'),
+    "pip prunes nothing": ({"requirements.txt": ""}, '# keep = [".venv"]'),
+    "set-up has a secret": ({**UV, ".npmrc": "_authToken=${NPM_TOKEN}"}, '# keep = [".venv"]'),
+    "nothing to keep": ({"go.mod": ""}, None),
+}
+
+
+@pytest.mark.parametrize("kind", KEPT)
+async def test_what_set_up_fills_is_kept_where_that_costs_no_promise(person, monkeypatch, kind):
+    files, line = KEPT[kind]
+    monkeypatch.setenv("NPM_TOKEN", "dummy-value")
+    person.write(files)
+    person.commit()
+    await write_starter(person.project)
+    written = re.findall(r"(?m)^(?:# )?keep = .*\]", (person.project / "treadle.toml").read_text())
+    assert written == ([line] if line else [])
 
 
 def test_a_test_script_that_only_watches_is_left_to_the_person(person):
