@@ -28,12 +28,15 @@ class Next(Generic[E, R]):
     | Any other                                      | Whoever emitted the event gets a `HookError`  |
     """
 
-    __slots__ = ("called",)
+    __slots__ = ()
 
-    called: bool
-    """Whether it has been called."""
     error: BaseException | None = None
     """In a `catch` handler, the failure."""
+
+    @property
+    def called(self) -> bool:
+        """Whether it has been called."""
+        raise NotImplementedError
 
     @property
     def origin(self) -> str:

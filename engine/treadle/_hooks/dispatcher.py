@@ -14,8 +14,9 @@ from treadle._hooks.registry import Chains, Registry
 from treadle._hooks.watchdog import Watchdog
 
 MAX_DEPTH = 16
-# Calling the function is quicker than calling the frame.
+# Calling these by a plain name is quicker than through a frame or its class.
 _descend = Frame.__call__
+_root = Frame.idle
 Core = Callable[[Any], Awaitable[Any]]
 
 
@@ -58,7 +59,7 @@ class Dispatcher:
             if (caller := self._caller(origin)) is not None:
                 top = without(top, caller.link)
                 caller.waits += 1
-        root = Frame.idle(emission, top, e)
+        root = _root(emission, top, e)
         token = self._open.set(root)
         self.watchdog.roots.add(root)
         try:
@@ -95,7 +96,7 @@ class Dispatcher:
         The watchdog then sees each of several calls of one `next`, and api calls from the core skip no hook.
         """
         emission = frame.emission
-        root = Frame.idle(emission, frame.link, e)
+        root = _root(emission, frame.link, e)
         token = self._open.set(root)
         frame.waits += 1
         try:

@@ -5,11 +5,13 @@ slow every event. For the same reason, the path of a hook that passes its event 
 """
 
 import asyncio
+import sys
 import traceback
 from asyncio import current_task
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from math import inf
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from treadle._errors import HookError, describe, unwrap
@@ -48,18 +50,39 @@ class _NoResult:
     error: BaseException | None
 
 
-_NOT_YET = _NoResult(None)
+_NOT_CALLED = _NoResult(None)
+_STILL_RUNNING = _NoResult(None)
+
+
+class _NoDriver:
+    cr_running = False
+
+
+_NO_DRIVER = _NoDriver()
+_TASKS_CAN_NEST = sys.version_info >= (3, 12)
+
+
+def _driver_of(task: asyncio.Task[Any] | None) -> Any:
+    """The task's own coroutine, whose `cr_running` says that the task is the current one.
+
+    On Python 3.11 reading that is far quicker than `current_task`, which would add a seventh to the cost of
+    each hook. Later versions have a quick `current_task`, and can start one task inside another.
+    """
+    coroutine = task and task.get_coro()
+    return coroutine if type(coroutine) is CoroutineType and not _TASKS_CAN_NEST else _NO_DRIVER
 
 
 class Frame(Next[Any, Any]):
     """Owns the state of one call of a hook. Calling it runs the hook beneath, in a new frame."""
 
-    __slots__ = ("emission", "event", "from_beneath", "inner", "link", "spent", "task", "waits")
+    __slots__ = ("driver", "emission", "event", "from_beneath", "inner", "link", "spent", "task", "waits")
 
     link: Link
     emission: Emission
     event: Any
     task: asyncio.Task[Any] | None
+    driver: Any
+    """See `_driver_of`."""
     inner: "Frame | None"
     """The frame that runs beneath right now."""
     from_beneath: Any
@@ -70,34 +93,34 @@ class Frame(Next[Any, Any]):
     """The hook's own time in seconds, as the watchdog counts it, or `ENDED`."""
 
     @property
+    def called(self) -> bool:
+        return self.inner is not None or self.from_beneath is not _NOT_CALLED
+
+    @property
     def origin(self) -> str:
         return self.emission.origin
 
     async def __call__(self, e: Any) -> Any:
         if self.spent or e is not self.event:
             self._admit(e)
-        self.called = True
         link = self.link.below
-        emission = self.emission
         try:
             while link is not None and link.matches is not None and not link.matches(e):
                 link = link.below
-            if link is None and emission.core is None:
-                result = emission.spec.default
-            elif link is None or self.inner is not None:
-                # This is the core, or a second call of `next` while the first still runs.
-                result = await emission.dispatcher.run_apart(self, link, e)
-            else:
+            if link is not None and self.inner is None:
                 frame = Frame()
                 frame.link = link
-                frame.emission = emission
+                frame.emission = self.emission
                 frame.event = e
-                frame.task = current_task(emission.loop)
                 frame.inner = None
-                frame.from_beneath = _NOT_YET
-                frame.waits = 0
-                frame.spent = 0
-                frame.called = False
+                frame.from_beneath = _NOT_CALLED
+                frame.waits = frame.spent = 0
+                if self.driver.cr_running:
+                    frame.task = self.task
+                    frame.driver = self.driver
+                else:
+                    frame.task = task = current_task(self.emission.loop)
+                    frame.driver = _driver_of(task)
                 # This comes last, because the watchdog's thread may look at any moment.
                 self.inner = frame
                 hook = link.fn
@@ -111,6 +134,13 @@ class Frame(Next[Any, Any]):
                 finally:
                     frame.spent = ENDED
                     self.inner = None
+            elif link is None and self.emission.core is None:
+                result = self.emission.spec.default
+            else:
+                # This is the core, or a second call of `next` while the first still runs.
+                if self.from_beneath is _NOT_CALLED:
+                    self.from_beneath = _STILL_RUNNING
+                result = await self.emission.dispatcher.run_apart(self, link, e)
         except BaseException as error:
             self.from_beneath = _NoResult(error)
             raise
@@ -205,8 +235,9 @@ class Frame(Next[Any, Any]):
         """End `frame`, and go on from its place with a fresh budget."""
         replay = _Replay.idle(frame.emission, frame.link, frame.event)
         replay.task = frame.task
-        replay.called = frame.called
         replay.from_beneath = frame.from_beneath
+        if frame.called and not replay.called:
+            replay.from_beneath = _STILL_RUNNING
         replay.error = error
         frame.spent = ENDED
         self.inner = replay
@@ -220,11 +251,10 @@ class Frame(Next[Any, Any]):
         frame.emission = emission
         frame.event = e
         frame.task = None
+        frame.driver = _NO_DRIVER
         frame.inner = None
-        frame.from_beneath = _NOT_YET
-        frame.waits = 0
-        frame.spent = 0
-        frame.called = False
+        frame.from_beneath = _NOT_CALLED
+        frame.waits = frame.spent = 0
         return frame
 
     def _record(self, hook: str, fault: _Fault) -> None:
