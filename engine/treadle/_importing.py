@@ -3,6 +3,8 @@
 import secrets
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -13,8 +15,15 @@ from treadle._errors import SetupError, describe, unknown
 
 def load_module(where: str, cwd: Path) -> ModuleType:
     """A file, given by a path that ends in `.py`, or else a module by name."""
-    try:
+    with importing(where):
         return _load_file(cwd / Path(where).expanduser()) if where.endswith(".py") else import_module(where)
+
+
+@contextmanager
+def importing(where: str) -> Iterator[None]:
+    """Turn whatever an import raises into a `SetupError` that names the line, or else `where`."""
+    try:
+        yield
     except SyntaxError as error:
         raise SetupError(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}") from error
     except (Exception, SystemExit) as error:

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib.metadata import entry_points
 from types import ModuleType
 from typing import Any
 
@@ -15,11 +14,12 @@ from rich.text import Text
 
 from treadle._annotations import signature
 from treadle._engine.config import Config
-from treadle._engine.loading import find_plugin
+from treadle._engine.loading import find_plugin, installed_plugins
 from treadle._events.declare import EventSpec, HookFailure
 from treadle._events.results import Stop
 from treadle._hooks.chain import skip
-from treadle._hooks.registry import HookInfo, Registry
+from treadle._hooks.hook import HookInfo
+from treadle._hooks.manager import PluginManager
 from treadle._text import printable
 from treadle._tools.offered import Tool
 
@@ -31,16 +31,23 @@ _URL_PASSWORD = re.compile(r"(://[^/:\s]*:)[^/\s]*(?=@)|(password=)[^&\s]*")
 
 def show(config: Config, more: Sequence[str]) -> None:
     # One of `more` that cannot be made without options is the very one whose options a person wants to see.
-    found = {name: find_plugin(name, config.cwd) for name in more if config.including([name]) != config}
+    found = {
+        name: find_plugin(name, config.cwd, PluginManager())
+        for name in more
+        if config.including([name]) != config
+    }
     unmade = {
         name: cls for name, cls in found.items() if any(row[2] == _REQUIRED for row in _options(cls, {}))
     }
     config = config.including(name for name in more if name not in unmade)
-    engine = config.engine()
+    loaded = config.load_plugins()
+    tables = dict(zip(map(id, loaded), config.unblocked().values(), strict=True))
+    engine = config.engine(loaded)
     console = Console()
     if not console.is_terminal:
         console.width = 200  # so that grep finds a row whole
-    for (name, plugin), given in zip(engine._plugins.items(), config.plugins.values(), strict=True):
+    for name, plugin in engine._plugins.items():
+        given = tables.get(id(plugin), {})
         _plugin(console, name, plugin if isinstance(plugin, ModuleType) else type(plugin), given)
     for name, cls in unmade.items():
         _plugin(console, f"{name} (not loaded: set its required options in treadle.toml)", cls, {})
@@ -50,14 +57,16 @@ def show(config: Config, more: Sequence[str]) -> None:
         (
             "Chains, outermost first",
             ("event", "hook", "when", "budget", "on failure"),
-            _chains(engine._registry),
+            _chains(engine._manager),
         ),
         ("Tools", ("tool", "for", "description"), map(_tool, engine._tools.values())),
         ("Agent types", ("type", "description"), ((n, t.description) for n, t in engine._types.items())),
     ):
         if listed := list(rows):
             _section(console, Text(heading, "bold"), columns, listed)
-    if others := sorted(entry_points(group="treadle.plugins").names - {*config.plugins, *more}):
+    if config.blocked:
+        console.print(Text(printable(f"Blocked: {', '.join(config.blocked)}")))
+    if others := sorted(installed_plugins() - {*config.plugins, *config.blocked, *engine._plugins, *more}):
         console.print(Text(printable(f"Also installed: {', '.join(others)}"), "dim"))
 
 
@@ -114,14 +123,14 @@ def _spell(value: object, name: str = "") -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _chains(registry: Registry) -> Iterator[Row]:
-    for event, spec in registry.specs.items():
-        for place, hook in enumerate(registry.hooks(spec), 1):
+def _chains(manager: PluginManager) -> Iterator[Row]:
+    for event, spec in manager.specs.items():
+        for place, hook in enumerate(manager.hooks_on(spec), 1):
             yield (
                 event if place == 1 else "",
                 f"{place}. {hook.plugin}.{hook.name}",
                 ", ".join(f"{name} = {_spell(value)}" for name, value in hook.mark.match.items()),
-                f"{hook.mark.budget:g} s",
+                "none" if hook.mark.budget is None else f"{hook.mark.budget:g} s",
                 _on_failure(hook, spec),
             )
 

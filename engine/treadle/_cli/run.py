@@ -13,6 +13,9 @@ def run(
     plugin: Annotated[
         list[str] | None, typer.Option("--plugin", "-p", help="Load a plugin beside those in treadle.toml.")
     ] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(metavar="PLUGIN", help="Leave a plugin out, whoever asks for it.")
+    ] = None,
     backend: Annotated[
         str | None, typer.Option(help="builtin, claude, codex, gemini, opencode or your own.")
     ] = None,
@@ -29,7 +32,9 @@ def run(
     from treadle import Config, SetupError
     from treadle._cli.session import run_session
 
-    config = Config.read().including([*(plugin or ()), *(["slot-guard"] if slot else ())])
+    config = Config.read()
+    config = replace(config, blocked=(*config.blocked, *(without or ())))
+    config = config.including([*(plugin or ()), *(["slot-guard"] if slot else ())])
     if backend not in (None, config.backend) and not str(config.model).startswith("script:"):
         config = replace(config, model=None)  # it names a model of the other backend
     config = replace(config, backend=backend or config.backend, model=model or config.model)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,13 @@ import anyio
 from treadle import Answer, Api, Config, Next, UserAsk, on, printable
 from treadle._cli.trace import Trace
 
-_PATIENCE = 365 * 24 * 3600
-
 
 class Terminal:
-    """Puts questions to the person."""
+    """Puts questions to the person, if no other plugin has answered them."""
 
-    @on("user.ask", budget=_PATIENCE)
+    trylast = True
+
+    @on("user.ask", budget=None)
     async def ask(self, api: Api, e: UserAsk, next: Next[UserAsk, Answer]) -> Answer:
         async with api.queue("terminal", 1):
             choices = f" [{'/'.join(e.choices)}]" if e.choices else ""
@@ -35,12 +36,14 @@ class Terminal:
 
 def run_session(config: Config, prompt: str | None, *, slot: Path | None, run_dir: Path, stay: bool) -> bool:
     """Returns whether all went well."""
-    trace, seen = Trace(), set[str]()
+    trace, seen, denials = Trace(), set[str](), Counter[tuple[str, str]]()
 
     def see(record: dict[str, Any]) -> None:
         if record["plugin"] == "engine":
             undone = record["check"] == "turn.complete" and record["outcome"] != "done"
             seen.add("undone" if undone else record["check"])
+            if record["check"] == "agent.spawn" and record["deny"] is not None:
+                denials[record["origin"], record["deny"]] += 1
         trace.show(record)
 
     plugins = [*config.load_plugins(), *([Terminal()] if os.isatty(0) else [])]
@@ -62,6 +65,14 @@ def run_session(config: Config, prompt: str | None, *, slot: Path | None, run_di
         return True
 
     finished = anyio.run(session)
+    if "turn.start" not in seen:
+        # A plugin may catch the denial, and the trace may go to a file that nobody reads.
+        for (origin, reason), count in denials.items():
+            times = "" if count == 1 else f" {count} times"
+            print(
+                printable(f"treadle: no agent ran. A spawn by {origin} was denied{times}: {reason}"),
+                file=sys.stderr,
+            )
     if (engine.reason or "").startswith("error"):
         print(f"treadle: {printable(engine.reason)}", file=sys.stderr)
         return False

@@ -15,11 +15,10 @@ from treadle._engine.store import Store
 from treadle._engine.subscriptions import Subscription
 from treadle._engine.timers import ClockApi
 from treadle._errors import ProcessError
-from treadle._events.declare import Event
+from treadle._events.declare import Event, HookFailure
 from treadle._events.events import ProcessRun
 from treadle._events.results import Completed, Sent
 from treadle._events.usage import Usage
-from treadle._hooks.chain import HookFailure
 from treadle._process import runner
 from treadle._process.namespace import Namespace
 from treadle._tools.offered import Tool, add_tool
@@ -114,6 +113,10 @@ class SessionApi:
         self.run_dir = session.run_dir
         self.state_dir = session.context.state_dir
         self._session, self._plugin = session, plugin
+
+    def provides(self, feature: str) -> bool:
+        """Whether a loaded plugin lists this in its `plugin_provides`, or has it as its name."""
+        return feature in self._session.features
 
     def usage(self) -> Usage:
         """Of all the session's agents, closed ones too."""

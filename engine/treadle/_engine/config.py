@@ -1,7 +1,7 @@
 """`treadle.toml`."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,6 +28,8 @@ class Config:
     backends: Tables = field(default_factory=dict)
     plugins: Tables = field(default_factory=dict)
     """Each plugin's options, outermost first."""
+    blocked: Sequence[str] = ()
+    """The plugins that are left out, although they are listed or another would bring them."""
 
     @classmethod
     def read(cls, cwd: Path | None = None) -> Self:
@@ -47,13 +49,19 @@ class Config:
         """With these plugins too. One that is configured already keeps its place and its options."""
         plugins = dict(self.plugins)
         for name in names:
+            if self._is_blocked(name):
+                raise SetupError(f"this needs the plugin {name}, which is blocked")
             if self._identity(name) not in map(self._identity, plugins):
                 plugins[name] = {}
         return replace(self, plugins=plugins)
 
+    def unblocked(self) -> Tables:
+        """`plugins`, less those whose table is blocked."""
+        return {name: options for name, options in self.plugins.items() if not self._is_blocked(name)}
+
     def load_plugins(self) -> list[object]:
         plugins = []
-        for name, options in self.plugins.items():
+        for name, options in self.unblocked().items():
             with self._blamed(name, "plugins"):
                 plugins.append(load_plugin(name, options, cwd=self.cwd))
         return plugins
@@ -70,6 +78,7 @@ class Config:
             "state_dir": state_dir,
             "backend": self.backend,
             "model": self.model,
+            "blocked": [name for name in self.blocked if not self._is_listed_by_source(name)],
         }
         return Engine(
             self.load_plugins() if plugins is None else plugins,
@@ -77,6 +86,14 @@ class Config:
             backends=backends,
             **defaults | options,
         )
+
+    def _is_blocked(self, name: str) -> bool:
+        return self._identity(name) in map(self._identity, self.blocked)
+
+    def _is_listed_by_source(self, name: str) -> bool:
+        """An engine knows a file or a class only by its plugin's name, and a blocked one is not read."""
+        is_source = name.endswith(".py") or ":" in name
+        return is_source and self._identity(name) in map(self._identity, self.plugins)
 
     def _identity(self, name: str) -> object:
         return (self.cwd / name).resolve() if name.endswith(".py") else name
@@ -99,5 +116,8 @@ def _problems(settings: Mapping[str, Any]) -> Iterator[str]:
         elif key in ("backends", "plugins"):
             if not isinstance(value, dict) or not all(isinstance(table, dict) for table in value.values()):
                 yield f"{key} must be tables, one for each: [{key}.NAME]"
+        elif key == "blocked":
+            if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+                yield f'blocked must be a list of plugins, such as ["brakes"], not {value!r:.80}'
         else:
-            yield unknown("key", key, ("backend", "model", "backends", "plugins"))
+            yield unknown("key", key, ("backend", "model", "blocked", "backends", "plugins"))

@@ -1,7 +1,7 @@
 """The engine: one session, from `session.start` to `session.end`."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -16,14 +16,15 @@ from treadle._agents.types import types_of
 from treadle._clock import Clock, SystemClock
 from treadle._engine.api import Api
 from treadle._engine.backends import Backends
-from treadle._engine.loading import by_name
+from treadle._engine.lineup import Lineup, features_of
 from treadle._engine.session import GRACE, Session
 from treadle._engine.store import Database
 from treadle._env import Env
 from treadle._errors import SetupError, TreadleError, describe, unknown
 from treadle._events.events import Model, SessionEnd, SessionStart
+from treadle._hooks.chains import Chains
 from treadle._hooks.dispatcher import Dispatcher
-from treadle._hooks.registry import Registry
+from treadle._hooks.manager import PluginManager
 from treadle._log import FORMAT, Log, Record
 from treadle._network.private import Networks
 from treadle._temp import TempFolder, remove_abandoned
@@ -40,6 +41,7 @@ class Engine:
     spawn. `on_record` sees each line of the log. An agent that is idle for `idle_timeout` seconds gives up
     its CLI's process, and gets a new one when it is resumed. Without `announce` the log does not mark the
     session's start and end, which suits a short command that writes to the log of a longer run.
+    The plugins that `blocked` names are left out, whoever asks for them.
     """
 
     def __init__(
@@ -57,6 +59,7 @@ class Engine:
         on_record: Callable[[Record], None] | None = None,
         idle_timeout: float = 10.0,
         announce: bool = True,
+        blocked: Collection[str] = (),
     ) -> None:
         self._cwd = Path(cwd or "").resolve()
         self._run_dir = Path(run_dir).resolve()
@@ -68,14 +71,16 @@ class Engine:
         self._session: Session | None = None
         self._resources = ExitStack()
 
-        self._plugins = by_name(plugins, self._cwd)
+        self._manager = PluginManager(blocked)
+        self._plugins = self._manager.add_plugins(Lineup(self._manager, self._cwd).gather(plugins, blocked))
+        self._features = {feature for pair in self._plugins.items() for feature in features_of(*pair)}
         self._apis: dict[str, Api] = {}
         self._tools: dict[str, Tool] = {}
         for name, plugin in self._plugins.items():
             for tool in tools_of(name, plugin, partial(self._apis.get, name)):
                 add_tool(self._tools, tool, name)
         known = (*NAMES, *self._tools)
-        self._registry = Registry(self._plugins, self._apis, known)
+        self._manager.add_hooks(known)
         self._types = dict(pair for name, one in self._plugins.items() for pair in types_of(name, one, known))
         for tool in self._tools.values():
             for kind in set(tool.types or ()) - self._types.keys():
@@ -157,7 +162,7 @@ class Engine:
         # Not under the state folder, which may lie in a slot, and whose path may be too long for a socket.
         remove_abandoned()
         temp_dir = Path(self._resources.enter_context(TempFolder())).resolve()
-        hooks = Dispatcher(self._registry, log.engine)
+        hooks = Dispatcher(Chains(self._manager, self._apis, self._tell), log.engine, self._tell)
         self._resources.callback(hooks.watchdog.close)
         networks = Networks(hooks, log, self._env)
         self._resources.callback(networks.close)
@@ -177,7 +182,7 @@ class Engine:
             tools=self._tools,
             idle_timeout=self._idle_timeout,
         )
-        session = Session(context, self._run_dir, database, tuple(self._plugins))
+        session = Session(context, self._run_dir, database, tuple(self._plugins), self._features)
         self._apis.update({name: Api(session, name) for name in ("engine", *self._plugins)})
         if self._announce:
             plugins = [*self._plugins]
@@ -185,6 +190,9 @@ class Engine:
                 "engine.start", version=__version__, format=FORMAT, plugins=plugins, sessionId=session.id
             )
         return session
+
+    def _tell(self, plugin: str, text: str) -> None:
+        self._running().tell(plugin, text)
 
     def _make_folders(self) -> None:
         for folder in (self._run_dir, self._state_dir):

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,21 @@ GRACE = 20.0
 
 
 class Session:
+    """Owns the agents, timers, tasks and processes of one engine, and the reason why they ended."""
+
     def __init__(
-        self, context: SessionContext, run_dir: Path, database: Database, plugins: tuple[str, ...]
+        self,
+        context: SessionContext,
+        run_dir: Path,
+        database: Database,
+        plugins: tuple[str, ...],
+        features: Collection[str],
     ) -> None:
         self.id = f"s{secrets.token_hex(5)}"
         self.context = context
         self.run_dir = run_dir
         self.plugins = plugins
+        self.features = features
         self.database = database
         self.agents = AgentRegistry(context)
         self.timers = Timers(context)

@@ -9,8 +9,8 @@ from typing import Any
 from treadle._errors import HookError
 from treadle._events.declare import HookFailure
 from treadle._hooks.chain import Link, among, without
+from treadle._hooks.chains import Chains
 from treadle._hooks.frame import ENDED, Emission, Frame
-from treadle._hooks.registry import Chains, Registry
 from treadle._hooks.watchdog import Watchdog
 
 MAX_DEPTH = 16
@@ -23,9 +23,12 @@ Core = Callable[[Any], Awaitable[Any]]
 class Dispatcher:
     """Owns a session's chains, its watchdog, and the knowledge of which event a task is in."""
 
-    def __init__(self, registry: Registry, observe: Callable[..., None]) -> None:
+    def __init__(
+        self, chains: Chains, observe: Callable[..., None], tell: Callable[[str, str], None]
+    ) -> None:
         self.observe = observe
-        self._chains = Chains(registry)
+        self.tell = tell
+        self._chains = chains
         self._loop = asyncio.get_running_loop()
         self.watchdog = Watchdog(self._loop, observe)
         self._open: ContextVar[Frame | None] = ContextVar("treadle_open_event", default=None)

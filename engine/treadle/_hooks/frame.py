@@ -157,6 +157,12 @@ class Frame(Next[Any, Any]):
         for name in spec.fixed:
             if getattr(e, name) != getattr(self.event, name):
                 raise TypeError(f"{name} cannot be rewritten on {spec.name}")
+        if spec.is_notice and self.emission.core is None and e is not self.event and e != self.event:
+            self.emission.dispatcher.tell(
+                link.plugin,
+                f"plugin {link.plugin}, hook {link.name}: {spec.name} is a notice, so rewriting it changes "
+                "only what the hooks beneath see, and nothing that happens.",
+            )
 
     async def _accept(self, frame: "Frame", result: Any) -> Any:
         """Judge what the hook beneath returned."""
