@@ -6,6 +6,7 @@ from treadle._engine.api import Api, Delivery
 from treadle._engine.backends import load_backend
 from treadle._engine.config import Config
 from treadle._engine.engine import Engine
+from treadle._engine.lineup import Need
 from treadle._engine.loading import load_plugin
 from treadle._engine.subscriptions import Subscription
 from treadle._engine.timers import Timer
@@ -84,6 +85,7 @@ __all__ = [
     "ModelRead",
     "ModelReply",
     "ModelRequest",
+    "Need",
     "NetworkConnect",
     "Next",
     "Opencode",

@@ -298,7 +298,7 @@ def test_the_public_names_are_these():
     assert " ".join(sorted(treadle.__all__)) == (
         "Acp Agent AgentCompact AgentSpawn AgentStop Answer Api Builtin Child Claude Clock Codex Completed "
         "Config ContainerSpec Delivery Engine Event Gemini HookError HookFailure Model ModelReply "
-        "ModelRequest NetworkConnect Next Opencode ProcessError ProcessRun Reminder Sandbox "
+        "ModelRequest Need NetworkConnect Next Opencode ProcessError ProcessRun Reminder Sandbox "
         "SandboxAbilities Script Sent SessionEnd SessionSend SessionStart SetupError SpawnDenied SpawnError"
         " Stop StoredAgent Subscription TempFolder Timer Tool ToolCall ToolCheck ToolResult TreadleError "
         "TurnComplete TurnError TurnStart TurnStep UnknownAgent Usage UserAsk Verdict event load_backend "
