@@ -103,6 +103,10 @@ class Api:
         """Offer a tool to the agents that start from now on."""
         add_tool(self._session.context.tools, tool, self._plugin)
 
+    def offered(self) -> list[str]:
+        """The names of the tools that plugins have offered so far."""
+        return list(self._session.context.tools)
+
 
 class SessionApi:
     def __init__(self, session: Session, plugin: str) -> None:
