@@ -1,0 +1,68 @@
+"""A tool call as rules see it. Its command is parsed and its links are followed once, on first use."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from treadle import Sandbox
+from treadle_plugins.rules.paths import File, Folders
+
+if TYPE_CHECKING:
+    from treadle_plugins.rules.shell import Line
+
+SHELLS = ("Bash", "Monitor")
+WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+SEARCHES = ("Glob", "Grep")
+READERS = ("Read", "NotebookRead", *SEARCHES)
+_MAX_MATCHES = 200
+
+
+@dataclass
+class Call:
+    tool: str
+    input: Mapping[str, Any]
+    folders: Folders
+    sandbox: Sandbox = field(default_factory=Sandbox)
+
+    @cached_property
+    def line(self) -> "Line":
+        from treadle_plugins.rules.shell import read_line  # The parser loads on first use.
+
+        return read_line(str(self.input.get("command", "")))
+
+    @cached_property
+    def reads(self) -> list[File]:
+        if self.tool in SHELLS:
+            return self._in_shell(self.line.reads)
+        return [self._own_file()] if self.tool in READERS else []
+
+    @cached_property
+    def writes(self) -> list[File]:
+        if self.tool in SHELLS:
+            return self._in_shell(self.line.writes)
+        return [self._own_file()] if self.tool in WRITERS else []
+
+    def _own_file(self) -> File:
+        keys = ("path",) if self.tool in SEARCHES else ("file_path", "notebook_path")
+        name = next((str(self.input[key]) for key in keys if self.input.get(key)), ".")
+        if self.tool == "Glob" and (folders := re.match(r"[^*?[{]*/", str(self.input.get("pattern")))):
+            name = str(Path(name, folders[0]))
+        return self.folders.file(name)
+
+    def _in_shell(self, names: Iterable[str]) -> list[File]:
+        return [self.folders.file(each) for name in dict.fromkeys(names) for each in self._expanded(name)]
+
+    def _expanded(self, name: str) -> Iterator[str]:
+        """The host's name for a file, and those of the files that a wildcard in its last part finds."""
+        if self.sandbox.container and name.startswith("/"):
+            name = str(self.sandbox.outside(Path(name)) or name)
+        yield name
+        folder, slash, last = name.rpartition("/")
+        if re.search(r"[*?[]", last) and "\0" not in name:
+            pattern = glob.escape(folder) + slash + last
+            yield from islice(glob.iglob(pattern, root_dir=self.folders.cwd), _MAX_MATCHES)  # noqa: PTH207
