@@ -33,6 +33,7 @@ _HOMES = {
     "Redact": "redact",
     "Refused": "factory.tasks.drafts",
     "Route": "factory.pull_events",
+    "Rules": "rules",
     "SecretList": "secret_list",
     "SetupResult": "slot_setup",
     "SlotGuard": "slot_guard",
@@ -100,6 +101,7 @@ if TYPE_CHECKING:
     from treadle_plugins.protect import Protect as Protect
     from treadle_plugins.protect_list import ProtectList as ProtectList
     from treadle_plugins.redact import Redact as Redact
+    from treadle_plugins.rules import Rules as Rules
     from treadle_plugins.secret_list import SecretList as SecretList
     from treadle_plugins.slot_guard import SlotGuard as SlotGuard
     from treadle_plugins.slot_setup import SetupResult as SetupResult
