@@ -1,6 +1,5 @@
 """When a hook applies: its group's `matcher`, and its own `if`."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,20 +7,19 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
-_RENAMED = {"Task": "Agent"}
+from treadle_plugins.rules.call import Call
+from treadle_plugins.rules.commands import CommandPattern
+from treadle_plugins.rules.paths import Folders, PathPattern
+from treadle_plugins.rules.rule import RENAMED, split_rule
+
 _FILE_TOOLS = ("Read", "Write", "Edit", "NotebookEdit")
-# What may stand before a command's name.
-_LEAD = re.compile(
-    r"(?:(?:\w+=\S*|[!{]|if|then|elif|else|while|until|do|command|env|exec|time|timeout|nice|nohup|xargs"
-    r"|-\S*|[\d.]+[smh]?) )*+"
-)
 
 
 def names_in(matcher: str) -> list[str]:
     """The names that a matcher lists, and none if it is a regular expression."""
     if not re.fullmatch(r"[\w\s,|-]*", matcher):
         return []
-    return [_RENAMED.get(name, name) for part in re.split("[,|]", matcher) if (name := part.strip())]
+    return [RENAMED.get(name, name) for part in re.split("[,|]", matcher) if (name := part.strip())]
 
 
 def compile_matcher(matcher: str) -> re.Pattern[str]:
@@ -35,15 +33,19 @@ def compile_matcher(matcher: str) -> re.Pattern[str]:
 
 @dataclass(frozen=True)
 class Rule:
-    """An `if`, such as `Bash(git push *)`. In doubt it holds, since the hook may be a guard."""
+    """An `if`, such as `Bash(git push *)`. In doubt it holds, since the hook may be a guard.
+
+    It shares its patterns with the plugin `rules`, but is narrower, as in Claude Code: it covers only the
+    tool that it names, and `src/**` is only the folder at the top.
+    """
 
     tool: str
     pattern: str
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        found = re.fullmatch(r"([\w*-]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
-        return found and cls(_RENAMED.get(found[1], found[1]), found[2] or "*")
+        parts = split_rule(text)
+        return cls(*parts) if parts else None
 
     @property
     def understood(self) -> bool:
@@ -54,30 +56,19 @@ class Rule:
             return False
         if self.pattern == "*" or not self.understood:
             return True
-        if tool == "Bash":
-            return self._holds_for_command(str(input.get("command")))
-        return self._holds_for_file(Path(str(input.get("file_path") or input.get("notebook_path"))), project)
+        call = Call(tool, input, Folders(cwd=project, project=project, home=Path.home()))
+        return self._holds_for_command(call) if tool == "Bash" else self._holds_for_file(call)
 
-    def _holds_for_command(self, command: str) -> bool:
-        glob = re.sub(r"[?[]", r"[\g<0>]", _plain(re.sub(r":\*$", " *", self.pattern)))
-        bare = glob.removesuffix(" *")
-        if " " in bare and re.search("[$`]", command):
-            return True  # an expansion could supply the rest
-        parts = [_plain(part) for part in (command, *re.split(r"[;&|()`\n]", command.replace("\\\n", "")))]
-        parts += [_LEAD.sub("", part, count=1) for part in parts]
-        return any(part[:1] == "$" or fnmatchcase(part, glob) or fnmatchcase(part, bare) for part in parts)
+    def _holds_for_command(self, call: Call) -> bool:
+        pattern = CommandPattern(self.pattern)
+        if pattern.matches(call.line) or pattern.doubt(call.line):
+            return True
+        # For a pattern that names more than a program, Claude Code runs the hook on any expansion.
+        return len(self.pattern.removesuffix(" *").split()) > 1 and bool(call.line.expanding)
 
-    def _holds_for_file(self, path: Path, project: Path) -> bool:
-        from pathspec import GitIgnoreSpec
-
-        pattern, root = self.pattern, project
-        if pattern.startswith(("//", "~/")):
-            pattern, root = os.path.expanduser(pattern.removeprefix("/")), Path("/")  # noqa: PTH111
-        spec = GitIgnoreSpec.from_lines([re.sub(r"^\./", "/", pattern)])
-        return spec.match_file(path.relative_to(root) if path.is_relative_to(root) else path)
-
-
-def _plain(text: str) -> str:
-    """Without quotes, and with one space between words. Quoted spaces vanish, so a value stays one word."""
-    text = re.sub(r"""(?<==)(?:"[^"]*"|'[^']*')""", lambda value: "".join(value[0].split()), text)
-    return " ".join(re.sub(r"""["'\\]""", "", text).split())
+    def _holds_for_file(self, call: Call) -> bool:
+        try:
+            pattern = PathPattern(self.pattern, nested=False)
+        except ValueError:
+            return True
+        return any(pattern.covers(file, call.folders) for file in (*call.reads, *call.writes))
