@@ -47,6 +47,12 @@ class Call:
             return self._in_shell(self.line.writes)
         return [self._own_file()] if self.tool in WRITERS else []
 
+    def on_the_host(self, name: str) -> str:
+        """A path that may have been written inside a container."""
+        if self.sandbox.container and name.startswith("/"):
+            return str(self.sandbox.outside(Path(name)) or name)
+        return name
+
     def _own_file(self) -> File:
         keys = ("path",) if self.tool in SEARCHES else ("file_path", "notebook_path")
         name = next((str(self.input[key]) for key in keys if self.input.get(key)), ".")
@@ -59,8 +65,7 @@ class Call:
 
     def _expanded(self, name: str) -> Iterator[str]:
         """The host's name for a file, and those of the files that a wildcard in its last part finds."""
-        if self.sandbox.container and name.startswith("/"):
-            name = str(self.sandbox.outside(Path(name)) or name)
+        name = self.on_the_host(name)
         yield name
         folder, slash, last = name.rpartition("/")
         if re.search(r"[*?[]", last) and "\0" not in name:

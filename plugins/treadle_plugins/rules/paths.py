@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -44,7 +44,7 @@ class Folders:
         if os.path.isdir(given):  # noqa: PTH112
             paths += [f"{path.rstrip('/')}/{_ANY_FILE}" for path in paths]
         # A slot may lie inside the project, under a name that the project's rules cover.
-        in_slot = self.slot and _below(self.real(given) + "/", self.real(str(self.slot))) is not None
+        in_slot = self.slot and f"{self.real(given)}/".startswith(f"{self.real(str(self.slot))}/")
         roots = (str(self.slot if in_slot else self.project), str(self.cwd))
         return File(paths, [*dict.fromkeys((*roots, *map(self.real, roots)))])
 
@@ -76,49 +76,43 @@ class PathPattern:
         self._fixed = fixed_part(text)
         if nested and re.fullmatch(r"[^/]+/\*\*", text):
             text = f"**/{text}"
-        self._spec = _compile(text)
+        self._regex = _compile(text)
 
     def covers(self, file: File, folders: Folders) -> bool:
         roots = file.roots
         if self._anchor:
             anchor = str(folders.home) if self._anchor == "~" else self._anchor
             roots = [*{anchor, folders.real(anchor)}]
-        return any(
-            self._spec.match_file(name) and not self._excepted(name)
-            for root in roots
-            for name in self._names(file, root, folders)
-        )
+        for root in roots:
+            for name in self._names(file, root, folders):
+                if self._regex.search(name) and not self._excepted(name):
+                    return True
+        return False
 
-    def _names(self, file: File, root: str, folders: Folders) -> Iterator[str]:
+    def _names(self, file: File, root: str, folders: Folders) -> list[str]:
         """The file's names from `root`, also by way of a link that the rule itself names."""
-        named = f"{root.rstrip('/')}/{self._fixed}"
-        target = folders.real(named) if self._fixed else named
-        for path in file.paths:
-            if name := _below(path, root):
-                yield name.lower()
-            if target != named and (rest := _below(f"{path}/", target)) is not None:
-                yield f"{self._fixed}/{rest}".rstrip("/").lower()
+        prefix = f"{root.rstrip('/')}/"
+        names = [path[len(prefix) :].lower() for path in file.paths if path.startswith(prefix)]
+        if self._fixed and (target := folders.real(prefix + self._fixed)) != prefix + self._fixed:
+            inside = [path for path in file.paths if f"{path}/".startswith(f"{target}/")]
+            names += [(self._fixed + path[len(target) :]).lower() for path in inside]
+        return names
 
     def _excepted(self, name: str) -> bool:
         """As in git, nothing is let out of a folder that is covered as a whole."""
-        if not any(exception._spec.match_file(name) for exception in self.exceptions):
+        if not any(exception._regex.search(name) for exception in self.exceptions):
             return False
         folder = name.rpartition("/")[0]
-        return not (folder and self._spec.match_file(f"{folder}/{_ANY_FILE}"))
+        return not (folder and self._regex.search(f"{folder}/{_ANY_FILE}"))
 
 
-def _compile(line: str) -> GitIgnoreSpec:
-    spec = GitIgnoreSpec.from_lines([re.sub("^[#!]", r"\\\g<0>", line.lower())], backend="simple")
-    if not any(pattern.include for pattern in spec.patterns):
+def _compile(line: str) -> re.Pattern[str]:
+    (pattern,) = GitIgnoreSpec.from_lines([re.sub("^[#!]", r"\\\g<0>", line.lower()) or "#"]).patterns
+    if pattern.regex is None:
         raise ValueError("no .gitignore could hold its path. For all files, write `**`")
-    return spec
+    return pattern.regex
 
 
 def fixed_part(pattern: str) -> str:
     """The folders and the name that come before any wildcard."""
     return "/".join(takewhile(lambda part: not re.search(r"[*?[\\]", part), pattern.strip("/").split("/")))
-
-
-def _below(path: str, folder: str) -> str | None:
-    prefix = f"{folder.rstrip('/')}/"
-    return path[len(prefix) :] if path.startswith(prefix) else None

@@ -70,18 +70,10 @@ class Rules:
     @on("tool.call", tool=SEARCHES)
     async def hide_finds(self, api: Api, e: ToolCall, next: Next[ToolCall, ToolResult]) -> ToolResult:
         result = await next(e)
-        hiding = [
-            rule for rule in self._rules(api).deny if isinstance(rule, PathRule) and rule.tool == "Read"
-        ]
+        hiding = [rule for rule in self._rules(api).deny if isinstance(rule, PathRule) and rule.hides]
         if result.failed or not hiding:
             return result
-        folders = _call(api, e).folders
-
-        def is_hidden(path: Path) -> bool:
-            file = folders.file(str(path))
-            return any(rule.pattern.covers(file, folders) for rule in hiding)
-
-        text, count = without_hidden(result.text, [e.cwd], is_hidden)
+        text, count = without_hidden(result.text, _call(api, e), hiding)
         if not count:
             return result
         api.observe("rule", agentId=e.agent_id, callId=e.call_id, tool=e.tool, action="hide", lines=count)

@@ -64,6 +64,7 @@ _READERS = {".", "base64", "cat", "cmp", "cut", "diff", "head", "less", "more", 
 _READERS |= {"strings", "tac", "tail", "uniq", "wc", "xxd"}
 _READERS_WITH_A_SCRIPT = {"awk", "egrep", "fgrep", "grep", "jq", "rg", "sed"}
 _WRITERS = {"mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate", "unlink"}
+_NAMING_FILES = {*_READERS, *_READERS_WITH_A_SCRIPT, *_WRITERS, "cp", "ln"}
 
 
 def name_of(program: Word) -> Word:
@@ -95,9 +96,10 @@ def commands_in(words: Words) -> Iterator[Words]:
 
 def _wrapped(program: str, args: Words) -> Iterator[Words]:
     if program == "find":
-        for at, word in enumerate(args):
+        rest = iter(args)
+        for word in rest:
             if word.text in ("-exec", "-execdir", "-ok", "-okdir"):
-                yield tuple(takewhile(lambda word: word.text not in (";", "+"), args[at + 1 :]))
+                yield tuple(takewhile(lambda word: word.text not in (";", "+"), rest))
     elif program == "command" and args and re.fullmatch("-p?[vV]", args[0].text):
         return  # It only looks the name up.
     elif program in _WRAPPERS and (inner := _WRAPPERS[program].after(args)):
@@ -150,6 +152,8 @@ def _script_in_file(file: Word, stdin: str | None) -> str | Word | None:
 def files_of(words: Words) -> tuple[list[str], list[str]]:
     """The files that a command reads, and those that it changes, as far as its arguments show."""
     program = words[0].text
+    if program not in _NAMING_FILES:
+        return [], []
     options = [word.text for word in words[1:] if word.text.startswith("-")]
     operands = [word.text for word in words[1:] if word.text[:1] not in ("-", "") and word != _FROM_INPUT]
     if program in _READERS:

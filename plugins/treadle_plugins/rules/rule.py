@@ -65,15 +65,16 @@ class PathRule(Rule):
     def __init__(self, text: str, tool: str, pattern: PathPattern, *, denies: bool) -> None:
         super().__init__(text, tool)
         self.pattern = pattern
-        self._on_reads = tool in READERS
-        self._on_writes = tool in WRITERS or (tool == "Read" and denies)
+        self.hides = tool == "Read" and denies
 
     def match(self, call: Call) -> Match | None:
         if self.tool in SEARCHES and call.tool != self.tool:
             return None
-        files = [*(call.reads if self._on_reads else ()), *(call.writes if self._on_writes else ())]
-        if any(self.pattern.covers(file, call.folders) for file in files):
-            return Match(self)
+        # As in Claude Code, a file that may not be read may not be edited or replaced either.
+        on_writes = self.tool in WRITERS or (self.hides and call.tool in WRITERS)
+        for file in call.writes if on_writes else call.reads:
+            if self.pattern.covers(file, call.folders):
+                return Match(self)
         return Match(self, call.line.fault) if call.tool in SHELLS and call.line.fault else None
 
 

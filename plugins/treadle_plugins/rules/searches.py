@@ -2,27 +2,32 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
-from pathlib import Path
+
+from treadle_plugins.rules.call import Call
+from treadle_plugins.rules.rule import PathRule
 
 _MAX_SEPARATORS = 20
 
 
-def without_hidden(text: str, folders: Sequence[Path], is_hidden: Callable[[Path], bool]) -> tuple[str, int]:
-    """A result of Grep or Glob without the lines about hidden files, and how many those were.
+def without_hidden(text: str, call: Call, rules: Sequence[PathRule]) -> tuple[str, int]:
+    """A result of Grep or Glob without the lines about files that the rules cover, and how many those were.
 
-    A line begins with a path from one of `folders`, which `:` or `-` may follow. A path may hold those too.
+    A line begins with a path, which `:` or `-` may follow. A path may hold those too.
     """
 
     @cache
-    def names_hidden(name: str) -> bool:
-        paths = (folder / name for folder in folders)
-        return any(os.path.isfile(path) and is_hidden(path) for path in paths)  # noqa: PTH113
+    def is_hidden(name: str) -> bool:
+        path = os.path.join(call.folders.cwd, call.on_the_host(name))  # noqa: PTH118
+        if not os.path.isfile(path):  # noqa: PTH113 (pathlib's raises for a long name)
+            return False
+        file = call.folders.file(path)
+        return any(rule.pattern.covers(file, call.folders) for rule in rules)
 
     lines = text.split("\n")
-    kept = [line for line in lines if not any(map(names_hidden, _beginnings(line)))]
+    kept = [line for line in lines if not any(map(is_hidden, _beginnings(line)))]
     return "\n".join(kept), len(lines) - len(kept)
 
 

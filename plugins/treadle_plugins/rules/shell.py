@@ -1,33 +1,27 @@
-"""Reading a command line with tree-sitter-bash: the commands that it runs, and the files that it names.
+"""Reading a command line: the commands that it runs, and the files that it names.
 
-The grammar was made for editors, and reads a few things otherwise than bash does. Each is put right here,
-with a comment, and a test compares the result with what bash really runs.
+Where the grammar's tree differs from what bash does, a comment says so. A test compares the two.
 """
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from treadle_plugins.rules import programs
+from treadle_plugins.rules.syntax import Allowance, TooMuch, Tree, parse
 from treadle_plugins.rules.words import Word, Words, spelled
 
-MAX_BYTES = 200_000
-"""Of a line together with the scripts inside it, each of which counts as at least 100."""
-
-_BASH = Language(tree_sitter_bash.language())
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _CHAINS = ("list", "pipeline", "negated_command")
-_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+_REDIRECTS = ("file_redirect", "herestring_redirect")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion")
 _JOINED = ("command_name", "concatenation", "variable_assignment")
-# The grammar drops some escaped characters, and takes some for spaces that bash does not.
-_PLAIN_TO_BASH = re.compile(rb"(?<!<<)(?<!<<[ -])\\[^'\n]|[^\t\n -~]")
 _SUBSTITUTION = re.compile(r"\\.|`((?:\\.|[^\\`])*)`|\$\(", re.DOTALL)
 
 
@@ -61,37 +55,23 @@ def read_line(text: str) -> Line:
         reading.script(text, "")
     except RecursionError:
         reading.line.fault = "it is nested too deeply to be parsed"
-    except _TooLong:
-        reading.line.fault = f"it is longer than {MAX_BYTES:,} bytes, with the scripts inside it"
+    except TooMuch as limit:
+        reading.line.fault = str(limit)
     return reading.line
 
 
-class _TooLong(Exception):
-    pass
-
-
 class _Reading:
-    """Owns the line that is being filled, and what is left of its limit."""
+    """Owns the line that is being filled, from its own text and from each script inside that."""
 
     def __init__(self) -> None:
-        self.line = Line()
-        self._left = MAX_BYTES
-
-    def parse(self, text: str) -> tuple[bytes, Node]:
-        source = text.encode(errors="replace")
-        self._left -= max(len(source), 100)
-        if self._left < 0:
-            raise _TooLong
-        # The parser sees stand-ins of the same length, and every text is then cut from the real source.
-        shown = _PLAIN_TO_BASH.sub(lambda found: b"x" * len(found[0]), source).replace(b"<>", b">>")
-        return source, Parser(_BASH).parse(shown + b"\n").root_node
+        self.line, self.allowance = Line(), Allowance()
 
     def script(self, text: str, folder: str) -> None:
-        source, root = self.parse(text)
-        if root.has_error:
+        tree = parse(text, self.allowance)
+        if not tree.is_sound:
             self.line.fault = "it cannot be parsed as a shell command"
         self.line.statements.append(text)
-        _Script(self, source, folder).visit(root)
+        _Script(self, tree, folder).visit(tree.root)
 
     def substitutions(self, text: str, folder: str) -> None:
         """Follow the commands in text that expands as if it stood in double quotes."""
@@ -99,7 +79,7 @@ class _Reading:
         while found := _SUBSTITUTION.search(text, at):
             at = found.end()
             if found[1] is not None:
-                self.script(re.sub(r"\\([\\`$])", r"\1", found[1]), folder)
+                self.script(_unescaped_once(found[1]), folder)
             elif found[0] == "$(":
                 at = self._end_of_substitution(text, found.start())
                 self.script(f"_={text[found.start() : at]}", folder)
@@ -107,7 +87,7 @@ class _Reading:
     def _end_of_substitution(self, text: str, start: int) -> int:
         end = start
         while end := text.find(")", end) + 1:
-            if not self.parse(f"_={text[start:end]}")[1].has_error:
+            if parse(f"_={text[start:end]}", self.allowance).is_sound:
                 return end
         return len(text)
 
@@ -115,12 +95,14 @@ class _Reading:
 class _Script:
     """Walks the tree of one script. It owns the folder that the script's `cd` commands have reached."""
 
-    def __init__(self, reading: _Reading, source: bytes, folder: str) -> None:
-        self._reading, self._line, self._source, self._folder = reading, reading.line, source, folder
+    def __init__(self, reading: _Reading, tree: Tree, folder: str) -> None:
+        self._reading, self._line, self._tree, self._folder = reading, reading.line, tree, folder
 
     def visit(self, node: Node, redirects: Sequence[Node] = ()) -> None:
         """The grammar hangs redirects on a whole list or pipeline, so they are handed to its last command."""
         kind, children = node.type, node.named_children
+        if kind == "word" and not redirects:
+            return
         if kind in (*_CHAINS, "redirected_statement"):
             self._line.statements.append(self._text(node))
         if kind in _COMMANDS:
@@ -147,28 +129,26 @@ class _Script:
 
     def _command(self, nodes: Sequence[Node]) -> None:
         words: list[Word] = []
-        stdin, end, joins = None, nodes[0].start_byte, False
-        later: list[Node] = []
-        for node, is_word in _parts(nodes, later):
-            gap = self._source[end : node.start_byte].replace(b"\\\n", b"")
-            if b"\n" in gap or self._source.startswith(b"\n", node.start_byte):
+        stdin, end, follows_word = None, nodes[0].start_byte, False
+        for node in _parts(nodes):
+            gap = self._tree.text(end, node.start_byte).replace("\\\n", "")
+            if "\n" in gap or self._tree.source.startswith(b"\n", node.start_byte):
                 # After a long pipeline, the grammar can take the next line for more arguments.
                 self._run(tuple(words), stdin)
-                words, stdin, joins = [], None, False
-            if is_word:
+                words, stdin, follows_word = [], None, False
+            if node.type in _REDIRECTS:
+                stdin = self._redirect(node, stdin)
+            else:
                 self.visit(node)
+            if is_word := node.type not in (*_REDIRECTS, "comment", "subshell"):
                 word = self._word(node)
-                words.append(words.pop() + word if joins and not gap else word)
-            elif node.type in _REDIRECTS:
-                given = self._redirect(node)
-                stdin = stdin if given is None else given
-            end, joins = _own_end(node), is_word
+                words.append(words.pop() + word if follows_word and not gap else word)
+            end, follows_word = _own_end(node), is_word
         self._run(tuple(words), stdin)
-        for node in later:
-            self.visit(node)
 
     def _run(self, words: Words, stdin: str | None) -> None:
         for command in programs.commands_in(words):
+            self._reading.allowance.spend()
             self._line.commands.append(command)
             reads, writes = programs.files_of(command)
             self._line.reads += map(self._from_here, reads)
@@ -189,36 +169,32 @@ class _Script:
     def _from_here(self, name: str) -> str:
         return name if re.match(r"~|\$\{?HOME\b", name) else os.path.join(self._folder, name)  # noqa: PTH118
 
-    def _redirect(self, node: Node) -> str | None:
-        """Note the file that it opens, or return the text that it gives the command to read."""
-        if node.type == "heredoc_redirect":
-            return self._here_document(node)
+    def _redirect(self, node: Node, stdin: str | None) -> str | None:
+        """Note the file that it opens. Returns the text that the command now reads, if that is known."""
         if (target := _target(node)) is None:
-            return None
+            return stdin
+        operator = next(child for child in node.children if not child.is_named)
+        if document := self._tree.documents.get(operator.start_byte):
+            if not document.expands:
+                return document.text
+            self._reading.substitutions(document.text, self._folder)
+            return _unescaped_once(document.text)
         self.visit(target)
         name = self._word(target).text
-        operator = self._source[node.start_byte : target.start_byte].strip(b"0123456789 \t")
         if node.type == "herestring_redirect":
             return name
-        if not (operator.endswith(b"&") and name.rstrip("-").isdigit()):
-            (self._line.writes if b">" in operator else self._line.reads).append(self._from_here(name))
-        return None
-
-    def _here_document(self, node: Node) -> str:
-        texts = {child.type: self._text(child) for child in node.named_children}
-        body = texts.get("heredoc_body", "")
-        if re.search(r"""['"\\]""", texts.get("heredoc_start", "")):
-            return body
-        # The grammar misses backticks here, and a substitution that follows an indent.
-        self._reading.substitutions(body, self._folder)
-        return re.sub(r"\\([\\`$])", r"\1", body)
+        if not (operator.type.endswith("&") and name.rstrip("-").isdigit()):
+            (self._line.writes if ">" in operator.type else self._line.reads).append(self._from_here(name))
+        return stdin if ">" in operator.type else None
 
     def _word(self, node: Node) -> Word:
         kind, text = node.type, self._text(node).lstrip("\n")
+        if kind == "word" and "\\" not in text:
+            return Word(text)
         if kind in _EXPANSIONS or kind == "process_substitution":
             return Word(text, start="", splits=kind != "process_substitution")
         if kind in _JOINED:
-            return sum(map(self._word, node.children), Word(""))
+            return reduce(add, map(self._word, node.children)) if node.children else Word(text)
         if kind == "translated_string":
             return self._word(node.children[-1])
         if kind == "string":
@@ -226,12 +202,12 @@ class _Script:
         if kind == "raw_string":
             return Word(text[1:-1])
         if kind == "ansi_c_string":
-            return Word(re.sub(r"\\(?:x[0-9a-fA-F]{2}|[0-3][0-7]{2}|[nt\\'\"])", _unescaped, text[2:-1]))
+            return Word(re.sub(r"\\(?:x[0-9a-fA-F]{2}|[0-3][0-7]{2}|[nt\\'\"])", _character, text[2:-1]))
         return Word(re.sub(r"\\(?:\n|(.))", r"\1", text))
 
     def _quoted(self, node: Node) -> Word:
         def plain(start: int, end: int) -> Word:
-            text = self._source[start:end].decode(errors="replace")
+            text = self._tree.text(start, end)
             return Word(re.sub(r'\\(?:\n|([\\"`$]))', r"\1", text))
 
         word, at = Word(""), node.start_byte + 1
@@ -244,28 +220,16 @@ class _Script:
         return word + plain(at, node.end_byte - 1)
 
     def _text(self, node: Node) -> str:
-        return self._source[node.start_byte : node.end_byte].decode(errors="replace")
+        return self._tree.text(node.start_byte, node.end_byte)
 
 
-def _parts(nodes: Sequence[Node], later: list[Node]) -> Iterator[tuple[Node, bool]]:
-    """Each part of a command, and whether it is a word. Other commands that turn up go to `later`.
-
-    The grammar puts whatever follows a redirect inside it: `push` in `git 2>&1 push`, and after `<<EOF` even
-    the rest of the line.
-    """
+def _parts(nodes: Sequence[Node]) -> Iterator[Node]:
+    """The grammar puts the words that follow a redirect inside it, such as `push` in `git 2>&1 push`."""
     for node in nodes:
-        if node.type == "subshell":
-            later.append(node)
-        elif node.type != "$":
-            yield node, node.type not in (*_REDIRECTS, "comment")
-        if node.type == "heredoc_redirect":
-            for at, child in enumerate(node.children):
-                if node.field_name_for_child(at) in ("argument", "redirect") or child.type in _REDIRECTS:
-                    yield from _parts([child], later)
-                elif child.is_named and not child.type.startswith("heredoc_"):
-                    later.append(child)
-        elif node.type in _REDIRECTS:
-            yield from _parts([c for c in node.named_children if c.start_byte >= _own_end(node)], later)
+        if node.type != "$":
+            yield node
+        if node.type in _REDIRECTS:
+            yield from (child for child in node.named_children if child.start_byte >= _own_end(node))
 
 
 def _target(redirect: Node) -> Node | None:
@@ -281,5 +245,10 @@ def _own_end(node: Node) -> int:
     return (_target(node) or next(child for child in node.children if not child.is_named)).end_byte
 
 
-def _unescaped(escape: re.Match[str]) -> str:
+def _unescaped_once(text: str) -> str:
+    """As bash reads the inside of backticks or of a here-document."""
+    return re.sub(r"\\([\\`$])", r"\1", text)
+
+
+def _character(escape: re.Match[str]) -> str:
     return escape[0].encode().decode("unicode_escape")

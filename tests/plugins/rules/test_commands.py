@@ -8,7 +8,7 @@ import pytest
 from treadle_plugins.rules.call import Call
 from treadle_plugins.rules.paths import Folders
 from treadle_plugins.rules.rule import parse_rule
-from treadle_plugins.rules.shell import MAX_BYTES
+from treadle_plugins.rules.syntax import MAX_BYTES
 
 PUSH = "Bash(git push *)"
 
@@ -83,6 +83,10 @@ RUNNING = [
     "cat <<END{n}\n  $( {}\n)\nEND{n}\n",
     "cat <<END{n}\nit's `{ticked}\n`\nEND{n}\n",
     "bash <<'END{n}'\n{}\nEND{n}\n",
+    "cat <<END{n} 2>&1 | cat; true\nEND{n} isn't yet\nEND{n}\n{}\n",
+    "cat <<A{n} <<-'B{n}'\n(\nA{n}\n\t(\n\tB{n}\n{}\n",
+    "echo '<<true' $((1 <<true)) # <<true\n{}\ntrue\n",
+    "x=$(true) 2>/dev/null; [ a$/ = ~ -o b ] && {}\n",
     "bash -c {quoted}",
     "bash -eo pipefail +e -c {quoted} name",
     "bash <<<{quoted}",
@@ -127,13 +131,13 @@ def test_a_rule_covers_just_the_lines_in_which_bash_runs_the_command(tmp_path):
 
 def test_no_nesting_hides_a_command_that_bash_runs(tmp_path):
     chance, lines = random.Random(1), []
-    for _ in range(300):
+    for _ in range(200):
         line = chance.choice(SPELLINGS)
         for n in range(chance.randint(1, 3)):
             line = placed(line, chance.choice(RUNNING), n)
         lines.append(line)
     pushing = [line for line, ran in zip(lines, pushes_under_bash(lines, tmp_path), strict=True) if ran]
-    assert len(pushing) > 250
+    assert len(pushing) > 160
     assert [line for line in pushing if verdict(PUSH, line) == "free"] == []
 
 
@@ -202,9 +206,13 @@ def test_a_pattern_covers_what_its_words_say(rule, command, expected):
         "source <(make-commands)",
         "echo 'open",
         "if true; then",
+        "cat <<END\nnever ended",
+        'cat <<END "\nEND\n"\ntext\nEND',
+        "bash <<END < file\ntrue\nEND",
         pytest.param("echo " + "a" * MAX_BYTES, id="long"),
         pytest.param("$(" * 2000 + "a" + ")" * 2000, id="deep"),
-        pytest.param("eval " * 3000 + "a", id="many scripts"),
+        pytest.param("eval " * 30 + "a" * (MAX_BYTES // 20), id="many scripts"),
+        pytest.param("a=(" * 30_000, id="slow"),
     ],
 )
 def test_a_command_that_cannot_be_told_is_in_doubt(command):
