@@ -13,12 +13,14 @@ from grep import grep
 from idle_loop import idle
 from in_process import chain, observe, process, timers
 from private_network import network
+from rule_cost import rules
 from task_overhead import overhead
 
 BENCHMARKS = {
     one.__name__: one
     for one in (
         chain,
+        rules,
         observe,
         process,
         network,

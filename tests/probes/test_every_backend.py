@@ -5,7 +5,7 @@ import pytest
 from support import need
 from support.command import treadle
 
-CASES = ["gate", "channel", "stop-veto", "sandbox", "network", "redaction"]
+CASES = ["gate", "channel", "stop-veto", "sandbox", "network", "redaction", "rules"]
 
 
 @pytest.mark.parametrize(
