@@ -1,4 +1,4 @@
-"""Runs the command hooks of a Claude Code `settings.json`, on every backend."""
+"""Runs the command hooks of Claude Code's settings files and plugins, on every backend."""
 
 from treadle_plugins.command_hooks.plugin import CommandHooks
 

@@ -12,6 +12,7 @@ from treadle_plugins.command_hooks.schema import Output, Specific, complaint
 from treadle_plugins.command_hooks.settings import Hook
 
 LONGEST = 10_000
+HALTED = "hook_stopped"
 _MISSING_SCRIPT = re.compile("no such file|can't open|cannot open", re.IGNORECASE)
 
 
@@ -23,9 +24,9 @@ class Reply:
     halt: str | None = None
     """Ends the turn."""
     context: str = ""
-    """For the model."""
+    """The model reads this."""
     message: str = ""
-    """For the operator."""
+    """The operator is told this."""
     input: dict[str, Any] | None = None
     output: Any = None
     error: str | None = None
@@ -33,7 +34,7 @@ class Reply:
 
 
 def failed(hook: Hook, error: str) -> Reply:
-    error = _cut(f"{hook} {error}")
+    error = shortened(f"{hook} {error}")
     return Reply(error=error, block=f"A check could not be made: {error}" if hook.failure_blocks else None)
 
 
@@ -55,11 +56,11 @@ def _read(hook: Hook, done: Completed) -> Reply:
     is_missing = hook.event.endswith("Stop") and not stdout and _MISSING_SCRIPT.search(stderr)
     if code == 2 and not is_missing and not hook.event.startswith("Session"):
         decided = None if reply.error else reply.block
-        return replace(reply, block=decided or _cut(stderr or f"Blocked by {hook}."))
+        return replace(reply, block=decided or shortened(stderr or f"Blocked by {hook}."))
     if code and (not is_json or (hook.failure_blocks and not reply.block)):
         return failed(hook, f"ended with exit code {code}: {stderr or 'it gave no reason'}")
     if not is_json and hook.event in ("SessionStart", "UserPromptSubmit"):
-        return Reply(context=_cut(stdout))
+        return Reply(context=shortened(stdout))
     return reply
 
 
@@ -73,16 +74,13 @@ def _from_json(hook: Hook, text: str) -> Reply:
     specific = output.hook_specific_output or Specific.model_validate({"hookEventName": hook.event})
     if specific.hook_event_name != hook.event:
         return failed(hook, f"answered for the event {specific.hook_event_name!r}")
-    decision: str | None = output.decision
-    reason = output.reason
-    if hook.event == "PreToolUse" and specific.permission_decision:
-        decision, reason = specific.permission_decision, specific.permission_decision_reason or reason
+    decision, reason = _decision(hook, output, specific)
     return Reply(
-        block=_cut(reason or f"Blocked by {hook}.") if decision in ("block", "deny", "defer") else None,
-        ask=_cut(reason or f"Asked by {hook}.") if decision == "ask" else None,
-        halt=None if output.go_on else _cut(output.stop_reason or f"Stopped by {hook}."),
-        context=_cut(specific.additional_context),
-        message=_cut(output.system_message),
+        block=shortened(reason or f"Blocked by {hook}.") if decision in ("block", "deny", "defer") else None,
+        ask=shortened(reason or f"Asked by {hook}.") if decision == "ask" else None,
+        halt=None if output.go_on else shortened(output.stop_reason or f"Stopped by {hook}."),
+        context=shortened(specific.additional_context),
+        message=shortened(output.system_message),
         input=specific.updated_input,
         output=(
             specific.updated_mcp_tool_output
@@ -92,11 +90,23 @@ def _from_json(hook: Hook, text: str) -> Reply:
     )
 
 
+def _decision(hook: Hook, output: Output, specific: Specific) -> tuple[str | None, str]:
+    """A hook can decide in an old field and in a new one. A refusal in either stands."""
+    newer = specific.permission_decision if hook.event == "PreToolUse" else None
+    if newer is None or (output.decision == "block" and newer != "deny"):
+        return output.decision, output.reason
+    return newer, specific.permission_decision_reason or output.reason
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
 def joined(replies: list[Reply]) -> Reply:
     """Texts add up, and of several rewrites the last in the file stands."""
 
     def texts(name: str) -> str:
-        return "\n\n".join(filter(None, (getattr(reply, name) for reply in replies)))
+        return paragraphs(*(getattr(reply, name) for reply in replies))
 
     def last(name: str) -> Any:
         return next((value for one in reversed(replies) if (value := getattr(one, name)) is not None), None)
@@ -111,6 +121,6 @@ def joined(replies: list[Reply]) -> Reply:
     )
 
 
-def _cut(text: str) -> str:
+def shortened(text: str) -> str:
     half = LONGEST // 2
     return text if len(text) <= LONGEST else f"{text[:half]}\n[the middle is cut]\n{text[-half:]}"

@@ -1,9 +1,17 @@
-"""The two shapes that Claude Code defines: a settings file's hooks, and the JSON that a hook prints."""
+"""The shapes that Claude Code defines: a file of hooks, a plugin's manifest, and what a hook prints."""
 
-from typing import Annotated, Any, Literal
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
+
+from treadle import SetupError, read_text
+
+TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+EVENTS = (*TOOL_EVENTS, "UserPromptSubmit", "Stop", "SubagentStop", "SessionStart", "SessionEnd")
 
 Word = Annotated[str, Field(max_length=100_000, pattern=r"^[^\x00]*$")]
 """Text that fits in one argument of a process."""
@@ -23,7 +31,7 @@ class Handler(_Shape):
     background: bool = Field(False, alias="async")
     async_rewake: bool = False
     shell: str = "bash"
-    # These change nothing where nobody watches a spinner, and in a settings file.
+    # Nobody watches a spinner here, and Claude Code too heeds `once` only in a skill.
     status_message: str = ""
     once: bool = False
 
@@ -37,6 +45,13 @@ class File(_Shape):
     hooks: dict[str, list[Group]] = {}
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Word | int | bool] = {}
     disable_all_hooks: bool | None = None
+
+
+class Manifest(_Shape):
+    name: Annotated[str, Field(max_length=200)] = ""
+    hooks: Any = None
+    """A file's name, the events themselves, or a list of either."""
+    user_config: dict[str, Any] = {}
 
 
 class Specific(_Shape):
@@ -56,6 +71,37 @@ class Output(_Shape):
     decision: Literal["approve", "block"] | None = None
     reason: str = ""
     hook_specific_output: Specific | None = None
+
+
+Shape = TypeVar("Shape", bound=_Shape)
+
+
+def read_shape(shape: type[Shape], path: Path) -> Shape:
+    """Raises `SetupError`."""
+    try:
+        parsed = json.loads(read_text(path), object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        hint = "JSON has no comments, no comma after a last item, and only straight double quotes."
+        raise SetupError(
+            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. {hint}"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{path}: {error}") from None
+    return validated(shape, parsed, path)
+
+
+def validated(shape: type[Shape], parsed: object, path: Path) -> Shape:
+    try:
+        return shape.model_validate(parsed)
+    except ValidationError as error:
+        raise SetupError(f"{path}: {complaint(error)}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1 and (key in EVENTS or key in ("hooks", "matcher", "command")):
+            raise ValueError(f"{key!r} occurs twice in one object, so the first would be lost: join them")
+    return dict(pairs)
 
 
 def complaint(error: ValidationError) -> str:

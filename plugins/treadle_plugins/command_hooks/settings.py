@@ -1,25 +1,21 @@
-"""Reading hooks from settings files, and saying what in them cannot be honoured."""
+"""Reading hooks from settings files and plugins, and saying what in them cannot be honoured."""
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import ValidationError
-
-from treadle import SetupError, read_text
+from treadle import SetupError
 from treadle_plugins.command_hooks.matching import Rule, compile_matcher, names_in
-from treadle_plugins.command_hooks.schema import File, Handler, complaint
+from treadle_plugins.command_hooks.plugin_folder import PluginFolder
+from treadle_plugins.command_hooks.schema import EVENTS, TOOL_EVENTS, File, Handler, read_shape
 
 MAX_HOOKS = 200
-TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
-EVENTS = (*TOOL_EVENTS, "UserPromptSubmit", "Stop", "SubagentStop", "SessionStart", "SessionEnd")
-_UNMATCHED = ("UserPromptSubmit", "Stop")
-# Claude Code's events that only look like misspellings of those above.
+_WITHOUT_MATCHER = ("UserPromptSubmit", "Stop")
+# These are events of Claude Code's, and only look like misspellings of those above.
 _LOOKALIKES = ("PostToolBatch", "StopFailure", "SubagentStart", "UserPromptExpansion", "Setup")
 _TIMEOUTS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
 _TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
@@ -36,9 +32,15 @@ class Hook:
     timeout: float
     failure_blocks: bool
     decides: bool
+    plugin: PluginFolder | None = None
+
+    @property
+    def command_line(self) -> str:
+        return " ".join([self.command, *(self.args or ())])
 
     def __str__(self) -> str:
-        return f"the {self.event} hook `{' '.join([self.command, *(self.args or ())]):.200}`"
+        owner = f" of {self.plugin.name}" if self.plugin else ""
+        return f"the {self.event} hook `{self.command_line:.200}`{owner}"
 
 
 @dataclass
@@ -46,39 +48,56 @@ class Settings:
     hooks: list[Hook] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    with_permissions: list[tuple[Path, str]] = field(default_factory=list)
+    """Each file that has rules, with their kind: `deny` or `ask`."""
 
     @classmethod
-    def read(cls, paths: Sequence[Path]) -> Self:
-        """The hooks of all the files. Where they differ, a later file wins. Raises `SetupError`."""
+    def read(cls, paths: Sequence[Path], plugin_folders: Sequence[Path] = ()) -> Self:
+        """The hooks of all files and plugins. Where files differ, a later one wins. Raises `SetupError`."""
         self, disabled = cls(), False
-        files = {path: _parse(path) for path in paths}
+        files = {path: read_shape(File, path) for path in paths}
         for path, file in files.items():
-            known = len(self.notes)
-            try:
-                self._add(file)
-            except ValueError as error:
-                raise SetupError(f"{path}: {error}") from None
-            self.notes[known:] = [f"{path.name}: {note}" for note in self.notes[known:]]
+            self._add_file(path, file, None)
+            self._add_settings(path, file)
             disabled = disabled if file.disable_all_hooks is None else file.disable_all_hooks
         if disabled:
             return cls(notes=["disableAllHooks is set, so no hook runs."])
-        if not any(file.hooks for file in files.values()):
+        if not plugin_folders and not any(file.hooks for file in files.values()):
             raise SetupError(f'{" and ".join(map(str, paths))}: there is nothing under "hooks"')
+        plugins: dict[str, PluginFolder] = {}
+        for plugin in dict.fromkeys(map(PluginFolder.read, plugin_folders)):
+            if (other := plugins.setdefault(plugin.key, plugin)) != plugin:
+                raise SetupError(f"{other.root} and {plugin.root} are both called {plugin.key}: keep one")
+            self._add_plugin(plugin)
         return self
 
-    def _add(self, file: File) -> None:
-        others = file.model_extra or {}
-        for key in others:
+    def _add_plugin(self, plugin: PluginFolder) -> None:
+        files = plugin.hook_files()
+        for path, file in files:
+            self._add_file(path, file, plugin)
+        if not any(file.hooks for _, file in files):
+            raise plugin.without_hooks()
+        self.notes += (f"{plugin.name}: {note}" for note in plugin.notes())
+
+    def _add_settings(self, path: Path, file: File) -> None:
+        """Take what only a settings file can say, and no plugin."""
+        self.env |= {name: v if isinstance(v, str) else json.dumps(v) for name, v in file.env.items()}
+        if isinstance(permissions := (file.model_extra or {}).get("permissions"), dict):
+            self.with_permissions += ((path, kind) for kind in ("deny", "ask") if permissions.get(kind))
+
+    def _add_file(self, path: Path, file: File, plugin: PluginFolder | None) -> None:
+        known = len(self.notes)
+        try:
+            self._add_hooks(file, plugin)
+        except ValueError as error:
+            raise SetupError(f"{path}: {error}") from None
+        self.notes[known:] = [f"{plugin.name if plugin else path.name}: {n}" for n in self.notes[known:]]
+
+    def _add_hooks(self, file: File, plugin: PluginFolder | None) -> None:
+        for key in file.model_extra or {}:
             if key in EVENTS:
                 raise ValueError(f'{key} belongs inside "hooks"')
             _refuse_misspelling("key", key, ["hooks"])
-        if isinstance(permissions := others.get("permissions"), dict):
-            self.notes += (
-                f"the rules in permissions.{kind} are not applied."
-                for kind in ("deny", "ask")
-                if permissions.get(kind)
-            )
-        self.env |= {name: v if isinstance(v, str) else json.dumps(v) for name, v in file.env.items()}
         if (count := sum(len(group.hooks) for each in file.hooks.values() for group in each)) > MAX_HOOKS:
             raise ValueError(f"it has {count} hooks, and the limit is {MAX_HOOKS}")
         for event, groups in file.hooks.items():
@@ -90,7 +109,8 @@ class Settings:
             for group in groups:
                 self._note_ignored(event, group.model_extra, ["matcher"])
                 matcher = self._matcher(event, group.matcher or "")
-                self.hooks += filter(None, (self._hook(event, matcher, each) for each in group.hooks))
+                hooks = filter(None, (self._hook(event, matcher, each) for each in group.hooks))
+                self.hooks += (self._owned(hook, plugin) for hook in hooks)
 
     def _matcher(self, event: str, text: str) -> re.Pattern[str]:
         if event in TOOL_EVENTS:
@@ -106,7 +126,7 @@ class Settings:
                     f'the {event} matcher {text!r} sees only the tool\'s name: move it to "if".'
                 )
         try:
-            return compile_matcher("" if event in _UNMATCHED else text)
+            return compile_matcher("" if event in _WITHOUT_MATCHER else text)
         except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(f"the {event} matcher {text!r:.80} is no regular expression: {error}") from None
 
@@ -144,38 +164,25 @@ class Settings:
             self.notes.append(f"{hook} has a no-break space, which does not separate words.")
         if not decides:
             self.notes.append(f"{hook} is async, but is waited for, so that a gate sees a still tree.")
+        if "${user_config." in hook.command_line:
+            self.notes.append(f"{hook} does not run: a plugin's options are not read from Claude Code.")
+            return None
+        return hook
+
+    def _owned(self, hook: Hook, plugin: PluginFolder | None) -> Hook:
+        unset = "CLAUDE_ENV_FILE" if plugin else r"CLAUDE_(?:ENV_FILE|PLUGIN_\w+)"
         self.notes += (
             f"{hook} uses {name}, which is not set."
-            for name in dict.fromkeys(re.findall(r"CLAUDE_(?:ENV_FILE|PLUGIN_\w+)", handler.command))
+            + (" Name the plugin's folder in `plugins`." if "PLUGIN" in name else "")
+            for name in dict.fromkeys(re.findall(unset, hook.command_line))
         )
-        return hook
+        return replace(hook, plugin=plugin)
 
     def _note_ignored(self, event: str, keys: Iterable[str] | None, valid: Sequence[str]) -> None:
         for key in keys or ():
             _refuse_misspelling(f"key in a {event} hook,", key, valid)
             if not re.match("description|[_/#$]|comment", key):
                 self.notes.append(f"{key!r} in a {event} hook is ignored.")
-
-
-def _parse(path: Path) -> File:
-    try:
-        return File.model_validate(json.loads(read_text(path), object_pairs_hook=_without_repeats))
-    except json.JSONDecodeError as error:
-        hint = "JSON has no comments, no comma after a last item, and only straight double quotes."
-        raise SetupError(
-            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. {hint}"
-        ) from None
-    except ValidationError as error:
-        raise SetupError(f"{path}: {complaint(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise SetupError(f"{path}: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1 and (key in EVENTS or key in ("hooks", "matcher", "command")):
-            raise ValueError(f"{key!r} occurs twice in one object, so the first would be lost: join them")
-    return dict(pairs)
 
 
 def _refuse_misspelling(what: str, name: str, valid: Sequence[str]) -> None:

@@ -1,7 +1,6 @@
 """One settings file and one script, under Claude Code's own hook runner and under the plugin."""
 
 import json
-import os
 import re
 import shutil
 
@@ -9,12 +8,8 @@ import anyio
 import pytest
 
 from support import need
-from support.command_hooks import hook, printing, write_settings
-from treadle import Claude, Engine
-from treadle.backends.scripted.script import Player
-from treadle.backends.scripted.stub import messages
-from treadle.backends.scripted.stub.environment import DUMMY_KEY
-from treadle.backends.scripted.stub.server import serve
+from support.command_hooks import hook, printing, run_claude_alone, write_settings
+from treadle import Engine
 from treadle.testing import Call, Say
 from treadle_plugins import CommandHooks
 
@@ -36,10 +31,16 @@ def pre(**fields):
     return printing("PreToolUse", **fields)
 
 
+BLOCK_AND_ALLOW = printing(
+    decision="block",
+    reason="SAID-both",
+    hookSpecificOutput={"hookEventName": "PreToolUse", "permissionDecision": "allow"},
+)
 # Each guards the command `touch NAME`, as (hook, its fields, whether the command runs).
 CASES = {
     "json-deny": (pre(permissionDecision="deny", permissionDecisionReason="SAID-deny"), {}, False),
     "old-block": (printing(decision="block", reason="SAID-old"), {}, False),
+    "block-and-allow": (BLOCK_AND_ALLOW, {}, False),
     "ask": (pre(permissionDecision="ask", permissionDecisionReason="SAID-ask"), {}, False),
     "exit-2-wins": (pre(permissionDecision="allow") + "; echo SAID-two >&2; exit 2", {}, False),
     "json-with-exit-1": (pre(permissionDecision="deny") + "; exit 1", {}, False),
@@ -116,20 +117,7 @@ async def under_claude(project, script, folder):
     async def watch(request, move, usage):
         bodies.append(json.dumps(request.body["messages"]))
 
-    (folder / "home").mkdir()
-    async with serve(Player(script, folder), messages, watch=watch) as url:
-        env = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(folder / "home"),
-            "TMPDIR": str(folder),
-            "ANTHROPIC_BASE_URL": url,
-            "ANTHROPIC_API_KEY": DUMMY_KEY,
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        }
-        tools = "Bash,Read,Write,Edit"
-        flags = ["--setting-sources=project", f"--tools={tools}", f"--allowed-tools={tools}"]
-        program = Claude().program(env, None)
-        await anyio.run_process([program, "-p", *flags], input=b"Work.", cwd=project, env=env)
+    await run_claude_alone(project, script, folder, watch=watch)
     return set(re.findall(r"SAID-[a-z-]+", _without_commands(bodies[-1], project)))
 
 

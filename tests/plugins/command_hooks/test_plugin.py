@@ -1,32 +1,14 @@
-import json
 import shlex
 
 import pytest
 
 from support import need
-from support.command_hooks import hook, printing, write_settings
+from support.command_hooks import KEEP, doing, hook, printing, seen, write_settings
 from support.processes import running_container
 from treadle import AgentCompact, Answer, Builtin, SpawnDenied, Stop, Tool, on
 from treadle.backends import Abilities
 from treadle.testing import Call, Say
 from treadle_plugins import CommandHooks, Container, Gate, SlotGuard
-
-KEEP = "cat >> seen.jsonl"
-
-
-def seen(folder):
-    return [json.loads(line) for line in (folder / "seen.jsonl").read_text().splitlines()]
-
-
-def doing(*moves, heard=None):
-    heard = [] if heard is None else heard
-
-    def script(prompt):
-        heard.append(prompt)
-        for move in moves:
-            heard.append((yield move))
-
-    return script
 
 
 @pytest.mark.parametrize("guard_is_outer", [True, False])

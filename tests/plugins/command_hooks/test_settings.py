@@ -82,13 +82,14 @@ async def test_what_cannot_be_honoured_is_named_at_the_start(treadle):
     path.write_text(json.dumps({**json.loads(path.read_text()), "permissions": {"deny": ["Read(.env)"]}}))
     await treadle.start(CommandHooks(), SlotGuard(sandbox="none"), backend=Claude())
     notes = [record["text"] for record in treadle.records("note", plugin="command-hooks")]
-    named = ("permissions.deny", "Notification", "SubagentStart", "'prompt'", "tool events only", "novelty")
+    named = ("Notification", "SubagentStart", "'prompt'", "tool events only", "novelty")
     named += (
         "CLAUDE_ENV_FILE",
         "powershell",
         "case counts",
         'move it to "if"',
         "async",
+        "permissions.deny",
         "by itself",
         "hides",
     )
