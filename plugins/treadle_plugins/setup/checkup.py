@@ -24,7 +24,7 @@ from treadle import (
 from treadle.backends import Backend, Claude, model_warnings
 from treadle_plugins import Factory, Forge
 from treadle_plugins.git import git_problem
-from treadle_plugins.setup.leftovers import left_behind
+from treadle_plugins.setup.claude_setup import ClaudeSetup
 from treadle_plugins.setup.machine import (
     KINDS,
     bare_api,
@@ -39,7 +39,7 @@ from treadle_plugins.setup.pull_requests import examine_forge
 Status = Literal["ok", "note", "FAIL"]
 _BACKENDS = ("builtin", "claude", "codex", "gemini", "opencode")
 # Starting these only checks their options. Any other plugin might start work, so it is only loaded.
-_QUIET = (
+_SAFE_TO_START = (
     "approve",
     "brakes",
     "channel",
@@ -48,6 +48,7 @@ _QUIET = (
     "gate",
     "notify",
     "otel",
+    "rules",
     "slot-guard",
     "todo",
 )
@@ -84,7 +85,7 @@ async def examine(folder: Path, *, run: bool = False) -> list[Finding]:
         findings += (Finding("note", "model", text) for text in warnings)
     findings += await _start(_for_trial(config, backends), named)
     if loading.status != "FAIL":
-        unused = left_behind(folder, plugins)
+        unused = ClaudeSetup(folder, os.environ).left_behind(plugins)
         findings += (Finding("note", topic, f"Agents will not get {text}") for topic, text in unused)
     if "gate" in named:
         findings += await _slot(config, named, findings) if run else [Finding("note", "slot", _NOT_RUN)]
@@ -97,7 +98,8 @@ def _load(folder: Path) -> tuple[Finding, Config, list[object]]:
     """After a failure, the other checks go on with the defaults."""
     try:
         config = Config.read(folder)
-        if "factory" in config.plugins:  # `treadle factory` adds it, and it changes what the others say
+        if "factory" in config.plugins:
+            # `treadle factory` adds the guard, which changes what the other plugins say.
             config = config.including(["slot-guard"])
         plugins = config.load_plugins()
         config.engine(plugins)
@@ -149,7 +151,7 @@ async def _commands(api: Api, named: dict[str, Any]) -> AsyncIterator[Finding]:
 async def _factory(
     api: Api, options: Factory, git: Finding, *, by_pull_request: bool
 ) -> AsyncIterator[Finding]:
-    """The checks with which its loop starts."""
+    """Make the checks with which the factory starts."""
     try:
         require_extra("factory", "dbos")
         from treadle_plugins.factory.landing.refusals import push_warning
@@ -187,7 +189,7 @@ async def _slot(config: Config, named: dict[str, Any], earlier: Sequence[Finding
 
 
 def _backends(config: Config, named: dict[str, Any], sandbox: Sandbox | None) -> Iterator[Finding]:
-    """Only the one that treadle.toml uses can fail."""
+    """Only the backend that treadle.toml uses can fail."""
     backends = {name: load_backend(name) for name in _BACKENDS}
     backends |= {one.name: one for plugin in named.values() for one in getattr(plugin, "backends", ())}
     backends |= {name: load_backend(name, options) for name, options in config.backends.items()}
@@ -227,15 +229,15 @@ def _for_trial(config: Config, backends: Sequence[Finding]) -> Config:
 
 
 async def _start(config: Config, named: dict[str, Any]) -> list[Finding]:
-    """What each quiet plugin says as it starts: first alone, so that one refusal hides no other."""
-    findings, sound = [], []
-    for name in filter(_QUIET.__contains__, named):
+    """What plugins say as they start. Each is first started alone, so that one refusal hides no other."""
+    findings, started = [], []
+    for name in filter(_SAFE_TO_START.__contains__, named):
         try:
             await _notes(config, [named[name]])
-            sound.append(named[name])
+            started.append(named[name])
         except TreadleError as error:
             findings.append(Finding("FAIL", name, str(error).removeprefix(f"{name}: ")))
-    return findings + await _notes(config, sound)
+    return findings + await _notes(config, started)
 
 
 async def _notes(config: Config, plugins: Sequence[object]) -> list[Finding]:
