@@ -141,7 +141,7 @@ class ClaudeSetup:
             # An agent needs no `allow`, since it is never asked for permission.
             others = _table(values, "permissions").keys() - {"allow", "deny", "ask"}
             if keys := [*keys, *(f"permissions.{key}" for key in others)]:
-                yield "settings", f"{self._shown(path)}: {_listed(keys)}. Only treadle.toml sets them up."
+                yield "settings", f"{self._shown(path)}: {_listed(keys)}. Agents go by treadle.toml alone."
 
     def _servers(self, plugins: Sequence[object]) -> Iterator[Leftover]:
         connected = [name for plugin in plugins if isinstance(plugin, McpServers) for name in plugin.servers]
