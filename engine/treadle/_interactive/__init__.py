@@ -1,0 +1,1 @@
+"""`treadle claude`: the Claude Code that a person types in, as an agent of the engine."""

@@ -1,0 +1,69 @@
+"""Which of the configured plugins fit a person's session, and what to say about those that fit in part."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from treadle._engine.config import FILE, Config
+from treadle._engine.engine import Engine
+from treadle._errors import SetupError, unknown
+from treadle._events.declare import spec_of
+from treadle._events.events import ENGINE_EVENTS, ModelRequest, NetworkConnect
+
+_PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+_FOR_TASKS = ("factory", "forge", "notify", "protect")
+_NEVER_RAISED = (ModelRequest, NetworkConnect)
+
+
+def fitted(
+    config: Config, without: Sequence[str], settings_files: Collection[Path]
+) -> tuple[Config, list[str]]:
+    """The configuration to run with, and notes for the person. Raises `SetupError`."""
+    if not (config.cwd / FILE).exists():
+        found = next((folder for folder in config.cwd.parents if (folder / FILE).exists()), None)
+        advice = f"Start it in {found}." if found else "Write one with `treadle init`."
+        raise SetupError(f"{config.cwd} has no {FILE}, so no plugin would guard the session. {advice}")
+    for name in without:
+        if name not in config.plugins:
+            raise SetupError(f"--without: {unknown('plugin', name, config.plugins)}")
+    plugins = {name: options for name, options in config.plugins.items() if name not in without}
+    if "container" in plugins:
+        raise SetupError(
+            "Claude Code would run on this machine, and not in the container that treadle.toml names. "
+            "If you mean that, run `treadle claude --without container`."
+        )
+    notes = [] if plugins else [f"{FILE} names no plugin, so calls are recorded and nothing guards them."]
+    if (hooks := plugins.get("command-hooks")) is not None:
+        files = [config.cwd / Path(name).expanduser() for name in hooks.get("files") or _PROJECT_SETTINGS]
+        shared = [path for path in files if path in settings_files]
+        if shared == files and not hooks.get("plugins"):
+            del plugins["command-hooks"]
+            notes.append(
+                "command-hooks is left out, as Claude Code runs those hooks itself, by its own rules."
+            )
+        else:
+            notes += (f"Hooks in {path} run twice: in Claude Code and in command-hooks." for path in shared)
+    if "gate" in plugins:
+        notes.append(
+            "The gate runs each time Claude finishes. `treadle claude --without gate` leaves it out."
+        )
+    if str(config.model).startswith("script:"):
+        notes.append(f"Claude Code uses your own model and sign-in, and not the script in {FILE}.")
+    return replace(config, plugins=plugins), notes
+
+
+def idle_notes(engine: Engine, plugins: Sequence[str]) -> Iterator[str]:
+    """Names the hooks that this session never reaches, and the plugins that have no other."""
+    registry = engine._registry
+    raised = [event for event in ENGINE_EVENTS if event not in _NEVER_RAISED]
+    reached = {(hook.plugin, hook.name) for event in raised for hook in registry.hooks(spec_of(event))}
+    for spec in map(spec_of, _NEVER_RAISED):
+        for hook in registry.hooks(spec):
+            if (hook.plugin, hook.name) not in reached:
+                yield f"{hook.plugin}: {hook.name} never runs for your session, which has no {spec.name}."
+    for_tasks = {name for name in plugins if name in _FOR_TASKS}
+    for spec in registry.specs.values():
+        if spec.name.startswith(("task.", "factory.")):
+            for_tasks |= {hook.plugin for hook in registry.hooks(spec)} - {plugin for plugin, _ in reached}
+    if for_tasks:
+        yield f"Only tasks pass these plugins, and your session does not: {', '.join(sorted(for_tasks))}."
