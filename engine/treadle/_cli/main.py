@@ -11,7 +11,7 @@ import typer
 
 from treadle import __version__
 
-_OWN = ("run", "log", "report", "plugins", "new")
+_OWN = ("run", "log", "report", "plugins", "new", "claude")
 
 
 def main() -> None:
