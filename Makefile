@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin:$(CURDIR)/.agents/bin:$(CURDIR)/.venv/receiver/bin
 
-.PHONY: probe setup agents forges receiver toolchains check test demo bench real-model
+.PHONY: probe setup agents forges receiver toolchains check test demo bench real-model test-3.14
 
 probe: .venv/.base
 	$(BIN)/treadle probe $(ARGS)
@@ -39,6 +39,17 @@ check: setup
 
 test: setup
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+# The engine's tests on the newest Python, but for those of agent CLIs. Needs micromamba.
+NEWEST := .venv/python3.14
+NEWEST_TESTS ?= tests/engine -k "not (claude or codex or gemini or opencode or test_clis or report_page)"
+test-3.14: $(NEWEST)/.installed
+	$(NEWEST)/bin/python -m pytest $(NEWEST_TESTS) $(ARGS)
+
+$(NEWEST)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	test -x $(NEWEST)/bin/python || micromamba create --yes --quiet --prefix $(CURDIR)/$(NEWEST) --override-channels --channel conda-forge python=3.14 pip
+	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable '.[all,dev]'
+	@touch $@
 
 demo: setup
 	$(BIN)/python examples/demo.py $(ARGS)
