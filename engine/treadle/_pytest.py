@@ -39,16 +39,19 @@ def treadle(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFac
     item.obj = test
 
 
-def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
-    """Runs a test that has the fixture, unless anyio's plugin or pytest-asyncio has taken it."""
-    __tracebackhide__ = True
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
+    """Hands pytest a plain function to call, unless anyio's plugin or pytest-asyncio has taken the test."""
     test = pyfuncitem.stash.get(_GUARDED, None)
     if test is None or test is not pyfuncitem.obj:
-        return None
+        return
     import asyncio
 
-    asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}))
-    return True
+    @wraps(test)
+    def run(**fixtures: Any) -> None:
+        __tracebackhide__ = True
+        asyncio.run(test(**fixtures))
+
+    pyfuncitem.obj = run
 
 
 def _guarded(test: Test, harness: "Harness", item: pytest.Item) -> Test:
