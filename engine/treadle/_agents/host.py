@@ -118,14 +118,17 @@ class AgentHost:
         finally:
             self.heard()
 
-    async def may_stand(self, text: str, *, tool: str, call_id: str) -> bool:
+    async def before_cut(self, text: str, *, tool: str) -> str | None:
         if not self.screen.listeners:
-            return True
+            return None
+        with self.in_hooks():
+            return await self.screen.text_or_notice(text, "result", tool=tool, uncut=True)
+
+    async def may_stand(self, text: str, *, tool: str, call_id: str) -> bool:
         # The CLI has stored the text already, so the seal must stay if the turn ends before hooks answer.
         seal = archive.seal(self.home)
-        with self.in_hooks():
-            shown = await self.screen.text_or_notice(text, "result", tool=tool, uncut=True)
-        if shown.startswith(text.rstrip()):
+        shown = await self.before_cut(text, tool=tool)
+        if shown is None or shown.startswith(text.rstrip()):
             seal.unlink()
             return True
         self.cannot_rewrite(call_id, f"the CLI shows this result of {tool} itself", event="model.read")

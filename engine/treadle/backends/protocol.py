@@ -109,6 +109,9 @@ class Host(Protocol):
         The text of `reply`, and all that the other methods here return, has passed already.
         """
 
+    async def before_cut(self, text: str, *, tool: str) -> str | None:
+        """Pass a result through `model.read` before the backend cuts it. None means that no hook listens."""
+
     async def may_stand(self, text: str, *, tool: str, call_id: str) -> bool:
         """Ask `model.read` about a result that the CLI will show as it is.
 

@@ -1,5 +1,7 @@
 """Tasks that are longer than the context of `builtin`'s model."""
 
+from dataclasses import replace
+
 import pytest
 
 from support import records
@@ -168,3 +170,19 @@ async def test_a_compaction_that_fails_ends_the_turn_and_loses_no_history(
     done = await server.turn(weaving(16), tmp_path, Loom(), *plugins)
     assert (done.outcome, done.usage.input_tokens) == (outcome, server.billed.input_tokens)
     assert "row 0:" in (tmp_path / "run" / "agents" / done.agent_id / "home" / "messages.jsonl").read_text()
+
+
+async def test_the_task_and_the_reminder_after_a_summary_pass_model_read(tmp_path):
+    @hook("model.read")
+    async def mask(api, e, next):
+        return await next(replace(e, text=e.text.replace("hunter2", "MASK")))
+
+    @hook("agent.compact")
+    async def remind(api, e, next):
+        return (await next(e)).adding("Remember hunter2.")
+
+    server = SmallModel("anthropic", context=CONTEXT, backend=Builtin(context_tokens=CONTEXT))
+    await server.turn(weaving(8), tmp_path, Loom(), mask, remind, prompt="Weave hunter2.")
+    bodies = [str(request.body) for request in [*server.summaries, *server.requests]]
+    assert "Remember MASK." in bodies[-1] and "Weave MASK." in bodies[-1]
+    assert not any("hunter2" in body for body in bodies)

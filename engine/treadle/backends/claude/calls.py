@@ -134,7 +134,13 @@ class Calls:
         output = output_of(tool, response) if isinstance(response, dict) else None
         if output is None or (call := self._open.get(id)) is None:
             return {}
-        call.finish(ToolResult(text=output.text), output)
+        text = output.text
+        if output.whole_in and (screened := await self._host.before_cut(text, tool=tool)) is not None:
+            # The CLI's own cut may have left half of a secret at the end, so that end is never shown.
+            kept = screened[: len(screened) // 2]
+            text = f"{kept}\n[The rest is left out. The whole output is in {output.whole_in}]"
+            call.replacement = output.replaced(text)
+        call.finish(ToolResult(text=text), output)
         await call.done.wait()
         return {"updatedToolOutput": call.replacement} if call.replacement else {}
 

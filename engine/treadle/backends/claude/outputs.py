@@ -12,6 +12,8 @@ REWRITABLE = ("Bash", "Read", "Glob", "Grep", "WebFetch", "Agent")
 class Output:
     text: str
     replaced: Callable[[str], dict[str, Any]]
+    whole_in: str | None = None
+    """The file that has all of an output that the CLI has cut."""
 
 
 def output_of(tool: str, response: dict[str, Any]) -> Output | None:
@@ -23,6 +25,7 @@ def output_of(tool: str, response: dict[str, Any]) -> Output | None:
             return Output(
                 "\n".join(filter(None, (out, err))),
                 lambda text: {"stdout": text, "stderr": "", "interrupted": False},
+                response.get("persistedOutputPath"),
             )
         case "Read", {"type": "text", "file": {"content": str(content), "startLine": first} as file} if (
             content
