@@ -297,13 +297,13 @@ async def test_hooks_of_one_plugin_nest_in_the_order_of_their_definition(tmp_pat
 def test_the_public_names_are_these():
     assert " ".join(sorted(treadle.__all__)) == (
         "Acp Agent AgentCompact AgentSpawn AgentStop Answer Api Builtin Child Claude Clock Codex Completed "
-        "Config ContainerSpec Delivery Engine Event Gemini HookError HookFailure Model ModelReply "
+        "Config ContainerSpec Delivery Engine Event Gemini HookError HookFailure Model ModelRead ModelReply "
         "ModelRequest Need NetworkConnect Next Opencode ProcessError ProcessRun Reminder Sandbox "
-        "SandboxAbilities Script Sent SessionEnd SessionSend SessionStart SetupError SpawnDenied SpawnError"
-        " Stop StoredAgent Subscription TempFolder Timer Tool ToolCall ToolCheck ToolResult TreadleError "
-        "TurnComplete TurnError TurnStart TurnStep UnknownAgent Usage UserAsk Verdict event load_backend "
-        "load_plugin on plugin_name printable read_text require_extra sandbox_abilities sandbox_problem "
-        "skip tool"
+        "SandboxAbilities Script Sent SessionEnd SessionSend SessionStart SetupError Shown SpawnDenied "
+        "SpawnError Stop StoredAgent Subscription TempFolder Timer Tool ToolCall ToolCheck ToolResult "
+        "TreadleError TurnComplete TurnError TurnStart TurnStep UnknownAgent Usage UserAsk Verdict event "
+        "load_backend load_plugin on plugin_name printable read_text require_extra sandbox_abilities "
+        "sandbox_problem skip tool"
     )
 
 
