@@ -48,8 +48,15 @@ class Server:
         except ValueError as error:
             return self._failed(tool, "gave an answer that is not MCP", str(error))
         except MCPError as error:
-            return ToolResult(text=_cut(str(error)), is_error=True)
-        return ToolResult(text=_cut(_text(result)), is_error=result.is_error)
+            return ToolResult(text=await self._cut(str(error)), is_error=True)
+        return ToolResult(text=await self._cut(_text(result)), is_error=result.is_error)
+
+    async def _cut(self, text: str) -> str:
+        if len(text) > MAX_TEXT:  # A redactor would not know the half of a secret that the cut leaves.
+            text = await self._api.agent.screen(text, "result")
+        if len(text) <= MAX_TEXT:
+            return text
+        return f"{text[:MAX_TEXT]}\n[{len(text) - MAX_TEXT} more characters were cut.]"
 
     def _failed(self, tool: str, what: str, detail: str = "") -> ToolResult:
         # The detail is for the operator alone: a server's stderr may hold its secrets.
@@ -131,9 +138,3 @@ def _block_text(block: types.ContentBlock) -> str:
         case types.ResourceLink():
             return f"[A link to {block.uri}]"
     return f"[Left out, because it is not text: {block.type}]"
-
-
-def _cut(text: str) -> str:
-    if len(text) <= MAX_TEXT:
-        return text
-    return f"{text[:MAX_TEXT]}\n[{len(text) - MAX_TEXT} more characters were cut.]"
