@@ -50,5 +50,5 @@ class SessionContext:
         if text not in self._told:
             self._told.add(text)
             self.log.write(plugin, "note", {"text": text})
-            with suppress(OSError):  # its reader may have gone
+            with suppress(OSError):  # The reader of stderr may have gone.
                 print(f"treadle: {printable(self.log.mask(text))}", file=sys.stderr)

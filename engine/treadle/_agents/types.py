@@ -64,7 +64,7 @@ def _entries(path: Path, text: str) -> Iterator[tuple[int, str, Any]]:
     import yaml
 
     try:
-        loader = yaml.BaseLoader(_DESCRIPTION.sub(_quoted, text))  # it leaves every scalar as text
+        loader = yaml.BaseLoader(_DESCRIPTION.sub(_quoted, text))  # This loader leaves every scalar as text.
         root = loader.get_single_node()
         if root is not None and not isinstance(root, yaml.MappingNode):
             raise SetupError(f"{path}:{root.start_mark.line + 1}: front matter is lines of `key: value`")

@@ -13,7 +13,7 @@ class FrozenDict(dict[str, Any]):
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)  # whoever copies wants something to change
+        return dict, (dict(self),)  # Whoever copies wants something to change.
 
 
 class FrozenList(list[Any]):

@@ -225,7 +225,7 @@ _RULES = {
 
 
 def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # unlike `Path.resolve`, it does not raise on a loop of links
+    return Path(os.path.realpath(path))  # Unlike `Path.resolve`, this does not raise on a loop of links.
 
 
 def nearest(path: Path, roots: Container[Path]) -> Path | None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from treadle._events.sandbox import Sandbox
 
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-_PROCESS = re.compile(r"/proc/\d+(/|$)")  # would show the engine's own variables and memory
+_PROCESS = re.compile(r"/proc/\d+(/|$)")  # These folders would show the engine's own variables and memory.
 
 
 def _roots(paths: Iterable[Path]) -> tuple[str, ...]:
@@ -130,7 +130,7 @@ class Fence:
                 folder = child
             yield folder
         except OSError as error:
-            if error.errno:  # the system names only one component
+            if error.errno:  # The system names only one component.
                 raise OSError(error.errno, error.strerror, str(subject)) from None
             raise
         finally:

@@ -148,7 +148,7 @@ def _rules_in(fence: Fence, folder: Path) -> Rules:
         lines = _text(fence, fence.locate(".gitignore", folder)).split("\n")
         return [(folder, GitIgnoreSpec.from_lines(lines))]
     except (OSError, OverflowError, ValueError, re.error):
-        return []  # searching too much is the safe way to be wrong
+        return []  # Searching too much is the safe way to be wrong.
 
 
 def _rules_above(fence: Fence, root: Path) -> Rules:
@@ -157,7 +157,7 @@ def _rules_above(fence: Fence, root: Path) -> Rules:
         if folder != root:
             rules += _rules_in(fence, folder)
         if (folder / ".git").exists():
-            return [] if _ignored(root, True, rules) else rules  # a folder asked for by name is searched
+            return [] if _ignored(root, True, rules) else rules  # A folder asked for by name is searched.
     return []
 
 

@@ -31,7 +31,8 @@ def in_python(pattern: str, flags: int) -> re.Pattern[str]:
                 f"`{piece}` cannot be honoured in this search. Use `\\s`, `\\w`, `\\d` or `\\b`."
             )
     try:
-        with warnings.catch_warnings(action="error", category=FutureWarning):  # for sets inside sets
+        # Python warns of a set inside a set, which it would read in another way.
+        with warnings.catch_warnings(action="error", category=FutureWarning):
             return re.compile(pattern, flags)
     except (re.error, FutureWarning) as error:
         raise ValueError(f"The pattern is not valid: {error}.") from None

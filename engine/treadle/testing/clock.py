@@ -12,8 +12,8 @@ from typing import Any
 
 from treadle._clock import Callback, Clock, Handle
 
-_SPINS = 25  # turns of the event loop, for a task that is about to sleep to get there
-_FEW_SPINS = 3  # enough for one that a queue lets go
+_SPINS = 25  # A task that is about to sleep gets this many turns of the event loop to get there.
+_FEW_SPINS = 3  # These are enough for a task that a queue lets go.
 _CENTURY = 100 * 365 * 86400
 
 

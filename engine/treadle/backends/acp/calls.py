@@ -58,7 +58,7 @@ class Calls:
         call = self._call(request, starts=True)
         call.report.merge(request)
         if self._profile.bridged(call.report, self._bridge.tools):
-            return True  # the bridge passes it through the chain
+            return True  # The bridge passes it through the chain.
         call.asked = True
         with anyio.move_on_after(INPUT_TIMEOUT):
             if not self._profile.shows_input(call.report):

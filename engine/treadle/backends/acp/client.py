@@ -91,7 +91,8 @@ class Client:
             self._mark.folder = place["cwd"]
         elif not self.can_resume:
             raise BackendError(f"{self._name} cannot carry a conversation on in a new process")
-        elif self._mark.folder != place["cwd"]:  # opencode would go on working in the old folder
+        # In a new folder, opencode would go on working in the old one.
+        elif self._mark.folder != place["cwd"]:
             raise BackendError(f"{self._name} can carry this conversation on only in {self._mark.folder}")
         else:
             self._id = self._mark.session
@@ -116,7 +117,7 @@ class Client:
         return "".join(self._answer)
 
     async def _prompt(self, text: str) -> list[str]:
-        if text.lstrip().startswith(("/", "$")):  # or the CLI would take it for one of its commands
+        if text.lstrip().startswith(("/", "$")):  # The CLI would take this text for one of its commands.
             text = WORD_JOINER + text
         self._answer.clear()
         async with anyio.create_task_group() as tasks:
@@ -174,23 +175,23 @@ class Client:
         if method != "session/update":
             return await self._profile.on_extension(method, params)
         update = SessionNotification.model_validate(params).update
-        if (calls := self._calls) is None:  # history, replayed as the session loads
+        if (calls := self._calls) is None:  # This is history, which is replayed as the session loads.
             return True
         self._host.heard()
         match update:
             case AgentMessageChunk(content=TextContentBlock(text=text), message_id=message):
                 self._taken_up()
-                if message not in (None, self._message):  # the one before may be a summary of the history
+                if message not in (None, self._message):  # The one before may be a summary of the history.
                     self._answer, self._message = [], message
                 self._answer.append(text)
             case ToolCallStart() | ToolCallProgress():
                 self._taken_up()
-                if starts := isinstance(update, ToolCallStart):  # the answer is what follows the last call
+                if starts := isinstance(update, ToolCallStart):  # The answer is what follows the last call.
                     self._answer.clear()
                 await self._profile.catch_up()
                 calls.update(ToolCallUpdate.model_validate(params["update"]), starts=starts)
             case CompactionUpdate(status="completed", compaction_id=id) if id not in self._compactions:
-                self._compactions.add(id)  # it may be updated again
+                self._compactions.add(id)  # The same compaction may be updated again.
                 blocks = [block for block in update.summary or () if isinstance(block, TextContentBlock)]
                 await self._profile.compacted("".join(block.text for block in blocks))
             case UsageUpdate(cost=cost):
@@ -220,6 +221,7 @@ class Client:
         except ValidationError as error:
             raise BackendError(f"{self._name} gave an answer that is not ACP: {error}") from None
         except ConnectionError:
-            if self._closed:  # by a fault on our side, which is about to cancel this and give its own cause
+            # A fault on our side closed it, and is about to cancel this and give its own cause.
+            if self._closed:
                 await anyio.sleep_forever()
             raise self._wire.fault or await self._pipes.death() from None

@@ -61,7 +61,7 @@ class GeminiProfile(Profile):
         with (state / "settings.json").open("x") as file:
             json.dump(self._settings(bridge, scripted=bool(stub)), file)
         self._transcript, self._counted = Transcript(state), self.requests
-        self._transcript.new_requests()  # those of earlier processes
+        self._transcript.new_requests()  # This passes over the requests of earlier processes.
         argv = [*self.options.command, "--acp", "--approval-mode=default", f"--policy={policy}"]
         argv += [f"--allowed-mcp-server-names={NAME}", "--extensions=none"]
         if model := "gemini-2.5-flash" if stub else host.agent.model:
@@ -71,7 +71,7 @@ class GeminiProfile(Profile):
         env = {
             "GEMINI_CLI_HOME": str(host.home),
             "GEMINI_CLI_NO_RELAUNCH": "true",
-            "GEMINI_CLI_TRUST_WORKSPACE": "true",  # or it drops MCP servers, silently
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",  # Without this, the CLI drops MCP servers in silence.
             "GEMINI_SYSTEM_MD": str(write_prompt(host)),
         }
         if bridge:
@@ -93,7 +93,8 @@ class GeminiProfile(Profile):
             "skills": {"enabled": False},
             "experimental": {"enableAgents": False},
             "context": {"includeDirectoryTree": self.own},
-            "model": {"disableLoopDetection": True},  # that is the job of `brakes`, on every backend
+            # Ending a loop is the job of `brakes`, on every backend.
+            "model": {"disableLoopDetection": True},
             # Only here can a server have a timeout: it is 10 minutes otherwise, whatever the progress.
             "mcpServers": {NAME: {**_server(bridge), "timeout": LONGEST_TIMER_MS}} if bridge else {},
         }
@@ -111,7 +112,7 @@ class GeminiProfile(Profile):
         """There is no raw input: a search is known by its title, and an edit by the whole file's diff."""
         name = report.id.partition("__")[0]
         tool = next((tool for tool, native in NATIVES.items() if native.name == name), name)
-        if not report.title:  # refused by the CLI before it was described
+        if not report.title:  # The CLI refused the call before it described it.
             return [Action(tool, {})]
         if tool in ("Glob", "Grep") and (found := _SEARCH.fullmatch(report.title)):
             return [Action(tool, {name: text for name, text in found.groupdict().items() if text})]

@@ -18,7 +18,7 @@ class Transcript:
         """The text, the usage and the model of each request since the last call."""
         requests = []
         for line in self._new_lines():
-            with suppress(ValueError, LookupError, TypeError):  # most lines are about something else
+            with suppress(ValueError, LookupError, TypeError):  # Most lines are about something else.
                 message = json.loads(line)
                 tokens = message["tokens"]
                 usage = Usage(
@@ -26,7 +26,7 @@ class Transcript:
                     output_tokens=tokens["output"] + tokens["thoughts"],
                     cache_read_tokens=tokens["cached"],
                 )
-                if message["id"] not in self._seen:  # a message is written again as its calls proceed
+                if message["id"] not in self._seen:  # A message is written again as its calls proceed.
                     self._seen.add(message["id"])
                     requests.append((str(message["content"]), usage, message.get("model")))
         return requests

@@ -55,12 +55,12 @@ class OpencodeProfile(Profile):
             **{f"OPENCODE_DISABLE_{feature}": "1" for feature in DISABLED},
             **{f"XDG_{folder.upper()}_HOME": str(state / folder) for folder in private},
             "OPENCODE_DB": str(state / "sessions.db"),
-            "OPENCODE_SERVER_PASSWORD": password,  # it opens an HTTP API on loopback
+            "OPENCODE_SERVER_PASSWORD": password,  # The CLI opens an HTTP API on loopback.
             "OPENCODE_CONFIG_CONTENT": json.dumps(self._config(stub)),
         }
         if stub:
             catalogue = self.host.home / "models.json"
-            catalogue.write_text("{}")  # its own is slow to load
+            catalogue.write_text("{}")  # The CLI's own catalogue is slow to load.
             env |= {
                 "OPENCODE_MODELS_PATH": str(catalogue),
                 "OPENCODE_DISABLE_MODELS_FETCH": "1",
@@ -102,7 +102,7 @@ class OpencodeProfile(Profile):
             "share": "disabled",
             **dict.fromkeys(("snapshot", "formatter", "lsp"), False),
         }
-        if not self.own:  # the engine bounds results, and opencode would drop the end of a long one
+        if not self.own:  # The engine bounds results, and opencode would drop the end of a long one.
             config["tool_output"] = {"max_lines": MAX_MESSAGE, "max_bytes": MAX_MESSAGE}
         if stub:
             provider = {
@@ -168,5 +168,5 @@ def _usage(step: dict[str, Any]) -> Usage:
         output_tokens=tokens["output"] + tokens["reasoning"],
         cache_read_tokens=tokens["cache"]["read"],
         cache_write_tokens=tokens["cache"]["write"],
-        cost=step["cost"] or None,  # it says 0 when it knows no price
+        cost=step["cost"] or None,  # The CLI says 0 when it knows no price.
     )

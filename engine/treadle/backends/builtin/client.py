@@ -22,7 +22,7 @@ from treadle.backends.protocol import Host
 
 _KINDS: dict[type[Exception], ErrorKind] = {
     exceptions.ModelContextWindowExceededError: "context",
-    exceptions.ModelQuotaExceededError: "auth",  # often a 429, but no wait will mend it
+    exceptions.ModelQuotaExceededError: "auth",  # This is often a 429, but no wait will mend it.
     exceptions.ModelAuthenticationError: "auth",
     exceptions.ModelNotFoundError: "model",
 }
@@ -88,7 +88,7 @@ class Client:
                 async for _ in stream:
                     self._host.heard()
         except exceptions.ModelAPIError as error:
-            if stream is not None:  # the input is paid for once the answer has begun
+            if stream is not None:  # The input is paid for once the answer has begun.
                 self._host.spend(_usage(stream.get()))
             if isinstance(error, exceptions.ModelConnectionError):
                 self._server = (
@@ -223,7 +223,7 @@ def _response(model: str, message: ModelResponse) -> Response:
 
 def _usage(response: ModelResponse) -> Usage:
     used, cost = response.usage, None
-    with suppress(LookupError):  # a model with no known price
+    with suppress(LookupError):  # The model may have no known price.
         cost = float(response.cost().total_price)
     return Usage(
         input_tokens=used.input_tokens - used.cache_read_tokens - used.cache_write_tokens,

@@ -65,7 +65,7 @@ class Dialogue:
             await self._compact(client.shrink_context(compaction.size(history.messages, overhead) * 9 // 10))
             response = await ask(self._host, self._model, partial(self._work, parameters, overhead))
         self._last_model = response.model
-        if not response.is_empty:  # an API refuses a history that has a message with nothing in it
+        if not response.is_empty:  # An API refuses a history that has a message with nothing in it.
             history.add(response.message)
         return response
 
@@ -112,7 +112,7 @@ class Dialogue:
                 except SetupError as error:
                     raise RequestFailed(str(error), kind="model") from None
                 secret = endpoint.key or endpoint.token or ""
-                if len(secret) >= 16:  # a local server's placeholder, such as "ollama", is an ordinary word
+                if len(secret) >= 16:  # A local server's placeholder, such as "ollama", is an ordinary word.
                     self._host.redact(secret)
                 self._clients[model] = await importing(
                     partial(Client, self._host, model, endpoint, self._limits)

@@ -28,7 +28,7 @@ class History:
     def __init__(self, path: Path) -> None:
         self._path = path
         data = path.read_bytes() if path.exists() else b""
-        self._size = data.rfind(b"\n") + 1  # a crash may have torn the last line
+        self._size = data.rfind(b"\n") + 1  # A crash may have torn the last line.
         self.messages = self._parse(data[: self._size].splitlines()) if self._size else []
 
     def tell(self, results: Sequence[ToolResult], texts: Sequence[str]) -> None:
@@ -82,7 +82,8 @@ def _line(message: ModelMessage) -> bytes:
 
 
 def _prompt(text: str) -> UserPromptPart:
-    return UserPromptPart(_encodable(text) if text.strip() else "(no content)")  # an API refuses a blank one
+    # An API refuses a blank prompt.
+    return UserPromptPart(_encodable(text) if text.strip() else "(no content)")
 
 
 def _encodable(text: str) -> str:

@@ -41,7 +41,7 @@ class Callbacks:
     async def _before(self, hook: Frame) -> Frame:
         await self._meter.caught_up()
         if hook["tool_name"].startswith(_BRIDGED):
-            return {"permissionDecision": "allow"}  # the bridge passes it through the chain
+            return {"permissionDecision": "allow"}  # The bridge passes it through the chain.
         return await self._calls.before(hook["tool_use_id"], hook["tool_name"], hook["tool_input"])
 
     async def _after(self, hook: Frame) -> Frame:
@@ -50,7 +50,7 @@ class Callbacks:
     async def _batch(self, hook: Frame) -> Frame:
         """The last moment before the model's next request."""
         if self.answered:
-            await anyio.sleep_forever()  # the turn was cut short, and the interrupt is on its way
+            await anyio.sleep_forever()  # The turn was cut short, and the interrupt is on its way.
         additions = []
         for call in hook["tool_calls"]:
             tool, text = call["tool_name"], text_of(call.get("tool_response"))
@@ -59,14 +59,14 @@ class Callbacks:
                 self._bridge.account(tool.removeprefix(_BRIDGED), input, text)
             elif added := await self._calls.close(call["tool_use_id"], tool, input, text):
                 additions.append(added)
-        if "agent_id" not in hook:  # messages are for the agent, not for a sub-agent
+        if "agent_id" not in hook:  # Messages are for the agent, not for a sub-agent.
             for message in self._bridge.host.take_messages():
                 await self._say(message)
         return {"additionalContext": "\n\n".join(additions)} if additions else {}
 
     async def _compacted(self, hook: Frame) -> Frame:
         """The only hook around a compaction that can add text. The CLI shows its summary only afterwards."""
-        if "agent_id" in hook:  # a sub-agent's history is not the agent's
+        if "agent_id" in hook:  # A sub-agent's history is not the agent's.
             return {}
         reminder = await self._bridge.host.compacted()
         return {"additionalContext": reminder} if reminder else {}

@@ -52,7 +52,7 @@ class ClaudeConversation:
         except NoHistory:
             if not (run.resumed and mark.unanswered):
                 raise
-            mark.session = None  # it was stopped before it had saved the first prompt
+            mark.session = None  # The CLI was stopped before it had saved the first prompt.
             await self._cli.stop()
             return await self.reply(text)
         mark.unanswered = ""

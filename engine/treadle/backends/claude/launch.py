@@ -20,10 +20,10 @@ FLAGS = (
     "--input-format=stream-json",
     "--output-format=stream-json",
     "--verbose",
-    "--include-partial-messages",  # only these hold the true count of output tokens
+    "--include-partial-messages",  # Only these hold the true count of output tokens.
     "--forward-subagent-text",
     "--permission-mode=dontAsk",
-    "--setting-sources=",  # or the slot's own settings would run commands
+    "--setting-sources=",  # Without this, the slot's own settings would run commands.
     "--strict-mcp-config",
 )
 
@@ -31,13 +31,13 @@ LONGEST_WAIT = 2_000_000
 """Seconds, about as many as a JavaScript timer holds. A call may wait for a person."""
 
 DEFAULTS = {
-    "CLAUDE_CODE_MAX_RETRIES": "5",  # its own default spends three minutes on a wrong key
+    "CLAUDE_CODE_MAX_RETRIES": "5",  # The CLI's own default spends three minutes on a wrong key.
     "MCP_TOOL_TIMEOUT": str(LONGEST_WAIT * 1000),
-    "MAX_MCP_OUTPUT_TOKENS": "1000000",  # the engine bounds results itself
+    "MAX_MCP_OUTPUT_TOKENS": "1000000",  # The engine bounds results itself.
 }
 FIXED = {
     "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
-    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # guards judge relative paths from the agent's cwd
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # Guards judge relative paths from the agent's cwd.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "ENABLE_TOOL_SEARCH": "false",
     "DISABLE_AUTOUPDATER": "1",
@@ -45,7 +45,7 @@ FIXED = {
 SCRIPTED = {
     "ANTHROPIC_API_KEY": DUMMY_KEY,
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    "DISABLE_COMPACT": "1",  # a script cannot summarise itself
+    "DISABLE_COMPACT": "1",  # A script cannot summarise itself.
 }
 OUTER_SESSION = ("CLAUDECODE", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_SIMPLE")
 """Set when the engine itself was started from Claude Code. The last would switch hooks off."""
@@ -102,7 +102,7 @@ def launch(
         sandbox = sandbox.allowing(writable=writable, pass_env=[*ours, *sign_in, *settings])
 
     tools = [tool for tool in TOOLS if host.allows(tool)] if backend.tools == "own" else []
-    if host.agent.read_only and "NotebookEdit" in tools:  # the engine holds only Write and Edit to that
+    if host.agent.read_only and "NotebookEdit" in tools:  # The engine holds only Write and Edit to that.
         tools.remove("NotebookEdit")
     tools += ["TaskStop"] if "Bash" in tools and host.allows("TaskStop") else []
     argv = [backend.program(env, sandbox), *FLAGS, f"--tools={','.join(tools)}"]

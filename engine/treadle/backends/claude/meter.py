@@ -10,7 +10,7 @@ from treadle._events.usage import Usage
 from treadle.backends.claude.wire import Frame
 from treadle.backends.protocol import Host
 
-_COUNTS = {  # ours: the API's name, and the name in the CLI's totals
+_COUNTS = {  # Each of our counts has one name in the API, and another in the CLI's totals.
     "input_tokens": ("input_tokens", "inputTokens"),
     "output_tokens": ("output_tokens", "outputTokens"),
     "cache_read_tokens": ("cache_read_input_tokens", "cacheReadInputTokens"),
@@ -70,7 +70,7 @@ class Meter:
     async def caught_up(self) -> None:
         """Wait for the step that is streaming. The CLI starts on a call before its message has ended."""
         if self._open:
-            with anyio.move_on_after(5):  # a stream that broke off may be waiting for this very call
+            with anyio.move_on_after(5):  # A stream that broke off may be waiting for this very call.
                 await self._open.reported.wait()
 
     def begin_at(self, cost: float, models: Mapping[str, Frame]) -> None:

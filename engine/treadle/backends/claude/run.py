@@ -135,7 +135,7 @@ class Run:
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
                 self._background.update(task["task_id"] for task in tasks)
             case {"type": "system", "status": "requesting"}:
-                await self._ask_price()  # while the CLI waits for the model, so that no call is delayed
+                await self._ask_price()  # The CLI is waiting for the model now, so no call is delayed.
             case {"type": "result"} if self._result is None and self._answers_us(frame):
                 self._callbacks.answered = True
                 await self._meter.flush()

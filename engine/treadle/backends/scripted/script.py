@@ -133,7 +133,7 @@ class Player:
         except StopIteration:
             return Say("done")
         except (Exception, SystemExit) as error:
-            self._moves = None  # a spent generator would answer the next turn with "done"
+            self._moves = None  # A spent generator would answer the next turn with "done".
             raise BackendError(f"the script {self._name} crashed: {describe(error)}") from error
         if not isinstance(move, Move):
             raise BackendError(f"the script {self._name} yielded {move!r}: yield Call, Say, Fail or Hang")

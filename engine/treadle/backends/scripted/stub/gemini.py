@@ -18,7 +18,7 @@ def read(request: Request) -> Prompt | Response:
     method = request.path.partition("?")[0].rpartition(":")[2]
     if method == "countTokens":
         return as_json({"totalTokens": 1})
-    if method == "generateContent":  # summaries and other side calls are not streamed
+    if method == "generateContent":  # Summaries and other side calls are not streamed.
         return as_json(_candidate({"text": "done"}))
     if method != "streamGenerateContent":
         return Response(status=404)
@@ -68,7 +68,7 @@ def _candidate(part: dict[str, Any]) -> dict[str, Any]:
 
 def fail(request: Request, move: Fail) -> Response:
     error: dict[str, Any] = {"code": move.status, "message": move.message}
-    if move.retry_after is not None:  # this API says it in the body
+    if move.retry_after is not None:  # This API gives the wait in the body.
         kind = "type.googleapis.com/google.rpc.RetryInfo"
         error["details"] = [{"@type": kind, "retryDelay": f"{move.retry_after:g}s"}]
     return as_json({"error": error}, move.status)

@@ -50,7 +50,7 @@ class _Model:
                 while True:
                     response = await self._respond(await _receive(http, stream))
                     if response is None:
-                        await stream.receive()  # until the client gives up
+                        await stream.receive()  # This waits until the client gives up.
                         return
                     headers = [*response.headers.items(), ("content-length", str(len(response.body)))]
                     head = h11.Response(status_code=response.status, headers=headers)
@@ -63,7 +63,8 @@ class _Model:
 
     async def _respond(self, request: Request) -> Response | None:
         if not isinstance(request.body, dict):
-            pages: dict[str, object] = getattr(self.dialect, "pages", {})  # for GET, which has no body
+            # Pages answer a GET, which has no body.
+            pages: dict[str, object] = getattr(self.dialect, "pages", {})
             return as_json(pages[request.path]) if request.path in pages else Response(status=404)
         prompt = self.dialect.read(request)
         if isinstance(prompt, Response):
