@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from treadle._public import *  # noqa: F403
 else:
-    # Loaded on first use, so that `treadle --help` and every pytest start stay quick.
+    # Names are loaded on first use, so that `treadle --help` and every pytest start stay quick.
     def __getattr__(name: str) -> object:
         if name.startswith("_") and name != "__all__":
             raise AttributeError(f"module 'treadle' has no attribute {name!r}")

@@ -52,7 +52,9 @@ class _Alarm:
     """Waits in short steps, because the event loop's clock stands still while the machine sleeps."""
 
     def __init__(self, clock: Clock, due: float, callback: Callback) -> None:
-        self._clock, self._due, self._callback = clock, due, callback
+        self._clock = clock
+        self._due = due
+        self._callback = callback
         self._wait()
 
     def cancel(self) -> None:

@@ -42,13 +42,14 @@ def attribute(module: ModuleType, name: str) -> object:
 def _load_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise SetupError(f"there is no file {path}")
-    # A name of its own, so that it shadows no installed module and two engines share no state.
+    # With a name of its own, the module shadows no installed one, and two engines share no state.
     name = f"treadle_file_{secrets.token_hex(4)}.{path.stem}"
     spec = spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))  # leaves no bytecode in the project
+        # Unlike an import, this leaves no bytecode in the project.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except BaseException:
         del sys.modules[name]
         raise

@@ -57,7 +57,7 @@ class Log:
         if isinstance(secret, re.Pattern):
             self._patterns.append(secret)
         elif secret and secret not in self._secrets:
-            # Longest first, or a secret that holds another would show its remainder.
+            # The longest goes first, or a secret that holds another would show its remainder.
             self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
             self._encoded.append(orjson.dumps(_strict(secret))[1:-1])
 
@@ -100,7 +100,8 @@ class Log:
             self.on_line(str(check), line)
         if self._listener is not None:
             try:
-                self._listener(json.loads(line))  # orjson would round big integers
+                # orjson would round big integers.
+                self._listener(json.loads(line))
             except Exception as error:
                 self._warn("a listener to the log failed", error)
 
@@ -122,7 +123,7 @@ class Log:
             self._warn(f"records are being lost, because {self._path} was deleted", error)
 
     def _append(self, line: bytes) -> None:
-        # One write to an O_APPEND file, so that the lines of several processes never mix.
+        # A line is one write to an O_APPEND file, so that the lines of several processes never mix.
         if self._torn:
             line = b"\n" + line
         try:
@@ -139,7 +140,8 @@ class Log:
     def _warn(self, what: str, error: Exception) -> None:
         if what not in self._warned:
             self._warned.add(what)
-            with suppress(OSError):  # stderr may be on the same full disk
+            # Stderr may be on the same full disk.
+            with suppress(OSError):
                 print(f"treadle: {what}: {error}", file=sys.stderr)
 
     def _clean(

@@ -11,7 +11,8 @@ import anyio
 
 def is_crash(error: BaseException) -> bool:
     """Whether a plugin's code failed, as opposed to being told to stop."""
-    if isinstance(error, asyncio.CancelledError):  # it may only have awaited something that was cancelled
+    # The code may only have awaited something that was cancelled.
+    if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
         return task is not None and not task.cancelling()
     return isinstance(error, Exception | SystemExit)
@@ -127,4 +128,5 @@ class Shared:
                 raise
             value.set_exception(error)
         finally:
-            del self._values[make]  # whoever asks next gets a new one
+            # Whoever asks next gets a new one.
+            del self._values[make]

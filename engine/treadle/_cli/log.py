@@ -40,7 +40,7 @@ def log(
             if globs
         )
 
-    # ASCII only, so that the JSON too is safe on a terminal.
+    # The JSON is kept to ASCII, so that it too is safe on a terminal.
     encode, trace = json.JSONEncoder(separators=(",", ":")).encode, Trace()
     shown = False
     for record in filter(wanted, Reader(locate(path), follow=follow)):

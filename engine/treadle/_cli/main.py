@@ -21,13 +21,14 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(_skip_teardown)
     if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # an agent's text may not fit the locale
+        # An agent's text may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _app(sys.argv[1] if sys.argv[1:] else None)(prog_name="treadle")
     except Exception as error:
         if not isinstance(cause := unwrap(error), TreadleError | OSError):
             raise
-        _complain(cause)
+        _print_error(cause)
         sys.exit(2)
 
 
@@ -53,7 +54,7 @@ def _app(asked: str | None) -> typer.Typer:
         try:
             command = getattr(import_module(module), member)
         except Exception as error:
-            _complain(f"the command {name!r} cannot be loaded from {homes[name]}: {error!r}")
+            _print_error(f"the command {name!r} cannot be loaded from {homes[name]}: {error!r}")
             continue
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -76,7 +77,7 @@ def _treadle(
     """A hook engine for coding agents that work unattended."""
 
 
-def _complain(error: object) -> None:
+def _print_error(error: object) -> None:
     from treadle._text import printable
 
     print(f"treadle: {printable(error)}", file=sys.stderr)

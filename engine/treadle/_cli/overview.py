@@ -45,7 +45,8 @@ def show(config: Config, more: Sequence[str]) -> None:
     engine = config.engine(loaded)
     console = Console()
     if not console.is_terminal:
-        console.width = 200  # so that grep finds a row whole
+        # No row should wrap, so that grep finds it whole.
+        console.width = 200
     for name, plugin in engine._plugins.items():
         given = tables.get(id(plugin), {})
         _plugin(console, name, plugin if isinstance(plugin, ModuleType) else type(plugin), given)
@@ -85,7 +86,8 @@ def _section(console: Console, title: Text, columns: Row, rows: Iterable[Row]) -
 def _plugin(console: Console, name: str, source: Any, given: Mapping[str, Any]) -> None:
     """`source` is its class or its module."""
     doc = source.__doc__ or ""
-    about = "" if doc.startswith(f"{source.__name__}(") else _first_paragraph(doc)  # @dataclass writes one
+    # @dataclass gives a class with no docstring its signature as one.
+    about = "" if doc.startswith(f"{source.__name__}(") else _first_paragraph(doc)
     title = Text.assemble((printable(name), "bold cyan"), "  ", printable(about))
     _section(console, title, ("option", "value", "default"), _options(source, given))
 

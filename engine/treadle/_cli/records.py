@@ -14,8 +14,9 @@ from treadle.reporting import Record as Record
 LINE_LIMIT = 16 << 20
 FAILURES = frozenset({"hook.error", "timer.error", "plugin.error", "tool.error", "backend.error"})
 """The engine's records of code that broke."""
-_NAMED = 10  # damaged lines; the rest are only counted
-_POLL = 0.1
+# This many damaged lines are named, and the rest are only counted.
+_MAX_NAMED_LINES = 10
+_POLL_SECONDS = 0.1
 
 
 def locate(path: Path | None) -> Path:
@@ -53,7 +54,7 @@ class Reader:
                 self._pass_over(number, line)
         if self.damaged and not found:
             raise SetupError(f"{self.path} holds no records. A log is UTF-8, with one JSON object a line.")
-        if self.damaged > _NAMED:
+        if self.damaged > _MAX_NAMED_LINES:
             _warn(f"{self.path}: skipped {self.damaged:,} lines in all")
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
@@ -68,7 +69,8 @@ class Reader:
         line = b""
         while True:
             piece = file.readline(LINE_LIMIT)
-            if len(line) <= LINE_LIMIT:  # enough to tell that it is too long
+            # This keeps just enough to tell that a line is too long.
+            if len(line) <= LINE_LIMIT:
                 line += piece
             if piece.endswith(b"\n"):
                 yield line
@@ -80,7 +82,7 @@ class Reader:
     def _wait(self, file: BinaryIO) -> bool:
         """Give the writer time, also to finish a line. False once `file` is not the log any more."""
         sys.stdout.flush()
-        time.sleep(_POLL)
+        time.sleep(_POLL_SECONDS)
         try:
             now = self.path.stat()
         except FileNotFoundError:
@@ -91,7 +93,7 @@ class Reader:
 
     def _pass_over(self, number: int, line: bytes) -> None:
         self.damaged += 1
-        if self.damaged <= _NAMED:
+        if self.damaged <= _MAX_NAMED_LINES:
             why = f"longer than {LINE_LIMIT >> 20} MB" if len(line) > LINE_LIMIT else "torn, or not a record"
             _warn(f"{self.path}:{number}: skipped a line that is {why}")
 
@@ -100,7 +102,8 @@ def _parse(line: bytes) -> Record | None:
     if len(line) > LINE_LIMIT:
         return None
     try:
-        record = json.loads(line.decode("utf-8-sig"))  # orjson would round an integer past 64 bits
+        # orjson would round an integer past 64 bits.
+        record = json.loads(line.decode("utf-8-sig"))
     except (ValueError, RecursionError):
         return None
     whole = isinstance(record, dict) and all(

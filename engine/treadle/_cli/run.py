@@ -36,7 +36,8 @@ def run(
     config = replace(config, blocked=(*config.blocked, *(without or ())))
     config = config.including([*(plugin or ()), *(["slot-guard"] if slot else ())])
     if backend not in (None, config.backend) and not str(config.model).startswith("script:"):
-        config = replace(config, model=None)  # it names a model of the other backend
+        # The configured model belongs to the other backend.
+        config = replace(config, model=None)
     config = replace(config, backend=backend or config.backend, model=model or config.model)
     if prompt is not None and not prompt.strip():
         raise SetupError("the prompt is empty")

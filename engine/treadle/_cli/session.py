@@ -53,7 +53,8 @@ def run_session(config: Config, prompt: str | None, *, slot: Path | None, run_di
         task = asyncio.current_task()
         assert task is not None
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            # A signal that is ignored, as under nohup, stays ignored.
+            if signal.getsignal(number) is not signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         try:
             async with engine:
@@ -61,7 +62,8 @@ def run_session(config: Config, prompt: str | None, *, slot: Path | None, run_di
                     await engine.api.agent.spawn(prompt, slot=slot)
                 await (engine.ended() if stay else engine.idle())
         except asyncio.CancelledError:
-            return stay  # which is how a session that stays is meant to end
+            # A signal is how a session that stays is meant to end.
+            return stay
         return True
 
     finished = anyio.run(session)

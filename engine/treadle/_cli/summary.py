@@ -19,7 +19,8 @@ def summarize(record: Record) -> Summary:
     try:
         return describe(record) or _any(record)
     except Exception:
-        return _any(record)  # a known name with other fields
+        # The record has a known name, but other fields.
+        return _any(record)
 
 
 def duration(seconds: float) -> str:

@@ -10,9 +10,9 @@ from treadle._text import printable
 
 _COLORS = {"plain": "0", "quiet": "2", "good": "32", "warn": "33", "bad": "31"}
 _AGENT_COLORS = ("36", "35", "34", "96", "95", "94")
-_HEAD = 160  # characters
-_BODY = 12  # lines
-_BODY_LINE = 1000
+_MAX_HEAD_CHARACTERS = 160
+_MAX_BODY_LINES = 12
+_MAX_LINE_CHARACTERS = 1000
 
 
 class Trace:
@@ -22,7 +22,8 @@ class Trace:
         self._out = out or sys.stdout
         self._color = self._out.isatty() and not os.environ.get("NO_COLOR") and os.getenv("TERM") != "dumb"
         self._day = ""
-        self._width = 11  # of an agent's id; it grows to fit the tasks
+        # The column starts as wide as an agent's id, and grows to fit the tasks.
+        self._width = 11
 
     def show(self, record: Record) -> None:
         self._out.write(self.format(record))
@@ -40,7 +41,7 @@ class Trace:
             self._paint(time.removesuffix("Z"), "2"),
             self._paint(who.ljust(self._width), _AGENT_COLORS[sum(map(ord, agent)) % len(_AGENT_COLORS)]),
             self._paint(f"{_line(what, 60):13}", _COLORS[tone]),
-            self._paint(_line(head, _HEAD), _COLORS[tone]),
+            self._paint(_line(head, _MAX_HEAD_CHARACTERS), _COLORS[tone]),
         )
         lines = ["  ".join(columns).rstrip(), *(f"{'':14}| {line}".rstrip() for line in _lines(body))]
         if day != self._day:
@@ -62,6 +63,7 @@ def _cut(text: str, limit: int) -> str:
 
 def _lines(body: str) -> list[str]:
     lines = body.strip("\n").splitlines()
-    if len(lines) > _BODY:  # a traceback or a test run says the most at its end
-        lines[2 : 3 - _BODY] = [f"[{len(lines) - _BODY + 1} more lines]"]
-    return [_cut(line, _BODY_LINE) for line in lines]
+    # A traceback or a test run says the most at its end.
+    if len(lines) > _MAX_BODY_LINES:
+        lines[2 : 3 - _MAX_BODY_LINES] = [f"[{len(lines) - _MAX_BODY_LINES + 1} more lines]"]
+    return [_cut(line, _MAX_LINE_CHARACTERS) for line in lines]

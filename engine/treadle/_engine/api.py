@@ -44,8 +44,10 @@ class Api:
         self.session = SessionApi(session, plugin)
         self.agent = AgentApi(session, plugin)
         self.store = Store(session.database, plugin)
-        self._session, self._plugin = session, plugin
-        self._hooks, self._log = session.context.hooks, session.context.log
+        self._session = session
+        self._plugin = plugin
+        self._hooks = session.context.hooks
+        self._log = session.context.log
 
     @overload
     def emit(
@@ -116,7 +118,8 @@ class SessionApi:
         self.cwd = session.context.cwd
         self.run_dir = session.run_dir
         self.state_dir = session.context.state_dir
-        self._session, self._plugin = session, plugin
+        self._session = session
+        self._plugin = plugin
 
     def provides(self, feature: str) -> bool:
         """Whether a loaded plugin lists this in its `plugin_provides`, or has it as its name."""
@@ -145,7 +148,9 @@ class SessionApi:
 
 class ProcessApi:
     def __init__(self, session: Session, plugin: str) -> None:
-        self._session, self._context, self._plugin = session, session.context, plugin
+        self._session = session
+        self._context = session.context
+        self._plugin = plugin
 
     async def run(
         self,
@@ -207,6 +212,7 @@ class ProcessApi:
             [fspath(word) for word in argv], cwd=self._context.cwd / (cwd or ""), env=environ
         )
         async with AsyncExitStack() as held:
-            self._session.servers.add(held)  # in case the plugin never leaves the block
+            # The session's end closes it if the plugin never leaves the block.
+            self._session.servers.add(held)
             held.callback(self._session.servers.discard, held)
             yield await held.enter_async_context(server)

@@ -40,7 +40,8 @@ class Cron:
     def after(self, now: datetime) -> datetime:
         """The first time later than `now` at which it fires."""
         near = [(now + timedelta(days=n)).astimezone(self._zone).utcoffset() or timedelta() for n in (-1, 1)]
-        shift = abs(near[0] - near[1])  # around a change of the clocks, wall times are out of order
+        # Around a change of the clocks, wall times are out of order.
+        shift = abs(near[0] - near[1])
         wall = now.astimezone(self._zone).replace(tzinfo=UTC) - shift
         found: list[datetime] = []
         limit = None
@@ -97,7 +98,8 @@ def _expand(field: str, what: str, low: int, high: int, names: tuple[str, ...] =
         start, end, step = parts.groups()
         first = number(start) if start else low
         last = number(end) if end else high if step or not start else first
-        if names is _DAYS and last == 0 < first:  # as in "fri-sun"
+        # Sunday may also end a range, as in "fri-sun".
+        if names is _DAYS and last == 0 < first:
             last = 7
         if first > last:
             raise ValueError(f"the range {item!r} runs backwards")

@@ -64,8 +64,10 @@ class Engine:
         self._cwd = Path(cwd or "").resolve()
         self._run_dir = Path(run_dir).resolve()
         self._state_dir = Path(state_dir or run_dir).resolve()
-        self._env, self._clock = Env(env or {}), clock or SystemClock()
-        self._on_record, self._idle_timeout = on_record, idle_timeout
+        self._env = Env(env or {})
+        self._clock = clock or SystemClock()
+        self._on_record = on_record
+        self._idle_timeout = idle_timeout
         self._announce = announce
         self._model = resolve_model(model, self._cwd)
         self._session: Session | None = None
@@ -139,7 +141,7 @@ class Engine:
         if isinstance(error, Exception):
             session.end(f"error: {describe(error)}")
         session.end("exit" if error is None else "interrupted")
-        # In a task of its own, so that no cancellation can leave a process behind.
+        # Closing runs in a task of its own, so that no cancellation can leave a process behind.
         closing = asyncio.create_task(self._close(session))
         cancelled = None
         with anyio.CancelScope(shield=True):
@@ -159,7 +161,8 @@ class Engine:
         self._resources.callback(log.close)
         database = Database(self._state_dir / "store.sqlite")
         self._resources.callback(database.close)
-        # Not under the state folder, which may lie in a slot, and whose path may be too long for a socket.
+        # Temporary files stay out of the state folder, which may lie in a slot, and whose path may be too
+        # long for a socket.
         remove_abandoned()
         temp_dir = Path(self._resources.enter_context(TempFolder())).resolve()
         hooks = Dispatcher(Chains(self._manager, self._apis, self._tell), log.engine, self._tell)

@@ -18,7 +18,8 @@ class Database:
         self._path = path
         self._connection: sqlite3.Connection | None = None
         if path.exists():
-            self._connect()  # a file that cannot be read stops the start, not some later hook
+            # A file that cannot be read should stop the start, and not some later hook.
+            self._connect()
 
     def execute(self, query: str, *values: str) -> list[Any]:
         return (self._connection or self._connect()).execute(query, values).fetchall()
@@ -37,7 +38,8 @@ class Database:
                     f"it has format {version}, from a newer Treadle. Upgrade to open it."
                 )
             if version < FORMAT:
-                with suppress(sqlite3.OperationalError):  # another process is doing just this
+                # Another process may be doing the same at this moment.
+                with suppress(sqlite3.OperationalError):
                     db.execute("PRAGMA journal_mode = WAL")
                 db.execute("CREATE TABLE IF NOT EXISTS store (plugin, key, value, PRIMARY KEY (plugin, key))")
                 db.execute(f"PRAGMA user_version = {FORMAT}")
@@ -49,7 +51,8 @@ class Database:
 
 class Store:
     def __init__(self, database: Database, plugin: str) -> None:
-        self._database, self._plugin = database, plugin
+        self._database = database
+        self._plugin = plugin
 
     def get(self, key: str, default: Any = None) -> Any:
         rows = self._database.execute(

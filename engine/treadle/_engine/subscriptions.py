@@ -31,7 +31,10 @@ class Subscription:
     """Owns the records that one subscriber has yet to read, and the task that hands them over."""
 
     def __init__(self, owner: "Subscriptions", plugin: str, fn: Subscriber, checks: Sequence[str]) -> None:
-        self._owner, self._plugin, self._fn, self._checks = owner, plugin, fn, checks
+        self._owner = owner
+        self._plugin = plugin
+        self._fn = fn
+        self._checks = checks
         self._backlog: deque[bytes] = deque()
         self._size = 0
         self._reader: asyncio.Task[None] | None = None
@@ -94,9 +97,12 @@ class Subscriptions:
     """Owns a session's subscriptions, and what is left of its patience with them."""
 
     def __init__(self, log: Log, tell: Tell) -> None:
-        self.log, self.tell = log, tell
-        self.tasks, self.busy = Tasks(), Busy()
-        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self.log = log
+        self.tell = tell
+        self.tasks = Tasks()
+        self.busy = Busy()
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
         self._active: list[Subscription] = []
         self._patience = PATIENCE
 

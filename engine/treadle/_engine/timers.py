@@ -26,7 +26,11 @@ class Timer:
         args: tuple[Any, ...],
         again: "Callable[[Timer], Handle] | None",
     ) -> None:
-        self._timers, self._plugin, self._fn, self._args, self._again = timers, plugin, fn, args, again
+        self._timers = timers
+        self._plugin = plugin
+        self._fn = fn
+        self._args = args
+        self._again = again
         self._handle: Handle | None = None
         self._task: asyncio.Task[None] | None = None
         self._cancelled = timers.stopped
@@ -53,7 +57,8 @@ class Timer:
         else:
             self._handle = self._again(self)
         if self._task is not None:
-            return None  # the last callback still runs, and there are never two at once
+            # The last callback still runs, and there are never two at once.
+            return None
         self._task = self._timers.tasks.start(self._run())
         return self._task
 
@@ -91,7 +96,9 @@ class Timers:
 
 class ClockApi:
     def __init__(self, timers: Timers, plugin: str) -> None:
-        self._timers, self._clock, self._plugin = timers, timers.context.clock, plugin
+        self._timers = timers
+        self._clock = timers.context.clock
+        self._plugin = plugin
 
     def now(self) -> datetime:
         """Aware, in UTC."""

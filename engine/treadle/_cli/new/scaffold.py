@@ -12,7 +12,8 @@ from treadle._errors import SetupError
 
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 _NAME_LIMIT = 40
-_RESERVED = ("engine", "pytest", "terminal")  # the last two are added by the fixture and by `treadle run`
+# The fixture adds a plugin named `pytest`, and `treadle run` one named `terminal`.
+_RESERVED = ("engine", "pytest", "terminal")
 _FILES = {
     "pyproject": "pyproject.toml",
     "readme": "README.md",

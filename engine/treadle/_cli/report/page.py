@@ -21,7 +21,7 @@ from treadle._text import printable
 LOG_LIMIT = 1 << 30
 RECORD_LIMIT = 500_000
 _SMALL_LOG = 32 << 20
-_TEXT = 20_000  # characters of each value that the page keeps
+_MAX_VALUE_CHARACTERS = 20_000
 _TEXT_OF_LARGE_LOG = 400
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -32,7 +32,7 @@ def write(log: Path, out: Path, since: datetime | None) -> None:
     if not out.parent.is_dir() or out.is_dir():
         raise SetupError(f"cannot write {out}: name a file in a folder that exists")
     page = _page(_gather(log, since))
-    # As private as the log that it quotes.
+    # The page is as private as the log that it quotes.
     with open(out, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(page)
 
@@ -41,7 +41,7 @@ def _gather(log: Path, since: datetime | None) -> dict[str, Any]:
     size = log.stat().st_size
     if size > LOG_LIMIT and since is None:
         raise _too_large(log, f"{LOG_LIMIT >> 30} GB")
-    limit = _TEXT if size <= _SMALL_LOG else _TEXT_OF_LARGE_LOG
+    limit = _MAX_VALUE_CHARACTERS if size <= _SMALL_LOG else _TEXT_OF_LARGE_LOG
     reader, timeline, totals = Reader(log), Timeline(), Totals()
     reporters, is_empty = Reporters(), True
     # The log's times are all spelt alike, so they can be compared as text.

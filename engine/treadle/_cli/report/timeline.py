@@ -14,7 +14,7 @@ from treadle.reporting import Tone
 Kind = Literal["turn", "tool", "gate", "wait", "mark"]
 _HEAD = 140
 
-# By the record that opens a span, and by the record that closes it.
+# These are looked up by the record that opens a span, and by the record that closes it.
 _OPENS: dict[tuple[str, str], Kind] = {
     ("engine", "turn.start"): "turn",
     ("engine", "tool.call"): "tool",
@@ -61,7 +61,8 @@ class Timeline:
         self.sessions: list[tuple[int, int]] = []
         """Where each starts on the axis, and when that was, in milliseconds since the epoch."""
         self.length = 0
-        self._gaps: list[int] = []  # the silence before each session, which is on the axis until `finish`
+        # The silence before each session stays on the axis until `finish` takes it out.
+        self._gaps: list[int] = []
 
     def add(self, place: int, record: Record) -> None:
         name = record["plugin"], record["check"]
@@ -169,7 +170,8 @@ def _about(record: Record) -> str:
 def _cut_short(lane: Lane) -> None:
     """What has no closing record was killed or is still going. It is drawn as far as the log knows."""
     for span in chain.from_iterable(lane.open.values()):
-        if lane.is_agent:  # a plugin's lane goes on into later sessions
+        # Only a plugin's lane goes on into later sessions.
+        if lane.is_agent:
             span.end = max(lane.last, span.start)
         span.tone, span.title = "warn", f"unfinished {span.kind}: {span.title}"
         if span.kind == "turn":
