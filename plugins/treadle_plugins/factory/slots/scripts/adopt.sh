@@ -1,6 +1,8 @@
+#!/bin/sh -e
 # Gives `saved.git` to a submodule that was not filled when the slot was opened, and lets it read the
 # submodule's objects, which git moves in some of its commands. Prints the submodule's HEAD, if it has one.
 # The first argument is a commit that the parent has for it, and the rest are the identity.
+: "${here?}" "${work?}" # The scripts before this one set these.
 format=sha1
 [ ${#1} = 40 ] || format=sha256
 cd "$work"

@@ -1,4 +1,6 @@
+#!/bin/sh -e
 # Lists in `made` what the checkout, `setup` or a gate has changed, in files that the saved work leaves alone.
+: "${here?}" "${start?}" # The scripts before this one set these.
 ours diff-tree -r "$start" HEAD >"$here/work"
 ours diff-index --cached "$start" >"$here/changes"
 (cd "$here" && awk -F '\t' 'FILENAME == ARGV[1] { work[$2]; next } !($2 in work)' work changes) >"$here/made.new"

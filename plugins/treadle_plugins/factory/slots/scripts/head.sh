@@ -1,5 +1,8 @@
+#!/bin/sh -e
 # Comes before each script. They start in a clone's own folder, and its files are in $work.
-here=$PWD work=$1
+here=$PWD
+# shellcheck disable=SC2034 # The scripts that follow read it.
+work=$1
 shift
 export LC_ALL=C # A name is bytes.
 

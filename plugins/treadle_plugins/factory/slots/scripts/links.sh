@@ -1,4 +1,6 @@
+#!/bin/sh -e
 # Lists the submodules that the clone began with, that the agent's index has, and that .gitmodules names.
+: "${here?}" "${work?}" # The scripts before this one set these.
 cd "$work"
 find_their_index
 ours ls-files -z --stage | matching ^160000 >"$here/links.start"

@@ -1,7 +1,9 @@
+#!/bin/sh -e
 # Makes a clone for the agent, and `saved.git`, which the agent cannot write.
 # The last argument is text for the clone's config. Stdin has commands for `git update-ref`.
 # Lists in `entries` the index, and with a tag of their own the files that git takes for changed already, as
 # when their line ends go against an attribute.
+: "${here?}" "${work?}" # The scripts before this one set these.
 git_dir=$1 start=$2 branch=$3 config=$4
 
 format=sha1

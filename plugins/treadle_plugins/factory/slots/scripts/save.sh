@@ -1,6 +1,8 @@
+#!/bin/sh -e
 # Commits a clone's files on the branch of `saved.git`, with all of the agent's commits as ancestors.
 # Prints three lines: the commit; a word if the clone holds more than its own HEAD; and a word if the clone
 # holds something that the commit lacks.
+: "${here?}" "${start?}" "${message?}" # The scripts before this one set these.
 
 # Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
 fit() (
@@ -8,7 +10,7 @@ fit() (
     shift
     ours rev-list --quiet --objects "$tip" --not "$start" 2>/dev/null || return 0
     if [ $# != 0 ] && [ -n "$(ours rev-list --full-history -1 "$tip" --not "$start" -- "$@")" ]; then
-        date=$(ours log -1 --no-show-signature --format=%cI "$tip") # so that each save makes the same commit
+        date=$(ours log -1 --no-show-signature --format=%cI "$tip") # Each save then makes the same commit.
         export GIT_INDEX_FILE="$here/aside" GIT_AUTHOR_DATE="$date" GIT_COMMITTER_DATE="$date"
         ours read-tree "$tip"
         uncopy "$@"
@@ -29,10 +31,11 @@ tree=$(ours write-tree)
 last=$(ours rev-parse HEAD 'HEAD^{tree}')
 last_tree=${last#*[!0-9a-f]} last=${last%%[!0-9a-f]*}
 head=$(theirs rev-parse --verify HEAD) || head=$start
-others= tips=
+others='' tips=''
 theirs for-each-ref --format='%(objectname)' refs/heads refs/tags >"$here/tips" || true
+# shellcheck disable=SC2094 # The list of tips is only read, by the loop and by grep.
 while read -r tip; do
-    [ "$tip" != "$head" ] && [ "$tip" != "$start" ] || continue
+    if [ "$tip" = "$head" ] || [ "$tip" = "$start" ]; then continue; fi
     # The branches and tags that the clone came with, or has fetched, are not the agent's.
     ours for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags |
         sed '\| refs/heads/treadle$|d; s/ .*//' >"$here/given"
@@ -51,6 +54,7 @@ head_tree=$last_tree
 [ "$head" = "$last" ] || head_tree=$(ours rev-parse "$head^{tree}")
 
 commit=$last
+# shellcheck disable=SC2086 # $others and $parents are lists, with no space or wildcard in an item.
 if [ "$tree" != "$last_tree" ] || [ -n "$(ours rev-list -1 "$head" $others --not "$last")" ]; then
     parents=
     for other in $others $last; do
@@ -63,6 +67,7 @@ if [ "$tree" != "$last_tree" ] || [ -n "$(ours rev-list -1 "$head" $others --not
     ours update-ref HEAD "$commit"
 fi
 echo "$commit"
+# shellcheck disable=SC2086 # $others is a list of commits.
 if [ "$tree" != "$head_tree" ] || [ -n "$(ours rev-list -1 $others --not "$head" "$start")" ]; then
     printf more
 fi

@@ -1,3 +1,4 @@
+#!/bin/sh -e
 # Sets a slot's HEAD, its index and the target's branches as a fresh slot has them. It obeys the agent's own
 # .git, so it runs by itself in the agent's sandbox.
 commit=$1 branch=$2 base=$3

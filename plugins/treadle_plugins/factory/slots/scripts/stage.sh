@@ -1,7 +1,11 @@
+#!/bin/sh -e
 # Puts a clone's files in a scratch index, for the script that follows this one.
 # Lists in `unsaved` what git would not take, and in `ignored` what it ignores.
 # Starting programs is most of a save's cost, so none is started on an empty list.
-start=$1 message=$2
+: "${here?}" "${work?}" # The scripts before this one set these.
+start=$1
+# shellcheck disable=SC2034 # save.sh reads it.
+message=$2
 case $start in refs/*) start=$(ours rev-parse --verify "$start") ;; esac
 shift 2 # The rest are the copied files, which must reach no commit.
 
@@ -59,6 +63,7 @@ ours -c core.safecrlf=warn add --all --ignore-errors 2>"$here/warnings" || code=
 if [ $code -gt 1 ]; then
     # Some errors, such as a filter's, end the whole command. One file must cost no other.
     unstaged >"$here/unsaved"
+    # shellcheck disable=SC2016 # The inner shell expands $1.
     GIT_DIR=$here/saved.git GIT_WORK_TREE=. xargs -0 -n 1 sh -c \
         'git -c core.safecrlf=warn update-index --add --remove --replace -- "$1" || true' add \
         <"$here/unsaved" 2>/dev/null
