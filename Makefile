@@ -31,11 +31,13 @@ toolchains:
 	npm install --prefix .toolchains --no-audit --no-fund --loglevel error --no-bin-links --ignore-scripts \
 		pnpm@12.31.0 pnpm-10@npm:pnpm@10.34.10 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0 @playwright/test@1.66.1
 
+# Needs shellcheck.
 check: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	find engine plugins probes examples -name '*.sh' -exec shellcheck .ci/run {} +
 
 test: setup
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
