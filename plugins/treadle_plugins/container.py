@@ -34,6 +34,8 @@ class Container:
     """Runs agents and gates inside a long-lived docker or podman container."""
 
     plugin_name: ClassVar = "container"
+    plugin_provides: ClassVar = ("walls",)
+    """Commands run inside walls of this plugin's making, so no other needs to raise any."""
 
     name: str
     runtime: str = "docker"
@@ -65,7 +67,7 @@ class Container:
         if e.resume or (e.parent_id and e.sandbox and e.sandbox.container == spec):
             return await next(e)
         # `slot-guard` may be further in, and not yet have read the slot from the prompt.
-        slot = slot_of(e) if "slot-guard" in api.session.plugins else e.slot
+        slot = slot_of(e) if api.session.provides("slots") else e.slot
         folder = Path(os.path.realpath(api.session.cwd / (slot or e.cwd or "")))
         if problem := _unfit(folder, spec):
             return Verdict(deny=f"container: {problem}")

@@ -7,6 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from treadle import SetupError
 
+LOOP_NEEDS = ("slot-guard", "gate")
+"""The loop does not run without these plugins, or others that provide the same."""
+
 
 @dataclass(kw_only=True)
 class Options:

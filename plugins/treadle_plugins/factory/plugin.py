@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import anyio
 
 from treadle import (
     Agent,
     Api,
+    Need,
     Next,
     SessionEnd,
     SessionStart,
@@ -37,6 +38,7 @@ from treadle_plugins.factory.events import (
     TrialGate,
     TrialMerge,
 )
+from treadle_plugins.factory.options import LOOP_NEEDS
 from treadle_plugins.factory.pull_events import FactoryStart, FactorySync, TaskPublish, TaskPush
 from treadle_plugins.factory.tasks.happenings import Summarised
 from treadle_plugins.factory.worker.hooks import PATIENT
@@ -68,6 +70,23 @@ class Factory(TrialHooks):
         self._is_winding_down = False
         self.sync_trouble = ""
         """After a run, what kept a plugin for pull requests from doing its part, such as an outage."""
+        self.plugin_needs: tuple[str | Need, ...] = ()
+        self.trylast = False
+
+    def fully_equipped(self) -> Self:
+        """A copy that brings the plugins for unattended work with it, as `treadle factory` runs it."""
+        factory = replace(self)
+        factory.plugin_needs = (
+            # Outermost, the brakes see every denial, and no other plugin's block delays a question.
+            Need("brakes", outermost=True, optional=True),
+            Need("channel", outermost=True, optional=True),
+            *LOOP_NEEDS,
+            # This is a class, so that a plugin of the user's own that is named `protect` cannot replace it.
+            "treadle_plugins.protect:Protect",
+        )
+        # Innermost, it lets every other plugin rewrite or deny a `task.add`.
+        factory.trylast = True
+        return factory
 
     async def run(self, *, until_idle: bool = False) -> None:
         """Run the loop until the session ends, it has wound down, or with `until_idle` nothing can move."""

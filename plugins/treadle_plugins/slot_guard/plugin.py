@@ -49,6 +49,8 @@ class SlotGuard(WithholdingHooks):
     setup_env: Sequence[str] = ()
 
     events: ClassVar = (SecretList,)
+    plugin_provides: ClassVar = ("slots",)
+    """An agent is moved to the slot that its spawn or its prompt names, and kept from the user's secrets."""
     _policies: dict[str, Policy] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @on("session.start", budget=60)

@@ -33,7 +33,7 @@ class Policy:
     """What lies in `cache`. With no sandbox of the guard's, tools keep their own."""
     setup_env: tuple[str, ...]
     contained: bool
-    """Whether the `container` plugin supplies the walls."""
+    """Whether another plugin, such as `container`, supplies the walls."""
 
     @classmethod
     async def make(
@@ -54,7 +54,7 @@ class Policy:
         _check_setup_env(api, setup_env, pass_env)
         if kind not in ("auto", "bwrap", "landlock", "none"):
             raise SetupError(f"slot-guard: sandbox is 'auto', 'bwrap', 'landlock' or 'none', not {kind!r}")
-        contained = "container" in api.session.plugins
+        contained = api.session.provides("walls")
         try:
             listed = Sandbox(network=network).network  # type: ignore[arg-type]
         except ValueError as error:

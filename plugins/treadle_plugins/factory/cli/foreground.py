@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import anyio
 
-from treadle import Config, Engine, TreadleError, plugin_name, printable
+from treadle import Config, Engine, TreadleError, printable
 from treadle_plugins.factory.cli.listing import sections, totals
 from treadle_plugins.factory.cli.live import LiveTable
 from treadle_plugins.factory.operator import reports
@@ -15,21 +15,14 @@ from treadle_plugins.factory.store.database import Database
 from treadle_plugins.factory.store.views import Overview
 from treadle_plugins.factory.tasks.model import OPEN, State
 from treadle_plugins.factory.tasks.waiting import all_wait_for_people
-from treadle_plugins.protect import Protect
 
 
 async def run_in_foreground(database: Database, slots: int | None, until_idle: bool) -> int:
-    config = Config.read().including(["slot-guard", "gate", "factory"])
-    # Outermost, the brakes see every denial, and no other plugin's block delays a question.
-    outer: dict[str, dict[str, object]] = {
-        name: {} for name in ("brakes", "channel") if name not in config.plugins
-    }
-    config = replace(config, plugins={**outer, **config.plugins})
+    config = Config.read().including(["factory"])
     plugins = config.load_plugins()
-    plugins += _missing_protection(plugins)
-    factory = next(plugin for plugin in plugins if isinstance(plugin, Factory))
-    plugins.remove(factory)
-    factory = replace(factory, slots=slots or factory.slots)
+    listed = next(plugin for plugin in plugins if isinstance(plugin, Factory))
+    factory = replace(listed, slots=slots or listed.slots).fully_equipped()
+    plugins = [factory if plugin is listed else plugin for plugin in plugins]
     table = LiveTable(database, factory.slots)
     stops: list[signal.Signals] = []
 
@@ -46,8 +39,7 @@ async def run_in_foreground(database: Database, slots: int | None, until_idle: b
     # Under nohup, a hang-up stays ignored.
     heard = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
     with anyio.open_signal_receiver(signal.SIGINT, *heard) as signals:
-        # The factory is innermost, so that every other plugin may rewrite or deny a `task.add`.
-        engine = config.engine([*plugins, factory], on_record=table.read)
+        engine = config.engine(plugins, on_record=table.read)
         async with engine, anyio.create_task_group() as group:
             group.start_soon(listen, engine)
             group.start_soon(table.show)
@@ -63,15 +55,6 @@ async def run_in_foreground(database: Database, slots: int | None, until_idle: b
     return (
         1 if factory.sync_trouble and not was_stopped else _exit_code(left.overview, was_stopped=was_stopped)
     )
-
-
-def _missing_protection(plugins: list[object]) -> list[Protect]:
-    if any(isinstance(plugin, Protect) for plugin in plugins):
-        return []
-    protect = Protect()
-    if "protect" in map(plugin_name, plugins):  # A plugin of the user's own has that name.
-        vars(protect)["name"] = "treadle-protect"
-    return [protect]
 
 
 def _exit_code(left: Overview, *, was_stopped: bool) -> int:

@@ -7,6 +7,7 @@ from functools import partial
 import anyio
 
 from treadle import Completed, ProcessRun, SetupError, TreadleError
+from treadle_plugins.factory.options import LOOP_NEEDS
 from treadle_plugins.factory.slots.import_isolation import HINT
 from treadle_plugins.factory.store import target, workers
 from treadle_plugins.factory.store.home import locked
@@ -78,8 +79,8 @@ async def _serve(loop: Loop, heartbeat: _Heartbeat, *, until_idle: bool) -> None
 
 
 async def _check_plugins(loop: Loop) -> None:
-    for name in ("slot-guard", "gate"):
-        if name not in loop.api.session.plugins:
+    for name in LOOP_NEEDS:
+        if not loop.api.session.provides(name):
             raise SetupError(f"the factory's loop needs the plugin {name}")
 
     async def inspect(e: ProcessRun) -> Completed:
@@ -90,9 +91,7 @@ async def _check_plugins(loop: Loop) -> None:
             )
         git_dir = loop.repo.git_dir.resolve()
         is_open = e.sandbox is None or any(git_dir.is_relative_to(root) for root in e.sandbox.writable)
-        if is_open or (
-            e.sandbox and e.sandbox.kind == "none" and "container" not in loop.api.session.plugins
-        ):
+        if is_open or (e.sandbox and e.sandbox.kind == "none" and not loop.api.session.provides("walls")):
             loop.api.session.tell(
                 f"Agents can write {git_dir}, so a review cannot stop one that means to cheat."
             )
