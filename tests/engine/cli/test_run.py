@@ -112,3 +112,29 @@ def test_on_a_terminal_the_person_is_asked(folder):
         os.close(theirs)
     assert done.returncode == 0 and b"Which colour?" in done.stderr
     assert "green" in (folder / "answer.txt").read_text()
+
+
+SPAWNS = """
+from contextlib import suppress
+from treadle import SpawnDenied, on
+
+@on("session.start")
+async def go(api, e, next):
+    await next(e)
+    for _ in range(2):
+        with suppress(SpawnDenied):
+            await api.agent.spawn("work")
+"""
+
+
+def test_when_every_spawn_is_denied_the_denials_are_printed(folder):
+    (folder / "spawns.py").write_text(SPAWNS)
+    done = treadle(folder, "run", "-p", "spawns.py", "-p", "slot-guard", "--model", "script:agent.py:work")
+    reason = records(folder / ".treadle", "agent.spawn")[0]["deny"]
+    assert f"no agent ran. A spawn by spawns was denied 2 times: {reason}" in done.stderr
+
+
+def test_a_plugin_can_be_left_out_of_one_run(folder):
+    (folder / "treadle.toml").write_text('[plugins."./ends.py"]\n[plugins.todo]')
+    assert treadle(folder, "run", "--without", "ends").returncode == 0
+    assert records(folder / ".treadle", "engine.start")[0]["plugins"] == ["todo"]
