@@ -26,7 +26,8 @@ def fitted(
     for name in without:
         if name not in config.plugins:
             raise SetupError(f"--without: {unknown('plugin', name, config.plugins)}")
-    plugins = {name: options for name, options in config.plugins.items() if name not in without}
+    config = replace(config, blocked=(*config.blocked, *without))
+    plugins = config.unblocked()
     if "container" in plugins:
         raise SetupError(
             "Claude Code would run on this machine, and not in the container that treadle.toml names. "
@@ -37,7 +38,7 @@ def fitted(
         files = [config.cwd / Path(name).expanduser() for name in hooks.get("files") or _PROJECT_SETTINGS]
         shared = [path for path in files if path in settings_files]
         if shared == files and not hooks.get("plugins"):
-            del plugins["command-hooks"]
+            config = replace(config, blocked=(*config.blocked, "command-hooks"))
             notes.append(
                 "command-hooks is left out, as Claude Code runs those hooks itself, by its own rules."
             )
@@ -49,21 +50,21 @@ def fitted(
         )
     if str(config.model).startswith("script:"):
         notes.append(f"Claude Code uses your own model and sign-in, and not the script in {FILE}.")
-    return replace(config, plugins=plugins), notes
+    return config, notes
 
 
 def idle_notes(engine: Engine, plugins: Sequence[str]) -> Iterator[str]:
     """Names the hooks that this session never reaches, and the plugins that have no other."""
-    registry = engine._registry
+    manager = engine._manager
     raised = [event for event in ENGINE_EVENTS if event not in _NEVER_RAISED]
-    reached = {(hook.plugin, hook.name) for event in raised for hook in registry.hooks(spec_of(event))}
+    reached = {(hook.plugin, hook.name) for event in raised for hook in manager.hooks_on(spec_of(event))}
     for spec in map(spec_of, _NEVER_RAISED):
-        for hook in registry.hooks(spec):
+        for hook in manager.hooks_on(spec):
             if (hook.plugin, hook.name) not in reached:
                 yield f"{hook.plugin}: {hook.name} never runs for your session, which has no {spec.name}."
     for_tasks = {name for name in plugins if name in _FOR_TASKS}
-    for spec in registry.specs.values():
+    for spec in manager.specs.values():
         if spec.name.startswith(("task.", "factory.")):
-            for_tasks |= {hook.plugin for hook in registry.hooks(spec)} - {plugin for plugin, _ in reached}
+            for_tasks |= {hook.plugin for hook in manager.hooks_on(spec)} - {plugin for plugin, _ in reached}
     if for_tasks:
         yield f"Only tasks pass these plugins, and your session does not: {', '.join(sorted(for_tasks))}."
