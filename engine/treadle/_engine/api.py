@@ -123,7 +123,11 @@ class SessionApi:
 
     def provides(self, feature: str) -> bool:
         """Whether a loaded plugin lists this in its `plugin_provides`, or has it as its name."""
-        return feature in self._session.features
+        return bool(self.providers(feature))
+
+    def providers(self, feature: str) -> list[str]:
+        """The plugins that provide this, outermost first, as `deliver` takes them in `only`."""
+        return [name for name, features in self._session.features.items() if feature in features]
 
     def usage(self) -> Usage:
         """Of all the session's agents, closed ones too."""

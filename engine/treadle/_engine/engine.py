@@ -75,7 +75,7 @@ class Engine:
 
         self._manager = PluginManager(blocked)
         self._plugins = self._manager.add_plugins(Lineup(self._manager, self._cwd).gather(plugins, blocked))
-        self._features = {feature for pair in self._plugins.items() for feature in features_of(*pair)}
+        self._features = {name: features_of(name, plugin) for name, plugin in self._plugins.items()}
         self._apis: dict[str, Api] = {}
         self._tools: dict[str, Tool] = {}
         for name, plugin in self._plugins.items():
@@ -185,7 +185,7 @@ class Engine:
             tools=self._tools,
             idle_timeout=self._idle_timeout,
         )
-        session = Session(context, self._run_dir, database, tuple(self._plugins), self._features)
+        session = Session(context, self._run_dir, database, self._features)
         self._apis.update({name: Api(session, name) for name in ("engine", *self._plugins)})
         if self._announce:
             plugins = [*self._plugins]

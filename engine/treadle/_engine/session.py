@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import traceback
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
@@ -31,14 +31,14 @@ class Session:
         context: SessionContext,
         run_dir: Path,
         database: Database,
-        plugins: tuple[str, ...],
-        features: Collection[str],
+        features: Mapping[str, Collection[str]],
     ) -> None:
         self.id = f"s{secrets.token_hex(5)}"
         self.context = context
         self.run_dir = run_dir
-        self.plugins = plugins
+        self.plugins = tuple(features)
         self.features = features
+        """What each plugin provides, outermost first."""
         self.database = database
         self.agents = AgentRegistry(context)
         self.timers = Timers(context)

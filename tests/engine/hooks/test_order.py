@@ -144,3 +144,9 @@ def test_a_plugins_properties_are_not_run(tmp_path):
         async def look(self, api, e, next): ...
 
     assert [*Engine([Touchy()], run_dir=tmp_path)._plugins] == ["touchy"]
+
+
+async def test_a_plugin_can_ask_who_provides_a_feature(tmp_path):
+    plugins = quiet("ci", plugin_provides=("gate",)), quiet("other"), quiet("gate")
+    async with engine_in(tmp_path, *plugins) as engine:
+        assert engine.api.session.providers("gate") == ["ci", "gate"]
