@@ -28,7 +28,7 @@ class HookSession:
     def runner(self, agent: Agent | AgentSpawn) -> Runner:
         api = self._api
         slot, cwd = agent.slot, agent.cwd or api.session.cwd
-        if isinstance(agent, AgentSpawn) and "slot-guard" in api.session.plugins:
+        if isinstance(agent, AgentSpawn) and api.session.provides("slots"):
             # The guard may be further in, and not yet have moved the agent to its slot.
             slot = slot_of(agent)
             cwd = slot if slot and not cwd.resolve().is_relative_to(slot.resolve()) else cwd

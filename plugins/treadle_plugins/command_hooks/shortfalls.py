@@ -21,14 +21,14 @@ async def shortfalls(api: Api, session: HookSession) -> AsyncIterator[str]:
         yield f"with its own tools, {backend.name} shows hooks only the calls that it asks about."
     if "SubagentStop" in events and getattr(backend, "tools", None) == "own":
         yield f"SubagentStop hooks do not run for the sub-agents that {backend.name} starts by itself."
-    if "slot-guard" in api.session.plugins:
+    if api.session.provides("slots"):
         hidden = rf"""(~|\$HOME|\$\{{HOME\}}|{re.escape(api.env.get("HOME") or "~")})["']?/\.claude/"""
         for hook in hooks:
             # After `>` the name is a file that the hook writes, which its own home has room for.
             if re.search(hidden, re.sub(r">\s*\S+", "", hook.command_line)):
                 yield f"{hook} names ~/.claude, which the sandbox hides: keep its script elsewhere."
     plugins = dict.fromkeys(hook.plugin for hook in hooks if hook.plugin)
-    if plugins and "container" in api.session.plugins:
+    if plugins and api.session.provides("walls"):
         sandbox = await session.launcher.slot_sandbox()
         for plugin in plugins:
             if sandbox.inside(plugin.root) is None:
@@ -36,12 +36,11 @@ async def shortfalls(api: Api, session: HookSession) -> AsyncIterator[str]:
 
 
 async def _read_by_rules(api: Api) -> list[Path]:
-    """The settings files that the `rules` plugin says it relies on."""
+    """The settings files that the plugins which apply permission rules say they rely on."""
     files: list[Path] = []
 
     async def collect(e: ProtectList) -> None:
         files.extend(option_path(api, name).resolve() for name in e.files)
 
-    if "rules" in api.session.plugins:
-        await api.deliver(ProtectList(), collect, only=["rules"])
+    await api.deliver(ProtectList(), collect, only=api.session.providers("permission-rules"))
     return files

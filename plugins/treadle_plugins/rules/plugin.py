@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import ClassVar
 
 from treadle import Api, Next, Sandbox, SessionStart, SetupError, ToolCall, ToolCheck, ToolResult, Verdict, on
 from treadle_plugins.approve import Approve
@@ -27,6 +28,8 @@ class _Loaded:
 @dataclass
 class Rules:
     """Denies tool calls, or asks a person about them, by rules in Claude Code's syntax."""
+
+    plugin_provides: ClassVar = ("permission-rules",)
 
     deny: Sequence[str] = ()
     ask: Sequence[str] = ()
