@@ -13,7 +13,6 @@ from treadle._hooks.on import on
 from treadle._interactive.mcp_server import McpServer
 
 BACKEND = "interactive"
-_PATIENCE = 365 * 24 * 3600
 
 
 class Person:
@@ -45,7 +44,7 @@ class Person:
         bare = replace(e.sandbox, kind="none", container=None, network=None, **no_limits)
         return await next(replace(e, backend=BACKEND, model=None, sandbox=bare))
 
-    @on("user.ask", budget=_PATIENCE)
+    @on("user.ask", budget=None)
     async def ask(self, api: Api, e: UserAsk, next: Next[UserAsk, Answer]) -> Answer:
         if not self._dialogs.is_connected:
             api.session.tell("A plugin's question cannot be shown, as the server `treadle` is off: see /mcp.")

@@ -37,7 +37,7 @@ from treadle_plugins.forge.sign_in import git_variables
 if TYPE_CHECKING:  # Every command loads this module, and only a loop needs HTTP.
     from treadle_plugins.forge.syncing import Syncer
 
-_UNTIL_DONE = 1e9  # Each request has a timeout of its own.
+_UNTIL_DONE = None  # Each request has a timeout of its own.
 
 
 @dataclass(kw_only=True)

@@ -35,7 +35,7 @@ STOP_HOOK = "_Stop"
 COMPACT_HOOK = "_PostCompact"
 # Model APIs take 64 characters, and Claude Code puts `mcp__treadle__` in front.
 _LONGEST_NAME = 50
-_NO_BUDGET = 1e9  # `timeout` bounds each wait for a server
+_NO_BUDGET = None  # `timeout` bounds each wait for a server.
 
 
 @dataclass

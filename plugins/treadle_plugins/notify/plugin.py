@@ -22,7 +22,7 @@ MAX_TITLE = 200
 LAST_TRY = 3
 """Seconds for which the session's end waits for a message that has not been tried."""
 _PATIENT = 120
-_UNTIL_SETTLED = 1e9  # The tries are few, and each has a timeout.
+_UNTIL_SETTLED = None  # The tries are few, and each has a timeout.
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HAS_WORKED = "has-worked"
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 PATIENT = 120
 """The budget of a hook that waits for the database."""
-_UNTIL_ANSWERED = 1e9  # The plugin that asks has a timeout of its own.
+_UNTIL_ANSWERED = None  # The plugin that asks has a timeout of its own.
 
 
 class LoopHooks(Options):

@@ -6,7 +6,7 @@ from treadle_plugins.factory.worker.hooks import LoopHooks
 from treadle_plugins.gate import GateResult
 from treadle_plugins.git import GitError
 
-_UNTIL_DONE = 1e9  # Git and the gate have timeouts of their own, and others may be ahead of this one.
+_UNTIL_DONE = None  # Git and the gate have timeouts of their own, and others may be ahead of this one.
 
 
 class TrialHooks(LoopHooks):
