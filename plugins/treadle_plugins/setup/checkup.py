@@ -48,7 +48,6 @@ _SAFE_TO_START = (
     "gate",
     "notify",
     "otel",
-    "rules",
     "slot-guard",
     "todo",
 )
