@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from treadle import SetupError, plugin_name, read_text
-from treadle_plugins import CommandHooks, McpServers
+from treadle import SetupError, read_text
+from treadle_plugins import CommandHooks, McpServers, Rules
 from treadle_plugins.command_hooks.plugin import USUAL, option_paths
 from treadle_plugins.command_hooks.plugin_folder import PluginFolder
 
@@ -117,8 +117,7 @@ class ClaudeSetup:
         return None
 
     def _permissions(self, settings: Mapping[Path, Any], plugins: Sequence[object]) -> Iterator[Leftover]:
-        rules = next((plugin for plugin in plugins if plugin_name(plugin) == "rules"), None)
-        option: Any = getattr(rules, "claude_settings", False)
+        option = next((plugin.claude_settings for plugin in plugins if isinstance(plugin, Rules)), False)
         enforced = self._resolved(USUAL if option is True else option or ())
         for path, values in settings.items():
             shown = self._shown(path)

@@ -1,10 +1,9 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 
 from support.command_hooks import hook, write_plugin
-from treadle_plugins import CommandHooks, McpServers
+from treadle_plugins import CommandHooks, McpServers, Rules
 from treadle_plugins.setup.checkup import examine
 from treadle_plugins.setup.claude_setup import ClaudeSetup
 
@@ -88,7 +87,7 @@ def test_what_a_plugin_of_treadles_gives_to_agents_is_not_named(person):
 def test_permission_rules_are_named_unless_the_rules_plugin_takes_their_file(person, option, files):
     for folder in (person.home, person.project):
         write(folder, {".claude/settings.json": DENY})
-    lines = named(person, SimpleNamespace(plugin_name="rules", claude_settings=option))["permissions"]
+    lines = named(person, Rules(claude_settings=option))["permissions"]
     assert [line.partition(":")[0] for line in lines] == [f"permissions.deny of {file}" for file in files]
 
 
