@@ -56,7 +56,8 @@ class Rule:
             return False
         if self.pattern == "*" or not self.understood:
             return True
-        call = Call(tool, input, Folders(cwd=project, project=project, home=Path.home()))
+        # A file outside the project is judged from the root, so `*.env` holds for it too.
+        call = Call(tool, input, Folders(cwd=project, slot=project, project=Path("/"), home=Path.home()))
         return self._holds_for_command(call) if tool == "Bash" else self._holds_for_file(call)
 
     def _holds_for_command(self, call: Call) -> bool:

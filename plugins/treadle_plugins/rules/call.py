@@ -28,6 +28,8 @@ class Call:
     input: Mapping[str, Any]
     folders: Folders
     sandbox: Sandbox = field(default_factory=Sandbox)
+    path: Path | None = None
+    """The file as the engine has resolved it. Rules also judge the name that the call gave."""
 
     @cached_property
     def line(self) -> "Line":
@@ -39,13 +41,13 @@ class Call:
     def reads(self) -> list[File]:
         if self.tool in SHELLS:
             return self._in_shell(self.line.reads)
-        return [self._own_file()] if self.tool in READERS else []
+        return self._own_files() if self.tool in READERS else []
 
     @cached_property
     def writes(self) -> list[File]:
         if self.tool in SHELLS:
             return self._in_shell(self.line.writes)
-        return [self._own_file()] if self.tool in WRITERS else []
+        return self._own_files() if self.tool in WRITERS else []
 
     def on_the_host(self, name: str) -> str:
         """A path that may have been written inside a container."""
@@ -53,12 +55,15 @@ class Call:
             return str(self.sandbox.outside(Path(name)) or name)
         return name
 
-    def _own_file(self) -> File:
+    def _own_files(self) -> list[File]:
         keys = ("path",) if self.tool in SEARCHES else ("file_path", "notebook_path")
         name = next((str(self.input[key]) for key in keys if self.input.get(key)), ".")
         if self.tool == "Glob" and (folders := re.match(r"[^*?[{]*/", str(self.input.get("pattern")))):
             name = str(Path(name, folders[0]))
-        return self.folders.file(name)
+        given = self.folders.file(name)
+        if self.path is None or str(self.path) in given.paths:
+            return [given]
+        return [given, self.folders.file(str(self.path))]
 
     def _in_shell(self, names: Iterable[str]) -> list[File]:
         return [self.folders.file(each) for name in dict.fromkeys(names) for each in self._expanded(name)]

@@ -20,13 +20,15 @@ _KNOWN_TOOLS = (
 _COMMAND_SLIPS = {
     r":\*\s*\S": "`:*` counts only at the end. Elsewhere, write a space and `*`",
     r"^command\s*:(?!\*$)": "leave `command:` out",
+    r"^(:\*|''|\"\")$": "it names no command",
     r"^\^": "a pattern is no regular expression: only `*` is special",
     r"[\u2013\u2014\u2018\u2019\u201c\u201d]": "it has a typographic dash or quote: use a plain one",
 }
 _PATH_SLIPS = {
     r"(^|/)\.\.(/|$)": "a path cannot hold `..`. Begin it with `//` for the root, or `~/` for your home",
     r"\{[^{}]*,[^{}]*}": "a path has no {a,b}: write a rule for each",
-    r"^\$": "variables are not expanded. Begin the path with `~/` for your home, or `/` for the project",
+    r"^\$|^~\w+/": "names are not expanded. Begin the path with `~/` for your home, or `/` for the project",
+    r"[\x00-\x1f]": "it holds a control character, such as `\\t` makes. Folders are separated by `/`",
     r"\\[\w.]|^[\w.-]+\\\*\*": "folders are separated by `/`",
     r"^(file_path|notebook_path|path)\s*:|:\*$": "write only the path, with `*` or `**` for any name",
     r"""^(["']).*\1$""": "leave out the quotes around the path",

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -107,10 +108,13 @@ class PathPattern:
 
 
 def _compile(line: str) -> re.Pattern[str]:
-    (pattern,) = GitIgnoreSpec.from_lines([re.sub("^[#!]", r"\\\g<0>", line.lower()) or "#"]).patterns
-    if pattern.regex is None:
-        raise ValueError("no .gitignore could hold its path. For all files, write `**`")
-    return pattern.regex
+    # Git never enters a folder that `docs/*` covers, so what lies further down is covered as well.
+    line = re.sub(r"/\*$", "/**", line.lower())
+    with suppress(re.error):
+        for pattern in GitIgnoreSpec.from_lines([re.sub("^[#!]", r"\\\g<0>", line)]).patterns:
+            if pattern.regex:
+                return pattern.regex
+    raise ValueError("no .gitignore could hold its path. For all files, write `**`")
 
 
 def fixed_part(pattern: str) -> str:

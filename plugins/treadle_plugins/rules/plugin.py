@@ -84,8 +84,8 @@ class Rules:
 
     @on(ProtectList)
     async def name_settings(self, api: Api, e: ProtectList, next: Next[ProtectList, None]) -> None:
-        files = settings.USUAL if self.claude_settings is True else self.claude_settings or ()
-        await next(e.including(files=files))
+        names = settings.USUAL if self.claude_settings is True else self.claude_settings or ()
+        await next(e.including(files=[option_path(api, name) for name in names]))
 
     def _rules(self, api: Api) -> _Loaded:
         # Read on first use: a plugin further out may spawn an agent before `start` is reached.
@@ -121,7 +121,7 @@ class Rules:
 
 def _call(api: Api, e: ToolCall | ToolCheck) -> Call:
     folders = Folders(cwd=e.cwd, project=api.session.cwd, home=home(api), slot=e.slot)
-    return Call(e.tool, e.input, folders, api.agent.get(e.agent_id).sandbox or Sandbox())
+    return Call(e.tool, e.input, folders, api.agent.get(e.agent_id).sandbox or Sandbox(), e.path)
 
 
 def _best_match(rules: Sequence[Rule], call: Call) -> Match | None:

@@ -1,6 +1,7 @@
 import pytest
 
 from treadle import ContainerSpec, Sandbox
+from treadle_plugins.command_hooks.matching import Rule as Condition
 from treadle_plugins.rules.call import Call
 from treadle_plugins.rules.lists import RuleList
 from treadle_plugins.rules.paths import Folders
@@ -42,6 +43,7 @@ def covered(project, rules, tool, input, *, denies=True, sandbox=None):
         ("./.env", ".env src/.env", ".env.example"),
         ("*.SECRET", "i.secret src/I.SECRET", "secret"),
         ("src/*.py", "src/a.py", "src/deep/a.py lib/src/a.py"),
+        ("docs/*", "docs/a docs/deep/a", "lib/docs/a"),
         ("~/.ssh/**", "~/.ssh/id ../home/.ssh/id ../dotfiles/id", ".ssh/id"),
         ("//**/*.pem", "../a.pem /etc/a.pem", "a.txt"),
         ("#draft(1)", "#draft(1)", "draft"),
@@ -117,6 +119,10 @@ def test_a_rule_covers_each_tool_that_does_what_it_names(project, rule, denies, 
 def test_a_path_rule_covers_the_files_that_a_command_names(project, command, expected):
     rules = ["Edit(/locked/**)", "Read(.env)", "Read(~/.ssh/**)"]
     assert covered(project, rules, "Bash", {"command": command}) == expected
+
+
+def test_a_hooks_if_holds_for_a_name_outside_the_project(project):
+    assert Condition("Write", "*.env").holds("Write", {"file_path": "/elsewhere/a.env"}, project)
 
 
 def test_a_command_in_a_container_is_judged_by_the_hosts_paths(project):

@@ -158,6 +158,7 @@ def test_no_nesting_hides_a_command_that_bash_runs(tmp_path):
         (PUSH, "coproc git push", "covered"),
         (PUSH, "git push 'open", "covered"),
         ("Bash(git push:*)", "git push origin", "covered"),
+        ("Bash(git\xa0push  *)", "git push origin", "covered"),
         ("Bash(git push)", "git push origin", "free"),
         ("Bash(ls*)", "lsof", "covered"),
         ("Bash(ls *)", "lsof", "free"),

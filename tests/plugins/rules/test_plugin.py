@@ -115,6 +115,12 @@ async def test_a_search_of_the_folder_above_leaves_out_what_may_not_be_read(trea
     assert "prod" not in answer and "hidden" not in answer
 
 
+async def test_a_home_means_what_it_means_to_the_tool(treadle, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(treadle.cwd))
+    await treadle.start(Rules(deny=["Edit(/notes)"]), env={"HOME": str(tmp_path / "another")})
+    assert "forbids" in (await treadle.run(doing(Call("Write", file_path="~/notes", content="")))).answer
+
+
 async def test_a_rule_may_name_a_plugins_tool(treadle):
     class Ships:
         @tool
@@ -146,6 +152,9 @@ async def test_a_rule_may_name_a_plugins_tool(treadle):
         ("Edit(src\\locked\\**)", "separated by `/`"),
         ("Edit(src:*)", "only the path"),
         ("Edit(.)", "end the path with `/**`"),
+        ("Edit([z-a])", "no .gitignore could hold"),
+        ("Edit(src\tests)", "control character"),
+        ("Bash(:*)", "names no command"),
         ("Edit(./)", "For all files"),
         ("Read(/etc/passwd)", "write Read(//etc/passwd)"),
         ("Read(!.env.example)", "rules before it"),
