@@ -101,7 +101,7 @@ class InteractiveConversation:
             return {"decision": "block", "reason": f"{reason} You can send this instead:\n\n{before}"}
         reply.prompt_id = hook.get("prompt_id")
         instructions, self._instructions = self._instructions, ""
-        return _with_context(hook, instructions, before.strip(), after.strip())
+        return _with_context(hook, await self._screened(instructions), before.strip(), after.strip())
 
     async def before_call(self, hook: Hook) -> Answer:
         async def judge(reply: _Reply) -> Answer:
@@ -148,7 +148,11 @@ class InteractiveConversation:
         return refusal(hook, answer) if isinstance(answer, str) else answer
 
     async def compacted(self, hook: Hook) -> Answer:
-        return _with_context(hook, await self.host.compacted(), self.host.agent.instructions)
+        reminder = await self.host.compacted()
+        return _with_context(hook, reminder, await self._screened(self.host.agent.instructions))
+
+    async def _screened(self, instructions: str) -> str:
+        return instructions and await self.host.screened(instructions, "instructions")
 
     async def stopped(self, hook: Hook) -> Answer:
         if reply := self._reply:

@@ -51,7 +51,7 @@ class InteractiveSession:
     """
 
     name = BACKEND
-    abilities = Abilities()
+    abilities = Abilities(own_tools=True)
 
     def __init__(self, config: Config, launch: Launch, notes: Sequence[str]) -> None:
         self._launch, self._opening_notes = launch, notes
