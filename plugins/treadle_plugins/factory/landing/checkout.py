@@ -92,6 +92,10 @@ def _hooks(repo: Repository) -> Path:
 
 async def _checkout(repo: Repository) -> Git | None:
     """Git in the working tree that has the target checked out, if one has."""
+    with suppress(OSError):  # This is the usual case, and it takes no process to tell.
+        is_main = repo.git_dir == repo.git.cwd / ".git"
+        if is_main and (repo.git_dir / "HEAD").read_bytes() == os.fsencode(f"ref: {repo.branch}\n"):
+            return repo.git
     folder = ""
     for line in await repo.git.names("worktree", "list", "--porcelain", "-z"):
         if line.startswith("worktree "):
