@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from math import inf
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -81,11 +82,11 @@ class Sandbox:
             raise ValueError(unknown("kind of sandbox", self.kind, KINDS))
         vars(self).update(
             kind="container" if self.container else self.kind,
-            writable=tuple(map(Path, self.writable)),
-            protected=tuple(map(Path, self.protected)),
-            hidden=tuple(map(Path, self.hidden)),
-            visible=tuple(map(Path, self.visible)),
-            metered=tuple(map(Path, self.metered)),
+            writable=tuple(map(_as_path, self.writable)),
+            protected=tuple(map(_as_path, self.protected)),
+            hidden=tuple(map(_as_path, self.hidden)),
+            visible=tuple(map(_as_path, self.visible)),
+            metered=tuple(map(_as_path, self.metered)),
             env=freeze(self.env),
         )
         for name in LIMITS:
@@ -118,8 +119,8 @@ class Sandbox:
 
     def environ(self, outside: Mapping[str, str]) -> dict[str, str]:
         """The variables of a command inside. Globs match in any case."""
-        globs = [glob.upper() for glob in self.hidden_env]
-        shown = [name for name in outside if not any(fnmatchcase(name.upper(), glob) for glob in globs)]
+        globs = tuple(self.hidden_env)
+        shown = [name for name in outside if not _matches(name, globs)]
         passed = {name: outside[name] for name in self.pass_env if name in outside}
         return {**{name: outside[name] for name in shown}, **self.env, **passed}
 
@@ -225,12 +226,29 @@ _RULES = {
 
 
 def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Unlike `Path.resolve`, this does not raise on a loop of links.
+    found = os.path.realpath(path)  # Unlike `Path.resolve`, this does not raise on a loop of links.
+    return _as_path(path if found == str(path) else found)
 
 
 def nearest(path: Path, roots: Container[Path]) -> Path | None:
     """The deepest of `roots` that holds `path`, or is it."""
-    return next((root for root in (path, *path.parents) if root in roots), None)
+    return next(filter(roots.__contains__, lineage(path)), None)
+
+
+@lru_cache(maxsize=4096)
+def lineage(path: Path) -> tuple[Path, ...]:
+    """The path, and each folder above it. Every command asks for the same ones, and pathlib is slow."""
+    return (path, *path.parents)
+
+
+def _as_path(path: str | Path) -> Path:
+    """`Path(path)` would parse a path anew, and a sandbox is copied several times for each command."""
+    return path if isinstance(path, Path) else Path(path)
+
+
+@lru_cache(maxsize=4096)
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name.upper(), glob.upper()) for glob in globs)
 
 
 def _moved(path: Path, places: Mapping[Path, Path]) -> Path | None:

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from treadle._events.sandbox import Sandbox, nearest, real
+from treadle._events.sandbox import Sandbox, lineage, nearest, real
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ def resolve(sandbox: Sandbox) -> Paths:
 
     def led_away(path: Path) -> bool:
         # An earlier command may have swapped a path inside a writable tree for a link to anywhere.
-        return any(step.is_symlink() and nearest(real(step.parent), roots) for step in (path, *path.parents))
+        return any(step.is_symlink() and nearest(real(step.parent), roots) for step in lineage(path))
 
     writable = {real(path) for path in sandbox.writable if os.access(path, os.F_OK) and not led_away(path)}
     rules = writable | protected
