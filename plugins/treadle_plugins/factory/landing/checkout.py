@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
 
 from treadle_plugins.factory.landing.rollback import holds, rollback
@@ -13,13 +14,7 @@ from treadle_plugins.git import Git, GitError, shown
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
 # hook fails. So the files move if and only if the branch does, and no commit can come between the two.
-_HOOK = """\
-#!/bin/sh
-while read -r _; do :; done
-[ "$1" = prepared ] && [ "$(git symbolic-ref --quiet HEAD)" = "$TREADLE_BRANCH" ] || exit 0
-git update-index -q --refresh
-exec git read-tree -m -u "$TREADLE_OLD" "$TREADLE_NEW"
-"""
+_HOOK = (files(__package__) / "reference-transaction.sh").read_text()
 
 
 async def land(repo: Repository, old: str, new: str) -> None:
