@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 from pairs import paired
 
-FEW, MANY = 2, 22
+FEW, MANY = 2, 12
 """A task's cost is the difference between two runs, so a loop's start is no part of it."""
 ROUNDS = 5
 TREADLE = (sys.executable, "-m", "treadle")
