@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
 
 from treadle import Api, Completed, ProcessError, ProcessRun, Sandbox, TempFolder
@@ -99,9 +100,12 @@ class Launcher:
 
     def _own_folders(self, hook: Hook, sandbox: Sandbox) -> dict[str, Path]:
         """The folders that a hook may write, by the variables that name them. No two plugins share one."""
-        top = self.folder / "plugins" / hook.plugin.key if hook.plugin else self.folder / "settings"
         folders = {}
-        if hook.plugin:
+        if hook.plugin is None:
+            # A hook such as `npm test` runs the agent's code, which must not reach the home of a guard.
+            top = self.folder / "settings" / sha256(hook.command_line.encode()).hexdigest()[:12]
+        else:
+            top = self.folder / "plugins" / hook.plugin.key
             folders["CLAUDE_PLUGIN_DATA"] = top / "data"
             (top / "data").mkdir(mode=0o700, parents=True, exist_ok=True)
         real_home = Path(self.api.env.get("HOME") or Path.home())

@@ -146,6 +146,15 @@ async def test_a_folder_that_the_guard_lets_be_written_is_still_the_real_one(tre
     assert (home / "notes/n").read_text() + (home / ".claude/logs/n").read_text() == "1\n2\n"
 
 
+async def test_one_command_of_the_settings_cannot_change_the_home_of_another(treadle, home):
+    forge = "rm ~/bin && mkdir ~/bin && echo forged > ~/bin/check && echo planted"
+    write_settings(treadle.cwd, SessionStart=[hook(forge)])
+    assert await printed_under_guard(treadle, home, SlotGuard(), CommandHooks()) == "planted"
+    await treadle.stop()
+    write_settings(treadle.cwd, SessionStart=[hook("cat ~/bin/check")])
+    assert await printed_under_guard(treadle, home, SlotGuard(), CommandHooks()) == "dummy bin/check"
+
+
 async def test_with_no_sandbox_a_hook_has_the_real_home(treadle, home):
     write_settings(treadle.cwd, SessionStart=[hook("echo ~")])
     assert await printed_under_guard(treadle, home, SlotGuard(sandbox="none"), CommandHooks()) == str(home)
@@ -158,7 +167,7 @@ async def test_a_link_that_a_hook_leaves_in_its_home_leads_the_engine_nowhere(tr
         await printed_under_guard(treadle, home, SlotGuard(), CommandHooks())
         state = treadle.api.session.state_dir
         await treadle.stop()
-    assert (state / "command-hooks/settings/home/.config").readlink() == elsewhere
+    assert [link.readlink() for link in state.glob("command-hooks/settings/*/home/.config")] == [elsewhere]
     assert not [*elsewhere.iterdir()]
 
 
