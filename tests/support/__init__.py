@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import anyio
@@ -25,6 +26,9 @@ def records(run_dir, check=None):
 async def until(condition, timeout=60):
     """Wait for `condition()` to hold. The timeout only ends a test that is failing."""
     with anyio.fail_after(timeout):
-        while not (value := condition()):
-            await anyio.sleep(0.02)
-    return value
+        while True:
+            start = time.thread_time()
+            if value := condition():
+                return value
+            # A condition may be dear, and must leave most of the thread to the work that it waits for.
+            await anyio.sleep(max(0.02, 4 * (time.thread_time() - start)))

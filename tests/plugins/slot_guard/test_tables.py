@@ -150,7 +150,8 @@ def test_a_slot_has_of_the_persons_toolchains_what_their_table_says(user):
 
 
 @pytest.mark.parametrize(
-    ("row", "setup"), list(enumerate(["anthropic", "claude-own", "claude-engine", "gemini", "gemini-own"]))
+    ("row", "setup"),
+    list(enumerate(["anthropic", "claude-own", "claude-engine", "codex", "gemini", "gemini-own"])),
 )
 async def test_the_models_key_is_in_reach_only_where_the_table_says(yard, row, setup):
     need("bwrap")
