@@ -177,6 +177,18 @@ async def test_a_rewrite_that_cannot_be_applied_fails_the_turn(session, tmp_path
     assert (slot / "a").exists() == (what != "input")
 
 
+async def test_a_redactor_that_comes_too_late_is_named_and_fails_the_turn(session, tmp_path, slot):
+    class Late:
+        @on("model.read", kind="result")
+        async def mask(self, api, e, next):
+            return await next(replace(e, text="masked"))
+
+    async with session(Late()) as turn:
+        done = await turn(["write", [str(slot / "a")], True])
+    assert done.outcome == "hook_failed"
+    assert any("late cannot screen all" in note["text"] for note in records(tmp_path / "run", "note"))
+
+
 async def test_the_system_prompt_precedes_the_first_message_only(session, slot):
     (slot / "AGENTS.md").write_text("Use tabs.")
     async with session(instructions="Be brief.") as turn:
