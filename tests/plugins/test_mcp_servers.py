@@ -2,6 +2,7 @@ import re
 import socket
 import sys
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -179,3 +180,16 @@ async def test_a_compaction_hook_is_hidden_from_the_model_and_speaks_after_a_com
         await treadle.stop()
     assert (failed.text, answered.text) == ("From beneath.", "From beneath.\n\nout: Ticket 7 is open.")
     assert "compaction hook of out failed" in treadle.records("note")[0]["text"]
+
+
+async def test_a_long_result_passes_model_read_before_it_is_cut(treadle):
+    class Count:
+        @on("model.read", uncut=True)
+        async def count(self, api, e, next):
+            return await next(replace(e, text=f"{len(e.text)} characters"))
+
+    def script(prompt):
+        assert "60000 characters" in (yield Call("out__read_all", size=60_000))
+
+    await treadle.start(McpServers(servers={"out": STDIO}), Count(), env={"WHO": "you"})
+    await treadle.run(script)
