@@ -79,7 +79,9 @@ class Brakes:
             reason = f"{streak.length} calls in a row were denied. The last, to {e.tool}: {result.deny}"
             await api.agent.abort(e.agent_id, "deny_streak", reason)
         elif result.deny is None and streak.length == self.repeated_error:
-            reason = f"One call to {e.tool} failed {streak.length} times in a row: {result.text[-1000:]}"
+            # The next attempt's agent reads the reason.
+            text = await api.agent.screen(result.text, "result", agent_id=e.agent_id, tool=e.tool)
+            reason = f"One call to {e.tool} failed {streak.length} times in a row: {text[-1000:]}"
             await api.agent.abort(e.agent_id, "repeated_error", reason)
         return result
 

@@ -52,7 +52,8 @@ async def send_back(desk: Desk, task: PullTask, standing: Standing, failed: Sequ
         keys.append(f"ci-{pull.head}")
         headlines.append(f"CI failed in {', '.join(check.name for check in failed[:10])}.")
         for check in failed[:MOST_LOGS]:
-            texts.append(wording.failed_check(pull, check, await forge.log_of(pull.head, check)))
+            log = await desk.api.agent.screen(await forge.log_of(pull.head, check), "gate")
+            texts.append(wording.failed_check(pull, check, log))
     for review in reviews:
         comments = [one for one in await forge.line_comments(pull, review) if one.author == review.author]
         keys.append(f"review-{review.id}")

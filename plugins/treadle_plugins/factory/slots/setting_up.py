@@ -34,6 +34,6 @@ async def _run_all(api: Api, commands: Sequence[str], e: SlotSetup, secrets: Sec
         done = await api.process.run(argv, slot=e.slot, env=e.secrets, timeout=TIMEOUT)
         if done.exit_code:
             how = "timed out" if done.timed_out else f"ended with exit code {done.exit_code}"
-            output = secrets.mask(done.stdout + done.stderr)
+            output = await api.agent.screen(secrets.mask(done.stdout + done.stderr), "gate")
             return f"The setup command `{command}` {how}:\n{output.strip()[-8000:]}"
     return ""
