@@ -59,12 +59,18 @@ class InteractiveConversation:
         self._reply: _Reply | None = None
         self._replying = anyio.Event()
         self._unread: list[str] = []
-        self._instructions = host.agent.instructions
+        self._instructions: str | None = None
 
     def connect(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
     async def reply(self, text: str) -> str:
+        if self._instructions is None:
+            # Claude Code has its own system prompt, and reads CLAUDE.md itself. Only the spawn's are new.
+            instructions = self.host.agent.instructions
+            self._instructions = instructions and await self.host.screened(instructions, "instructions")
+            await anyio.lowlevel.checkpoint()  # A hook that failed has ended the turn.
+            self._unread.append(self._instructions)
         self._unread.append(text)
         reply = _Reply(InteractiveCalls(self.host))
         try:
@@ -100,8 +106,7 @@ class InteractiveConversation:
                 await self._next_move()
             return {"decision": "block", "reason": f"{reason} You can send this instead:\n\n{before}"}
         reply.prompt_id = hook.get("prompt_id")
-        instructions, self._instructions = self._instructions, ""
-        return _with_context(hook, await self._screened(instructions), before.strip(), after.strip())
+        return _with_context(hook, before.strip(), after.strip())
 
     async def before_call(self, hook: Hook) -> Answer:
         async def judge(reply: _Reply) -> Answer:
@@ -148,11 +153,7 @@ class InteractiveConversation:
         return refusal(hook, answer) if isinstance(answer, str) else answer
 
     async def compacted(self, hook: Hook) -> Answer:
-        reminder = await self.host.compacted()
-        return _with_context(hook, reminder, await self._screened(self.host.agent.instructions))
-
-    async def _screened(self, instructions: str) -> str:
-        return instructions and await self.host.screened(instructions, "instructions")
+        return _with_context(hook, await self.host.compacted(), self._instructions or "")
 
     async def stopped(self, hook: Hook) -> Answer:
         if reply := self._reply:
@@ -210,7 +211,7 @@ class InteractiveConversation:
 
     def _take_unread(self) -> str:
         texts, self._unread = [*self._unread, *self.host.take_messages()], []
-        return "\n\n".join(texts)
+        return "\n\n".join(filter(None, texts))
 
     def _transcript(self, hook: Hook) -> Transcript:
         if (subagent := hook.get("agent_id")) not in self._transcripts:

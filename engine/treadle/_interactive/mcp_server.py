@@ -6,7 +6,6 @@ prompt. And this server keeps to a revision of MCP in which it may ask at any ti
 
 import asyncio
 import json
-import textwrap
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import count
@@ -17,9 +16,7 @@ from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from treadle import __version__
-from treadle._events.events import UserAsk
 from treadle._events.results import ToolResult
-from treadle._text import printable
 from treadle._tools.spec import ToolSpec
 from treadle.backends.bridge import MAX_MESSAGE, NAME
 
@@ -27,7 +24,6 @@ Message = dict[str, Any]
 HUNG_UP = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream)
 _REVISION = "2025-11-25"
 _NO_SUCH_METHOD = -32601
-_DIALOG_WIDTH = 72
 _TOOL_HINTS = {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": 500_000}
 
 
@@ -64,22 +60,12 @@ class McpServer:
                     self._questions.pop(id).set_result({})
             tasks.cancel_scope.cancel()
 
-    async def ask(self, e: UserAsk) -> str | None:
-        """The person's answer in a dialog of Claude Code's, or None if they close it."""
-        is_approval = e.kind == "approval"
-        field = {"type": "string", "title": "Answer", **({"enum": list(e.choices)} if e.choices else {})}
-        result = await self.show(e.question, {} if is_approval else {"answer": field})
-        if is_approval:
-            return {"accept": "yes", "decline": "no"}.get(result.get("action", ""))
-        return (result.get("content") or {}).get("answer") or None
-
-    async def show(self, text: str, fields: Message) -> Message:
+    async def elicit(self, text: str, fields: Message) -> Message:
+        """Show a form, and return its result. That is empty if Claude Code is not connected."""
         if (stream := self._stream) is None:
             return {}
-        # The dialog cuts a long line off, and a person must see all of what they approve.
-        lines = (textwrap.fill(printable(line), _DIALOG_WIDTH) for line in text.splitlines())
         schema = {"type": "object", "properties": fields, "required": list(fields)}
-        params = {"message": "\n".join(lines), "requestedSchema": schema}
+        params = {"message": text, "requestedSchema": schema}
         id = f"question-{next(self._ids)}"
         answer = self._questions[id] = asyncio.Future[Message]()
         try:

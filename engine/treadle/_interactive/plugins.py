@@ -10,7 +10,7 @@ from treadle._events.results import Answer, Verdict
 from treadle._events.sandbox import LIMITS, Sandbox
 from treadle._hooks.chain import Next
 from treadle._hooks.on import on
-from treadle._interactive.mcp_server import McpServer
+from treadle._interactive.dialogs import Dialogs
 
 BACKEND = "interactive"
 
@@ -20,7 +20,7 @@ class Person:
 
     name = "interactive"
 
-    def __init__(self, dialogs: McpServer) -> None:
+    def __init__(self, dialogs: Dialogs) -> None:
         self._dialogs = dialogs
         self.sandboxes: dict[str, Sandbox] = {}
         """What the plugins meant each of the person's agents to have."""
@@ -46,9 +46,9 @@ class Person:
 
     @on("user.ask", budget=None)
     async def ask(self, api: Api, e: UserAsk, next: Next[UserAsk, Answer]) -> Answer:
-        if not self._dialogs.is_connected:
+        if not self._dialogs.server.is_connected:
             api.session.tell("A plugin's question cannot be shown, as the server `treadle` is off: see /mcp.")
-        return Answer(text=await self._dialogs.ask(e))
+        return Answer(text=await self._dialogs.ask(e, api.session.state_dir))
 
 
 class OtherAgents:

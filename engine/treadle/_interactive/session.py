@@ -18,12 +18,14 @@ import anyio
 from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from treadle._agents import archive
 from treadle._engine.config import FILE, Config
 from treadle._errors import SpawnDenied, SpawnError, describe
 from treadle._events.events import Model
 from treadle._events.results import ToolResult
 from treadle._events.sandbox import Sandbox
 from treadle._interactive.conversation import INTERRUPTED, Answer, Hook, InteractiveConversation, refusal
+from treadle._interactive.dialogs import Dialogs
 from treadle._interactive.fit import idle_notes
 from treadle._interactive.launch import Launch
 from treadle._interactive.mcp_server import HUNG_UP, McpServer
@@ -37,6 +39,7 @@ from treadle._tools.spec import ToolSpec
 from treadle.backends import bridge
 from treadle.backends.protocol import Abilities, Conversation, Host
 
+_SESSION_LABEL = "claude_session"
 _FIRST_HOOK_PATIENCE = 10
 _HOOKS_ARE_OFF = (
     "Claude Code has not called Treadle's hooks, so no plugin guards this session. Your organization's "
@@ -56,7 +59,8 @@ class InteractiveSession:
     def __init__(self, config: Config, launch: Launch, notes: Sequence[str]) -> None:
         self._launch, self._opening_notes = launch, notes
         self._mcp = McpServer(self._plugin_tools, self._call_plugin_tool)
-        person = Person(self._mcp)
+        self._dialogs = Dialogs(self._mcp)
+        person = Person(self._dialogs)
         plugins = [OtherAgents(config, person), *config.load_plugins(), person]
         self._engine = config.engine(plugins, backend=self, model=None, on_record=self._collect_note)
         self._conversation: InteractiveConversation | None = None
@@ -153,6 +157,8 @@ class InteractiveSession:
         api, prompt = self._engine.api, hook["prompt"]
         if re.search(r"(?<!\S)@\S", prompt):
             api.session.tell("A file that you attach with @ goes to the model without passing any plugin.")
+        if self._is_sealed(hook["session_id"]):
+            return {"decision": "block", "reason": f"Start anew with /clear: {archive.SEALED}."}
         if self._conversation and (
             hook["session_id"] != self._first_prompt["session_id"]  # This follows /clear and /resume.
             or self._conversation.host.agent.status == "closed"
@@ -165,13 +171,22 @@ class InteractiveSession:
                 return {"decision": "block", "reason": deny}
         else:
             self._first_prompt, cwd = hook, Path(hook["cwd"])
-            labels = {"claude_session": hook["session_id"]}
+            labels = {_SESSION_LABEL: hook["session_id"]}
             try:
                 await api.agent.spawn(prompt, cwd=cwd, slot=self._project_of(cwd), labels=labels)
             except (SpawnDenied, SpawnError) as error:
                 return {"decision": "block", "reason": str(error)}
         assert self._conversation is not None
         return await self._conversation.prompted(hook)
+
+    def _is_sealed(self, session: str) -> bool:
+        """Claude Code keeps a result that could not be screened, and would send it after `--continue` too."""
+        api = self._engine.api
+        if self._conversation and self._first_prompt["session_id"] == session:
+            host = self._conversation.host  # During a turn, a seal may mean that hooks are still reading.
+            return host.agent.status != "running" and archive.is_sealed(host.home)
+        earlier = (agent for agent in api.agent.stored() if agent.labels.get(_SESSION_LABEL) == session)
+        return any(archive.is_sealed(archive.home_of(api.session.state_dir, agent.id)) for agent in earlier)
 
     def _project_of(self, cwd: Path) -> Path:
         """The folder in which the command was run, or the worktree of it that Claude Code is in."""
@@ -202,7 +217,7 @@ class InteractiveSession:
         await anyio.sleep(_FIRST_HOOK_PATIENCE)
         if not self._has_heard_a_hook:
             self._engine.api.session.tell(_HOOKS_ARE_OFF)
-            await self._mcp.show(_HOOKS_ARE_OFF, {})
+            await self._dialogs.warn(_HOOKS_ARE_OFF)
 
     def _collect_note(self, record: Record) -> None:
         if record["check"] == "note" and "text" in record:
