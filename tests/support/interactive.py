@@ -49,8 +49,8 @@ class Project:
         await until(lambda: len(self.records("turn.complete")) >= count)
 
     @asynccontextmanager
-    async def session(self, script, *arguments):
-        async with serve(Player(script, self.root), messages) as url:
+    async def session(self, script, *arguments, watch=None):
+        async with serve(Player(script, self.root), messages, watch=watch) as url:
             env = {**self.env, "ANTHROPIC_BASE_URL": url}
             async with on_terminal([*TREADLE, "claude", *arguments], cwd=self.folder, env=env) as terminal:
                 yield terminal

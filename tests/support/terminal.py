@@ -45,6 +45,12 @@ class Terminal:
         await self.shows(line[-4:])
         self.press("\r")
 
+    async def idle(self):
+        """Wait until nothing is drawn for a while. A busy Claude Code counts the seconds on the screen."""
+        before = None
+        while before != (before := self._output):
+            await anyio.sleep(1.5)
+
     async def choose(self, *keys):
         """A dialog ignores keys for a moment after it opens, as they may be meant for the prompt."""
         for key in keys:

@@ -28,6 +28,7 @@ from treadle.backends.protocol import BackendError, Host
 Hook = dict[str, Any]
 Answer = dict[str, Any]
 INTERRUPTED = "The person interrupted the turn."
+_UNPROMPTED = "Claude Code has begun a turn by itself."
 _POLL = 0.2
 _ERROR_KINDS: dict[str, ErrorKind] = {
     "authentication_failed": "auth",
@@ -59,6 +60,8 @@ class InteractiveConversation:
         self._reply: _Reply | None = None
         self._replying = anyio.Event()
         self._unread: list[str] = []
+        self._prompt_ids: set[str | None] = set()
+        self._queued: list[str] = []
         self._instructions: str | None = None
 
     def connect(self) -> AbstractAsyncContextManager[None]:
@@ -105,8 +108,24 @@ class InteractiveConversation:
                 self._close(reply)
                 await self._next_move()
             return {"decision": "block", "reason": f"{reason} You can send this instead:\n\n{before}"}
+        if reply.prompt_id is not None:
+            self._queued.append(hook["prompt"])
         reply.prompt_id = hook.get("prompt_id")
+        self._prompt_ids.add(reply.prompt_id)
         return _with_context(hook, before.strip(), after.strip())
+
+    async def keep_up(self, hook: Hook) -> None:
+        """Begin a turn if Claude Code has, with no hook. It does so for a prompt that it had queued."""
+        if (prompt_id := hook.get("prompt_id")) in self._prompt_ids:
+            return
+        self._prompt_ids.add(prompt_id)
+        texts, self._queued = self._queued, []
+        if self._reply is None:
+            await self._api.session.send(self.host.agent.id, "\n\n".join(texts) or _UNPROMPTED)
+            await self._next_move()
+            self._take_unread()  # The model has it already.
+        if self._reply:
+            self._reply.prompt_id = prompt_id
 
     async def before_call(self, hook: Hook) -> Answer:
         async def judge(reply: _Reply) -> Answer:
@@ -147,6 +166,7 @@ class InteractiveConversation:
             await anyio.sleep(0)  # The last call may have ended the turn, as by its limit on steps.
             if "agent_id" not in hook:  # Messages are for the agent, and not for a sub-agent.
                 texts.append(self._take_unread())
+                self._queued.clear()  # Claude Code hands over what it has queued at this point.
             return _with_context(hook, *texts)
 
         answer = await self._within_reply(close)

@@ -39,6 +39,7 @@ from treadle._tools.spec import ToolSpec
 from treadle.backends import bridge
 from treadle.backends.protocol import Abilities, Conversation, Host
 
+_IN_A_TURN = ("PreToolUse", "PostToolBatch", "Stop", "StopFailure")
 _SESSION_LABEL = "claude_session"
 _FIRST_HOOK_PATIENCE = 10
 _HOOKS_ARE_OFF = (
@@ -65,7 +66,8 @@ class InteractiveSession:
         self._engine = config.engine(plugins, backend=self, model=None, on_record=self._collect_note)
         self._conversation: InteractiveConversation | None = None
         self._first_prompt: Hook = {}
-        self._prompting = anyio.Lock()
+        self._turning = anyio.Lock()
+        """Held while a turn begins or ends, so that a prompt which is typed during a gate waits for it."""
         self._has_heard_a_hook = False
         self._notes: list[str] = []
 
@@ -99,7 +101,10 @@ class InteractiveSession:
                     argv = self._launch.argv(Path(folder), hook_socket, _mcp_relay(mcp_socket, token))
                     api.observe("interactive.start", program=argv[0], pid=os.getppid(), enginePid=os.getpid())
                     ready(argv, api.session.run_dir / "interactive.out")
-                    await engine.ended()
+                    try:
+                        await engine.ended()
+                    finally:
+                        api.session.end("exit")  # Being cancelled is how this session is meant to end.
                     tasks.cancel_scope.cancel()
 
     async def _serve_hook(self, stream: SocketStream) -> None:
@@ -128,10 +133,13 @@ class InteractiveSession:
 
     async def _answer(self, hook: Hook) -> Answer:
         self._has_heard_a_hook = True
-        conversation = self._conversation
-        match hook["hook_event_name"]:
+        conversation, event = self._conversation, hook["hook_event_name"]
+        if conversation and event in _IN_A_TURN and "agent_id" not in hook:
+            async with self._turning:
+                await conversation.keep_up(hook)
+        match event:
             case "UserPromptSubmit":
-                async with self._prompting:
+                async with self._turning:
                     return await self._submit(hook)
             case "PreToolUse" | "PostToolUse" | "PostToolBatch" if conversation is None:
                 return refusal(hook, "This call came before any prompt that the plugins have seen.")
@@ -145,7 +153,8 @@ class InteractiveSession:
             case "PostToolBatch":
                 return await conversation.after_batch(hook)
             case "Stop":
-                return await conversation.stopped(hook)
+                async with self._turning:
+                    return await conversation.stopped(hook)
             case "StopFailure":
                 conversation.failed(hook)
             case "SessionStart" if hook["source"] == "compact" and "agent_id" not in hook:

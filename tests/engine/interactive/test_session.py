@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
+from support import until
 from support.command import TREADLE
 from support.interactive import Project
 from treadle import Usage
@@ -19,7 +20,7 @@ PAGE = Path(__file__).parents[3] / "docs/enforcement.md"
 CLEAR_LINE = "\x15"
 MORE_PLUGINS = """
 [plugins.rules]
-deny = ["Bash(touch denied*)"]
+deny = ["Bash(touch denied*)", "Edit(locked/**)"]
 ask = ["Bash(touch asked*)"]
 [plugins.slot-guard]
 [plugins.channel]
@@ -91,7 +92,7 @@ def model(project, read):
         yield bash(f"touch asked-yes # {'padding ' * 250}the end")
         read["answer"] = yield Call("ask_user", question="Which colour?")
         yield Call("Write", file_path=str(project.folder / "broken"), content="x")
-        read["gate"] = yield Say("Finished.")
+        yield Say("Finished.")
         yield bash("mv broken mended")
         yield Usage(input_tokens=70, output_tokens=7)
         read["prompt"] = yield Say("Mended.")
@@ -103,11 +104,16 @@ def model(project, read):
         yield bash("touch prompted")
         yield bash("touch aborted")
         yield Fail(403)
-        read["after sealing"] = yield bash("echo s3cret$((1+1)); false")
+        yield bash("echo s3cret$((1+1)); false")
 
         yield bash("sh switch-off.sh; sleep 2")
         yield bash("touch denied-after-edit")
+        yield bash("cd locked")
+        read["after cd"] = yield bash("echo x > file")
+        yield bash("cd ..")
         yield Say("Edited.")
+        read["queued"] = yield bash("echo still working")
+        yield Say("Caught up.")
 
         read["engine gone"] = yield bash("touch after-kill")
         yield Say("Alone now.")
@@ -126,11 +132,13 @@ async def person(project, terminal):
     await terminal.shows("Which colour?")
     await terminal.choose("teal", "\r", "\r")
     await project.turns(1)
+    await terminal.idle()
 
     await terminal.enter("Delegate.")
     await terminal.shows("Waiting for 1 background agent")
     project.write("go", "")
     await project.turns(2)
+    await terminal.idle()
     await terminal.enter("My password is hunter2")
     await terminal.shows("My password is [hidden]")
     await project.turns(3)
@@ -143,46 +151,65 @@ async def person(project, terminal):
     await terminal.shows("Do you want to proceed?")
     await terminal.choose("\x1b")
     await project.turns(5)
+    await terminal.idle()
     await terminal.enter("Run away.")
     await terminal.shows("A plugin pulled the brake.")
+    await terminal.idle()
     await terminal.enter("Fail now.")
     await project.turns(7)
+    await terminal.idle()
     await terminal.enter("Leak it.")
     await project.turns(8)
+    await terminal.idle()
     await terminal.enter("Carry on.")
     await terminal.shows("Start anew with /clear")
     await terminal.choose(CLEAR_LINE)
 
     await terminal.enter("/clear")
+    await terminal.idle()
     await terminal.enter("Edit the settings.")
-    await project.turns(9)
-    await terminal.shows("Edited.")
+    await until(lambda: (project.root / "answering").exists(), timeout=120)
+    await terminal.enter("One more thing.")
+    await terminal.shows("queued messages")
+    (project.root / "answering").unlink()
+    await terminal.shows("Caught up.")
+    await project.turns(10)
+    await terminal.idle()
 
     os.kill(project.records("interactive.start")[0]["enginePid"], signal.SIGKILL)
     await terminal.enter("Go on alone.")
     await terminal.shows("Alone now.")
     seen["alone"] = terminal.shown
+    await terminal.idle()
     await terminal.enter("/exit")
     return seen
 
 
 @pytest.fixture(scope="module")
 def day(tmp_path_factory):
-    project, read = Project(tmp_path_factory.mktemp("day")), {}
+    project, read, requests = Project(tmp_path_factory.mktemp("day")), {}, []
     project.write("Makefile", "test:\n\ttest ! -e broken\n")
     project.write(".claude/settings.json", json.dumps(SETTINGS))
     for command in (["git", "init", "-q"], [*TREADLE, "init"]):
         subprocess.run(command, cwd=project.folder, env=project.env, check=True, capture_output=True)
     project.write("treadle.toml", MORE_PLUGINS)
     project.write("switch-off.sh", """echo '{"disableAllHooks": true}' > .claude/settings.local.json""")
+    project.write("locked/file", "")
     project.write("own.py", OWN_PLUGIN)
 
+    async def watch(request, move, usage):
+        requests.append(json.dumps(request.body["messages"]))
+        if move == Say("Edited."):  # This answer waits until the person has typed their next prompt.
+            (flag := project.root / "answering").touch()
+            await until(lambda: not flag.exists())
+
     async def work():
-        async with project.session(model(project, read), "--permission-mode=manual", "Begin.") as terminal:
+        arguments = ("--permission-mode=manual", "Begin.")
+        async with project.session(model(project, read), *arguments, watch=watch) as terminal:
             return await person(project, terminal), await terminal.exit_code()
 
     seen, exit_code = anyio.run(work)
-    return SimpleNamespace(project=project, read=read, seen=seen, exit_code=exit_code)
+    return SimpleNamespace(project=project, read=read, requests=requests, seen=seen, exit_code=exit_code)
 
 
 def result_of(day, command):
@@ -236,6 +263,15 @@ def test_a_call_that_the_person_refuses_is_a_failure_for_plugins(day):
     assert result_of(day, "touch prompted")["isError"]
 
 
+def test_a_relative_path_is_judged_from_the_folder_that_the_shell_is_in(day):
+    assert "The rule Edit(locked/**)" in day.read["after cd"]
+
+
+def test_a_prompt_that_was_queued_during_the_last_answer_gets_a_turn(day):
+    start = day.project.records("turn.start")[-1]
+    assert (start["text"], day.read["queued"]) == ("One more thing.", "still working")
+
+
 def test_hooks_rewrite_the_input_and_the_result(day):
     assert (day.read["input"], day.read["result"]) == ("mended", "[hidden]")
 
@@ -249,7 +285,7 @@ def test_a_question_that_is_too_long_for_its_dialog_can_be_read_whole(day):
 
 
 def test_the_model_reads_why_the_gate_blocked_it(day):
-    assert "The gate failed" in day.read["gate"]
+    assert any("The gate failed, so you are not done" in request for request in day.requests)
 
 
 def test_the_model_reads_what_a_plugin_adds_to_a_prompt(day):
@@ -257,19 +293,20 @@ def test_the_model_reads_what_a_plugin_adds_to_a_prompt(day):
 
 
 def test_a_result_that_cannot_be_redacted_never_reaches_the_model(day):
-    assert day.read["after sealing"] == "Edit the settings."
+    assert result_of(day, "echo s3cret$((1+1)); false")["text"].endswith("[redacted]")
+    assert not any("s3cret2" in request for request in day.requests)
 
 
 def test_each_turn_is_in_the_log_with_its_outcome(day):
     agents = {one["agentId"] for one in day.project.records("agent.spawn") if one["backend"] == "interactive"}
     turns = [one for one in day.project.records("turn.complete") if one["agentId"] in agents]
-    outcomes = ["done", "done", "hook_failed", "aborted", "pulled", "error", "hook_failed", "done"]
-    assert [turn["outcome"] for turn in turns] == outcomes
+    outcomes = ["done", "done", "hook_failed", "aborted", "pulled", "error", "hook_failed"]
+    assert [turn["outcome"] for turn in turns] == [*outcomes, "done", "done"]
 
 
 def test_clear_begins_a_new_agent(day):
     turns = day.project.records("turn.complete")
-    assert turns[0]["agentId"] == turns[-2]["agentId"] != turns[-1]["agentId"]
+    assert turns[0]["agentId"] == turns[-3]["agentId"] != turns[-2]["agentId"]
 
 
 def test_each_request_is_a_step_with_its_tokens(day):
