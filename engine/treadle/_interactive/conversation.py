@@ -132,7 +132,7 @@ class InteractiveConversation:
             await self._transcript(hook).catch_up(hook["tool_use_id"], reply.calls.finished)
             # Here the shell keeps its folder from one command to the next, and guards resolve paths by it.
             self.host.agent.cwd = Path(hook["cwd"])
-            if _is_bridged(hook):
+            if self._is_plugin_tool(hook):
                 return {}  # It passes the hooks when it arrives over MCP.
             decision = await reply.calls.before(hook["tool_use_id"], hook["tool_name"], hook["tool_input"])
             return _specific(hook, decision)
@@ -149,7 +149,7 @@ class InteractiveConversation:
             reply.calls.succeeded(id, tool, hook["tool_input"])
             return _specific(hook, await reply.calls.after(id, tool, hook["tool_response"]))
 
-        answer = {} if _is_bridged(hook) else await self._within_reply(show)
+        answer = {} if self._is_plugin_tool(hook) else await self._within_reply(show)
         return refusal(hook, answer) if isinstance(answer, str) else answer
 
     async def after_batch(self, hook: Hook) -> Answer:
@@ -159,7 +159,7 @@ class InteractiveConversation:
             await self._read(reply)
             texts = []
             for call in hook["tool_calls"]:
-                if not _is_bridged(call):
+                if not self._is_plugin_tool(call):
                     input = call["tool_input"] if isinstance(call["tool_input"], dict) else {}
                     text = text_of(call.get("tool_response"))
                     texts.append(await reply.calls.close(call["tool_use_id"], call["tool_name"], input, text))
@@ -229,6 +229,9 @@ class InteractiveConversation:
             return self._reply
         return ending
 
+    def _is_plugin_tool(self, call: Hook) -> bool:
+        return call["tool_name"] in (f"mcp__{NAME}__{name}" for name in self._api.offered())
+
     def _take_unread(self) -> str:
         texts, self._unread = [*self._unread, *self.host.take_messages()], []
         return "\n\n".join(filter(None, texts))
@@ -277,10 +280,6 @@ def _specific(hook: Hook, output: Answer) -> Answer:
 def _with_context(hook: Hook, *texts: str) -> Answer:
     context = "\n\n".join(filter(None, texts))
     return _specific(hook, {"additionalContext": context} if context else {})
-
-
-def _is_bridged(call: Hook) -> bool:
-    return bool(call["tool_name"].startswith(f"mcp__{NAME}__"))
 
 
 def _may_call_tools(task: Hook) -> bool:

@@ -35,7 +35,9 @@ def fitted(
         )
     notes = [] if plugins else [f"{FILE} names no plugin, so calls are recorded and nothing guards them."]
     if (hooks := plugins.get("command-hooks")) is not None:
-        files = [config.cwd / Path(name).expanduser() for name in hooks.get("files") or _PROJECT_SETTINGS]
+        files = [
+            config.cwd / Path(str(name)).expanduser() for name in hooks.get("files") or _PROJECT_SETTINGS
+        ]
         shared = [path for path in files if path in settings_files]
         if shared == files and not hooks.get("plugins"):
             config = replace(config, blocked=(*config.blocked, "command-hooks"))
@@ -43,7 +45,8 @@ def fitted(
                 "command-hooks is left out, as Claude Code runs those hooks itself, by its own rules."
             )
         else:
-            notes += (f"Hooks in {path} run twice: in Claude Code and in command-hooks." for path in shared)
+            for path in filter(Path.exists, shared):
+                notes.append(f"Hooks in {path} run twice: in Claude Code and in command-hooks.")
     if "gate" in plugins:
         notes.append(
             "The gate runs each time Claude finishes. `treadle claude --without gate` leaves it out."

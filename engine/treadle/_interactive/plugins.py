@@ -19,6 +19,7 @@ class Person:
     """Makes the person's agent say truly how it runs, and puts the plugins' questions to them."""
 
     name = "interactive"
+    trylast = True
 
     def __init__(self, dialogs: Dialogs) -> None:
         self._dialogs = dialogs
@@ -55,6 +56,7 @@ class OtherAgents:
     """Gives an agent that a plugin spawns the backend, model and sandbox that it would have at night."""
 
     name = "interactive-spawns"
+    tryfirst = True
 
     def __init__(self, config: Config, person: Person) -> None:
         self._config, self._person = config, person
