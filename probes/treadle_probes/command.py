@@ -7,7 +7,9 @@ import typer
 
 
 def probe(
-    cases: Annotated[list[str] | None, typer.Argument(help="The default is PROBE_CASE, or else all.")] = None,
+    cases: Annotated[
+        list[str] | None, typer.Argument(help="Names or .py files. The default is PROBE_CASE, or else all.")
+    ] = None,
     backend: Annotated[
         str, typer.Option(help="builtin, claude, codex, gemini, opencode or your own.")
     ] = "builtin",
@@ -47,7 +49,7 @@ def probe(
     base = out.resolve() if out else read_run_folder(os.environ.get("PROBE_RUN"))
 
     def trial(case: str) -> Trial:
-        run = base / case if out or len(names) > 1 else base
+        run = base / Path(case).name.removesuffix(".py") if out or len(names) > 1 else base
         env: dict[str, str | None] = {"XDG_CACHE_HOME": str(run / "cache")}  # so nothing is written elsewhere
         return Trial(case=case, run=run, scale=factor, live=live, backend=engine, config=config, env=env)
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import anyio
 import orjson
 
-from treadle import Engine, SetupError, TreadleError, plugin_name
+from treadle import Engine, SetupError, TreadleError, load_plugin, plugin_name
 from treadle_probes.probe import Finding, Probe, Records, Skip, Trial
 
 _ERRORS = ("hook.error", "timer.error", "plugin.error")
@@ -35,6 +35,9 @@ def installed_cases() -> list[str]:
 
 
 def load_probe(case: str) -> Probe:
+    """An installed case, or the one plugin class of a file."""
+    if case.endswith(".py"):
+        return _load_file(case)
     entries = entry_points(group="treadle.probes")
     if case not in entries.names:
         near = get_close_matches(case, entries.names, n=1)
@@ -47,6 +50,13 @@ def load_probe(case: str) -> Probe:
             f"the probe {case!r} cannot be loaded from {entries[case].value}: {error!r}"
         ) from error
     return probe
+
+
+def _load_file(path: str) -> Probe:
+    plugin = load_plugin(path)
+    if missing := [name for name in ("prepare", "script", "verdict") if not hasattr(plugin, name)]:
+        raise SetupError(f"{path} holds a plugin that is no probe: it lacks {', '.join(missing)}")
+    return cast(Probe, plugin)
 
 
 @dataclass
