@@ -1,5 +1,7 @@
 """Whose fault red CI is, and what becomes of people's commits. None of it depends on the kind of forge."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from treadle import on
@@ -42,7 +44,7 @@ async def test_a_commit_that_a_person_pushes_during_a_round_is_kept(start):
     team.shop.add(t="touch a.txt")
     await team.run()
     team.hub.review(team.pull("t")["number"], "changes", "$ touch b.txt")
-    assert (await team.run(push_meanwhile))["t"]["attempts"] == 2
+    assert (await team.run(SimpleNamespace(hook=push_meanwhile)))["t"]["attempts"] == 2
     assert theirs[0] in team.read("treadle/t", "rev-list", "FETCH_HEAD")
     assert team.colleague.files("FETCH_HEAD") == {"base.txt", "a.txt", "b.txt", "note.txt"}
 
@@ -84,7 +86,7 @@ async def test_work_that_a_merge_came_too_early_for_is_named_and_kept(start):
     team.shop.add(t="touch a.txt")
     await team.run()
     team.hub.review(team.pull("t")["number"], "changes", "$ touch b.txt")
-    task = (await team.run(merge_meanwhile))["t"]
+    task = (await team.run(SimpleNamespace(hook=merge_meanwhile)))["t"]
     assert (task["state"], task["causes"], task["commit"]) == ("merged", ["merged-early"], team.hub.tip())
     async with team.commands() as commands:
         await commands.gc()

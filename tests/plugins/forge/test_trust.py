@@ -1,6 +1,7 @@
 """Whose words count, what may be pushed, and where the token goes."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -111,7 +112,8 @@ async def test_the_token_reaches_no_agent_argument_file_or_record(start, tmp_pat
         SlotGuard(pass_env=["*TOKEN"]),
     )
     factory = {"gate": gate, "guard": guard, "setup": ["env > .git/set-up.txt"]}
-    assert (await team.run(watch, script=work, factory=factory))["t"]["state"] == "review"
+    tasks = await team.run(SimpleNamespace(hook=watch), script=work, factory=factory)
+    assert tasks["t"]["state"] == "review"
     assert "PATH=" in (seen := team.read("treadle/t", "show", "FETCH_HEAD:seen.txt"))
     assert "TOKEN" not in seen
     assert token not in "".join(commands)
