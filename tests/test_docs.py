@@ -48,14 +48,43 @@ def lay_out(page, folder):
             (folder / named[1]).write_text(block[named.end() :])
 
 
-@pytest.mark.parametrize(("page", "block"), examples("python"))
+def is_test(block):
+    return re.search(r"^(async )?def test_", block, re.MULTILINE)
+
+
+def is_run_by_a_test(page, block):
+    named = re.match(r"# (\w+)\.py\n", block)
+    tests = "".join(filter(is_test, blocks(page, "python")))
+    return named and (named[1] == "conftest" or re.search(rf"from {named[1]} import|/{named[1]}\.py", tests))
+
+
+def run_python(folder, *args):
+    done = subprocess.run(
+        [sys.executable, *args], cwd=folder, env=environment(folder), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("page", "block"),
+    [one for one in examples("python") if not is_test(one.values[1]) and not is_run_by_a_test(*one.values)],
+)
 def test_a_python_example_runs(tmp_path, page, block):
     lay_out(page, tmp_path)
-    is_test = re.search(r"^(async )?def test_", block, re.MULTILINE)
-    (tmp_path / "example.py").write_text(block if is_test else block + LOAD_ITS_PLUGINS)
-    argv = [sys.executable, *(["-m", "pytest"] if is_test else []), "example.py"]
-    done = subprocess.run(argv, cwd=tmp_path, env=environment(tmp_path), capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    (tmp_path / "example.py").write_text(block + LOAD_ITS_PLUGINS)
+    run_python(tmp_path, "example.py")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(map(is_test, blocks(page, "python")))], ids=lambda page: page.stem
+)
+def test_the_tests_on_a_page_pass(tmp_path, page):
+    lay_out(page, tmp_path)
+    for n, block in enumerate(filter(is_test, blocks(page, "python")), 1):
+        (tmp_path / f"test_example_{n}.py").write_text(block)
+    summary = run_python(tmp_path, "-m", "pytest", "--quiet").splitlines()[-1]
+    assert re.match(r"\d+ passed in ", summary), "a test was skipped, or gave a warning"
 
 
 @pytest.mark.parametrize(("page", "block"), examples("toml"))
@@ -67,7 +96,37 @@ def test_a_toml_example_loads(tmp_path, page, block):
         Config.read(tmp_path).engine()
 
 
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As GitHub and Gitea make them from the headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """Each link within the project, as its file and its anchor."""
+    found = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page))
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = [
+        f"{file.name}#{anchor}"
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    readme, *others = PAGES
+    assert {page.resolve() for page in others} <= {file for file, _ in links(readme)}
+
+
+def test_the_readme_names_every_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert [name for name in extras if f"`{name}`" not in (ROOT / "README.md").read_text()] == []
