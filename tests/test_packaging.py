@@ -1,15 +1,18 @@
-"""Installed outside the checkout, with no extras, Treadle passes its probes."""
+"""Treadle works when it is installed outside the checkout."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from support.command import environment
+from treadle import SetupError, require_extra
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,6 +21,24 @@ def run(*argv, **options):
     done = subprocess.run(argv, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def test_the_wheel_has_every_file_of_the_packages(tmp_path):
+    """The board's templates and static files and the slots' shell scripts are read at run time."""
+    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
+    tracked = run("git", "ls-files", "-z", "engine", "plugins", "probes", cwd=ROOT).split("\0")[:-1]
+    wanted = {name.partition("/")[2] for name in tracked}
+    assert {".html", ".css", ".js", ".sh"} <= {Path(name).suffix for name in wanted}
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert wanted - set(wheel.namelist()) == set()
+
+
+def test_a_missing_extra_gives_the_readmes_ways_to_install_it():
+    with pytest.raises(SetupError) as missing:
+        require_extra("ui", "a_module_that_nobody_has")
+    ways = re.findall(r"^pip install '.*?'", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert any("git+https://" in way for way in ways)
+    assert [way for way in ways if way.replace("[all]", "[ui]") not in str(missing.value)] == []
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])

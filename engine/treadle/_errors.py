@@ -67,5 +67,7 @@ def require_extra(extra: str, module: str) -> None:
     """Raise `SetupError` unless `module`, which the `extra` brings, is installed."""
     if find_spec(module) is None:
         raise SetupError(
-            f"The {extra!r} extra is missing. In Treadle's checkout, run: pip install '.[{extra}]'"
+            f"The {extra!r} extra is missing. With the URL of Treadle's repository, run: "
+            f"pip install 'treadle[{extra}] @ git+https://git.example.com/treadle.git'. "
+            f"Or, in its checkout: pip install '.[{extra}]'"
         )
