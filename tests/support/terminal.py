@@ -2,16 +2,17 @@
 
 import fcntl
 import os
-import re
 import struct
 import subprocess
 import termios
 from contextlib import asynccontextmanager, suppress
 
 import anyio
+import pyte
 
-_CONTROLS = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\].*?(\x07|\x1b\\)|.)|\s", re.DOTALL)
+ROWS, COLUMNS = 60, 200
 PATIENCE = 90
+PROMPT = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
 
 
 async def until(holds, explain):
@@ -23,32 +24,36 @@ async def until(holds, explain):
 
 
 class Terminal:
+    """Keeps a real screen, because a program redraws only the letters that differ from those on it."""
+
     def __init__(self, keyboard, process):
         self.process, self._keyboard = process, keyboard
-        self._output = b""
+        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._stream = pyte.ByteStream(self._screen)
+        self._frames = []
 
     @property
     def shown(self):
-        """All that was drawn since the last key. A program may move the cursor in place of any space."""
-        return _CONTROLS.sub("", self._output.decode(errors="replace"))
+        """Each screen since the last key, with no spaces, so that it does not matter where lines wrap."""
+        return "".join(self._frames)
 
     async def shows(self, text):
-        await until(lambda: "".join(text.split()) in self.shown, lambda: f"no {text!r} in {self.shown}")
+        await until(lambda: "".join(text.split()) in self.shown, lambda: f"no {text!r} in {self._last_frame}")
 
     def press(self, keys):
-        self._output = b""
+        self._frames = []
         os.write(self._keyboard, keys.encode())
 
     async def enter(self, line):
         """Enter is pressed apart from the text, or it would count as part of a paste."""
         self.press(line)
-        await self.shows(line[-4:])
+        await self.shows(PROMPT + line)
         self.press("\r")
 
     async def idle(self):
         """Wait until nothing is drawn for a while. A busy Claude Code counts the seconds on the screen."""
         before = None
-        while before != (before := self._output):
+        while before != (before := len(self._frames)):
             await anyio.sleep(1.5)
 
     async def choose(self, *keys):
@@ -58,20 +63,27 @@ class Terminal:
             self.press(key)
 
     async def exit_code(self):
-        await until(lambda: self.process.poll() is not None, lambda: self.shown)
+        await until(lambda: self.process.poll() is not None, lambda: self._last_frame)
         return self.process.returncode
 
     async def watch(self):
         with suppress(OSError):  # Linux reports the end of a terminal's output as an error.
             while True:
                 await anyio.wait_readable(self._keyboard)
-                self._output += os.read(self._keyboard, 1 << 16)
+                self._stream.feed(os.read(self._keyboard, 1 << 16))
+                rows = (self._screen.buffer[number] for number in range(ROWS))
+                text = "".join(row[column].data for row in rows for column in sorted(row))
+                self._frames.append("".join(text.split()))
+
+    @property
+    def _last_frame(self):
+        return "".join(self._frames[-1:])
 
 
 @asynccontextmanager
 async def on_terminal(argv, *, cwd, env):
     keyboard, screen = os.openpty()
-    fcntl.ioctl(screen, termios.TIOCSWINSZ, struct.pack("4H", 60, 200, 0, 0))
+    fcntl.ioctl(screen, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), screen)
     process = subprocess.Popen(["setsid", "--ctty", *argv], cwd=cwd, env=env, **streams)
     os.close(screen)

@@ -106,7 +106,7 @@ def test_a_container_must_be_left_out_by_name(project):
     project.write("treadle.toml", '[plugins.container]\nname = "box"\n')
     with pytest.raises(SetupError, match="--without container"):
         fitted(Config.read(project.folder), [], [])
-    assert list(fitted(Config.read(project.folder), ["container"], [])[0].plugins) == ["rules"]
+    assert list(fitted(Config.read(project.folder), ["container"], [])[0].unblocked()) == ["rules"]
 
 
 def test_a_plugin_that_cannot_start_keeps_claude_code_from_starting(project):
