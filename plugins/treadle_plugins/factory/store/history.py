@@ -10,6 +10,15 @@ from treadle_plugins.factory.tasks.reasons import Reason
 
 _INSERT = history.insert()
 _IS_UNHEARD = history.c.due.is_not(None)
+_NEXT_DUE = sa.select(sa.func.min(history.c.due)).where(_IS_UNHEARD)
+_WITH_YOUNG_NOTICES = (
+    sa.select(history.c.task_id)
+    .where(_IS_UNHEARD)
+    .group_by(history.c.task_id)
+    .having(sa.func.max(history.c.tries) <= sa.bindparam("most_tries"))
+    .limit(1)
+)
+_ALL_HEARD = history.update().where(_IS_UNHEARD).values(due=None, owed=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +58,13 @@ def with_notices_due(db: sa.Connection, now: float, limit: int) -> list[Entry]:
 
 
 def next_due(db: sa.Connection) -> float | None:
-    due: float | None = db.scalar(sa.select(sa.func.min(history.c.due)).where(_IS_UNHEARD))
+    due: float | None = db.scalar(_NEXT_DUE)
     return due
 
 
 def has_young_notices(db: sa.Connection, most_tries: int) -> bool:
     """Whether some task has unheard entries, none of which has failed more often than that."""
-    worst = sa.select(history.c.task_id).where(_IS_UNHEARD).group_by(history.c.task_id)
-    return db.execute(worst.having(sa.func.max(history.c.tries) <= most_tries).limit(1)).first() is not None
+    return db.execute(_WITH_YOUNG_NOTICES, {"most_tries": most_tries}).first() is not None
 
 
 def record_delivery(db: sa.Connection, entry: Entry) -> None:
@@ -65,7 +73,7 @@ def record_delivery(db: sa.Connection, entry: Entry) -> None:
 
 
 def mark_all_heard(db: sa.Connection) -> None:
-    db.execute(history.update().where(_IS_UNHEARD).values(due=None, owed=None))
+    db.execute(_ALL_HEARD)
 
 
 def _entries(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Entry]:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from treadle_plugins.factory.store import holds
 from treadle_plugins.factory.store.schema import needs, tasks
-from treadle_plugins.factory.store.tasks import Transaction, contenders, find
+from treadle_plugins.factory.store.tasks import Transaction, contenders, oldest_first
 from treadle_plugins.factory.tasks.happenings import Started
 from treadle_plugins.factory.tasks.model import FREEING, State, Task
 from treadle_plugins.factory.tasks.turns import turn_to_wait_for
@@ -24,6 +24,7 @@ _READY = (
     .order_by(tasks.c.priority.desc(), tasks.c.errors, tasks.c.seq)
 )
 _LANDING = tasks.select().where(tasks.c.job.is_not(None), tasks.c.state == State.MERGING)
+_UNCHECKED = tasks.select().where(tasks.c.state == State.CHECKING, tasks.c.job.is_(None))
 _FIRST_READY = _READY.limit(1)
 
 
@@ -44,7 +45,7 @@ def ready(
 
 def awaiting_checks(db: sa.Connection) -> list[Task]:
     """Those whose `task.merge` hooks are to run again, now or later."""
-    return find(db, tasks.c.state == State.CHECKING, tasks.c.job.is_(None))
+    return oldest_first(db, _UNCHECKED)
 
 
 def claim_attempt(tx: Transaction, worker: str, default_backend: str) -> Task | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
@@ -165,11 +166,11 @@ def get(db: sa.Connection, task_id: str) -> Task:
 
 def find(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Task]:
     """Oldest first."""
-    return _oldest_first(db, tasks.select().where(*where))
+    return oldest_first(db, tasks.select().where(*where))
 
 
 def in_state(db: sa.Connection, *states: State) -> list[Task]:
-    return find(db, tasks.c.state.in_(states))
+    return oldest_first(db, _having_state(states))
 
 
 def with_open_pulls(db: sa.Connection) -> list[Task]:
@@ -177,23 +178,29 @@ def with_open_pulls(db: sa.Connection) -> list[Task]:
 
 
 def held_by_jobs(db: sa.Connection) -> list[Task]:
-    return _oldest_first(db, _HELD)
+    return oldest_first(db, _HELD)
 
 
 def contenders(db: sa.Connection) -> list[Task]:
-    return _oldest_first(db, _CONTENDERS)
+    return oldest_first(db, _CONTENDERS)
 
 
 def columns_of(task: Task) -> dict[str, Any]:
     return {name: getattr(task, name) for name in _FIELDS}
 
 
-def _oldest_first(db: sa.Connection, query: sa.Executable) -> list[Task]:
+def oldest_first(db: sa.Connection, query: sa.Executable) -> list[Task]:
     # With ORDER BY, SQLite would walk the whole table instead of using a partial index.
     rows = db.execute(query)
     names = [*map(str, rows.keys())]
     found = (Task(**dict(zip(names, row, strict=True))) for row in rows)
     return sorted(found, key=lambda task: task.seq)
+
+
+@cache
+def _having_state(states: tuple[State, ...]) -> sa.Executable:
+    """Each tick asks, and to build a statement takes longer than to run it."""
+    return tasks.select().where(sa.or_(sa.false(), *(tasks.c.state == state for state in states)))
 
 
 def _wait_begun(happening: Happening) -> Reason | None:
