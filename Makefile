@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(PATH):$(CURDIR)/.agents/node_modules/.bin:$(CURDIR)/.agents/bin:$(CURDIR)/.venv/receiver/bin
 
-.PHONY: probe setup agents forges receiver toolchains check test demo bench real-model test-3.14
+.PHONY: probe setup agents forges receiver toolchains check test quick demo bench real-model test-3.14
 
 probe: .venv/.base
 	$(BIN)/treadle probe $(ARGS)
@@ -41,6 +41,17 @@ check: setup
 
 test: setup
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+# Tests in these need a CLI, a database, a container or a browser.
+NEEDS_PROGRAM := acp claude cli interactive board factory forge otel protect setup test_codex.py test_container.py \
+	test_enforcement.py test_fixture.py test_in_the_factory.py test_network.py test_sandbox.py test_tables.py
+# These import the providers' clients, or are slow for another reason.
+SLOW := test_chain_model.py test_collections.py test_compaction.py test_mcp_servers.py test_model_checkup.py \
+	test_model_request.py test_models.py test_provider_errors.py test_responses_dialect.py test_temp_folders.py \
+	test_transcript.py test_typing.py
+quick: setup
+	$(BIN)/pytest -n 3 --dist worksteal tests/engine tests/plugins $(foreach name,$(NEEDS_PROGRAM) $(SLOW),--ignore-glob='*/$(name)') \
+		-k "not (claude or codex or gemini or opencode or podman or container or anthropic or openai or provider)" $(ARGS)
 
 # The engine's tests on the newest Python, but for those of agent CLIs. Needs micromamba.
 NEWEST := .venv/python3.14
