@@ -113,8 +113,8 @@ async def _fetch(page):
 
 async def _reload(page):
     await page.reload()
-    drawn = await page.wait_for_function("document.querySelector('.row') && performance.now() / 1000")
-    return await drawn.json_value()
+    await page.wait_for_selector(".row")
+    return await page.evaluate("performance.now() / 1000")
 
 
 async def _slowest_change(page, repo):
@@ -124,7 +124,7 @@ async def _slowest_change(page, repo):
             await anyio.sleep(pauses.random())
             start = time.perf_counter()
             await commands.cancel(f"t{10 * n + 8}")
-            await page.wait_for_function(f"document.getElementById('finished-t{10 * n + 8}')")
+            await page.wait_for_selector(f"#finished-t{10 * n + 8}", state="attached")
             seconds.append(time.perf_counter() - start)
     return max(seconds)
 
