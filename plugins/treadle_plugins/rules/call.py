@@ -20,6 +20,8 @@ WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 SEARCHES = ("Glob", "Grep")
 READERS = ("Read", "NotebookRead", *SEARCHES)
 _MAX_MATCHES = 200
+_MAX_WILD_FOLDERS = 2
+_BRACES = re.compile(r"(?<!\$)\{([^{},]*,[^{}]*)\}")
 
 
 @dataclass
@@ -66,13 +68,25 @@ class Call:
         return [given, self.folders.file(str(self.path))]
 
     def _in_shell(self, names: Iterable[str]) -> list[File]:
-        return [self.folders.file(each) for name in dict.fromkeys(names) for each in self._expanded(name)]
+        names = (each for name in dict.fromkeys(names) for each in _with_braces_expanded(name))
+        return [self.folders.file(each) for name in names for each in self._expanded(name)]
 
     def _expanded(self, name: str) -> Iterator[str]:
-        """The host's name for a file, and those of the files that a wildcard in its last part finds."""
+        """The host's name for a file, and those of the files that its wildcards find."""
         name = self.on_the_host(name)
         yield name
         folder, slash, last = name.rpartition("/")
-        if re.search(r"[*?[]", last) and "\0" not in name:
-            pattern = glob.escape(folder) + slash + last
+        if re.search(r"[*?[]", name) and "\0" not in name:
+            # In a folder's name, as in `app/[id]`, brackets are mostly meant as they stand.
+            is_small_search = len(re.findall(r"[*?][^/]*", folder)) <= _MAX_WILD_FOLDERS
+            pattern = (folder.replace("[", "[[]") if is_small_search else glob.escape(folder)) + slash + last
             yield from islice(glob.iglob(pattern, root_dir=self.folders.cwd), _MAX_MATCHES)  # noqa: PTH207
+
+
+def _with_braces_expanded(name: str) -> list[str]:
+    names = [name]
+    for each in names:
+        if len(names) < _MAX_MATCHES and (braces := _BRACES.search(each)):
+            choices = braces[1].split(",")[:_MAX_MATCHES]
+            names += [each[: braces.start()] + choice + each[braces.end() :] for choice in choices]
+    return names

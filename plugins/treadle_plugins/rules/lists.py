@@ -22,6 +22,7 @@ _COMMAND_SLIPS = {
     r"^command\s*:(?!\*$)": "leave `command:` out",
     r"^(:\*|''|\"\")$": "it names no command",
     r"^\^": "a pattern is no regular expression: only `*` is special",
+    r"\{[\w-]+(,[\w-]+)+}": "a pattern has no {a,b}: write a rule for each",
     r"[\u2013\u2014\u2018\u2019\u201c\u201d]": "it has a typographic dash or quote: use a plain one",
 }
 _PATH_SLIPS = {

@@ -1,4 +1,4 @@
-"""What well-known programs do with their arguments: which run another command, and which name files."""
+"""Which well-known programs run another command, and where it stands in their arguments."""
 
 import re
 import shlex
@@ -58,13 +58,7 @@ _SHELLS = ("ash", "bash", "dash", "ksh", "sh", "zsh")
 _SHELL_OPTIONS = Options("oO", "init-file rcfile")
 _STDIN = ("/dev/stdin", "/dev/fd/0")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
-_FROM_INPUT = Word("...", start="")
-
-_READERS = {".", "base64", "cat", "cmp", "cut", "diff", "head", "less", "more", "nl", "od", "sort", "source"}
-_READERS |= {"strings", "tac", "tail", "uniq", "wc", "xxd"}
-_READERS_WITH_A_SCRIPT = {"awk", "egrep", "fgrep", "grep", "jq", "rg", "sed"}
-_WRITERS = {"mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate", "unlink"}
-_NAMING_FILES = {*_READERS, *_READERS_WITH_A_SCRIPT, *_WRITERS, "cp", "ln"}
+FROM_INPUT = Word("...", start="")
 
 
 def name_of(program: Word) -> Word:
@@ -105,7 +99,7 @@ def _wrapped(program: str, args: Words) -> Iterator[Words]:
     elif program in _WRAPPERS and (inner := _WRAPPERS[program].after(args)):
         yield inner
         if program == "xargs":
-            yield (*inner, _FROM_INPUT)
+            yield (*inner, FROM_INPUT)
 
 
 def script_of(words: Words, stdin: str | None) -> str | Word | None:
@@ -137,7 +131,7 @@ def _script_of_shell(words: Words, stdin: str | None) -> str | Word | None:
     if "n" in letters or "--version" in options or "--help" in options:
         return None
     if "c" in letters:
-        return operands[0].text if operands and operands[0] != _FROM_INPUT else words[0]
+        return operands[0].text if operands and operands[0] != FROM_INPUT else words[0]
     if operands and "s" not in letters:
         return _script_in_file(operands[0], stdin)
     return words[0] if stdin is None else stdin
@@ -147,23 +141,3 @@ def _script_in_file(file: Word, stdin: str | None) -> str | Word | None:
     if file.text in _STDIN:
         return file if stdin is None else stdin
     return file if file.text.startswith("<(") else None
-
-
-def files_of(words: Words) -> tuple[list[str], list[str]]:
-    """The files that a command reads, and those that it changes, as far as its arguments show."""
-    program = words[0].text
-    if program not in _NAMING_FILES:
-        return [], []
-    options = [word.text for word in words[1:] if word.text.startswith("-")]
-    operands = [word.text for word in words[1:] if word.text[:1] not in ("-", "") and word != _FROM_INPUT]
-    if program in _READERS:
-        return operands, []
-    if program in _READERS_WITH_A_SCRIPT:
-        files = [word.text for word in Options("ABCm").after(words[1:])[1:] if word.text in operands]
-        in_place = program == "sed" and any(re.match("-[a-zE]*i|--in-place", option) for option in options)
-        return files, files if in_place else []
-    if program in ("cp", "ln", "mv") and len(operands) > 1:
-        *sources, target = operands
-        made = [f"{target}/{source.rstrip('/').rpartition('/')[2]}" for source in sources]
-        return [] if program == "ln" else sources, [target, *made, *(sources if program == "mv" else ())]
-    return [], operands if program in _WRITERS else []

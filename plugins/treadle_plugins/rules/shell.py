@@ -3,7 +3,6 @@
 Where the grammar's tree differs from what bash does, a comment says so. A test compares the two.
 """
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,9 @@ from operator import add
 from tree_sitter import Node
 
 from treadle_plugins.rules import programs
+from treadle_plugins.rules.operands import files_of
 from treadle_plugins.rules.syntax import Allowance, TooMuch, Tree, parse
+from treadle_plugins.rules.whereabouts import Whereabouts
 from treadle_plugins.rules.words import Word, Words, spelled
 
 _COMMANDS = ("command", "declaration_command", "unset_command")
@@ -52,7 +53,7 @@ class Line:
 def read_line(text: str) -> Line:
     reading = _Reading()
     try:
-        reading.script(text, "")
+        reading.script(text, Whereabouts())
     except RecursionError:
         reading.line.fault = "it is nested too deeply to be parsed"
     except TooMuch as limit:
@@ -66,23 +67,23 @@ class _Reading:
     def __init__(self) -> None:
         self.line, self.allowance = Line(), Allowance()
 
-    def script(self, text: str, folder: str) -> None:
+    def script(self, text: str, where: Whereabouts) -> None:
         tree = parse(text, self.allowance)
         if not tree.is_sound:
             self.line.fault = "it cannot be parsed as a shell command"
         self.line.statements.append(text)
-        _Script(self, tree, folder).visit(tree.root)
+        _Script(self, tree, where).visit(tree.root)
 
-    def substitutions(self, text: str, folder: str) -> None:
+    def substitutions(self, text: str, where: Whereabouts) -> None:
         """Follow the commands in text that expands as if it stood in double quotes."""
         at = 0
         while found := _SUBSTITUTION.search(text, at):
             at = found.end()
             if found[1] is not None:
-                self.script(_unescaped_once(found[1]), folder)
+                self.script(_unescaped_once(found[1]), where)
             elif found[0] == "$(":
                 at = self._end_of_substitution(text, found.start())
-                self.script(f"_={text[found.start() : at]}", folder)
+                self.script(f"_={text[found.start() : at]}", where)
 
     def _end_of_substitution(self, text: str, start: int) -> int:
         end = start
@@ -95,8 +96,8 @@ class _Reading:
 class _Script:
     """Walks the tree of one script. It owns the folder that the script's `cd` commands have reached."""
 
-    def __init__(self, reading: _Reading, tree: Tree, folder: str) -> None:
-        self._reading, self._line, self._tree, self._folder = reading, reading.line, tree, folder
+    def __init__(self, reading: _Reading, tree: Tree, where: Whereabouts) -> None:
+        self._reading, self._line, self._tree, self._where = reading, reading.line, tree, where
 
     def visit(self, node: Node, redirects: Sequence[Node] = ()) -> None:
         """The grammar hangs redirects on a whole list or pipeline, so they are handed to its last command."""
@@ -117,15 +118,15 @@ class _Script:
             self.visit(children[-1], redirects)
         elif kind == "expansion" or (kind == "command_substitution" and self._text(node).endswith("`")):
             # The grammar misses backticks that are nested or inside `${...}`, and joins two in a row.
-            self._reading.substitutions(self._text(node), self._folder)
+            self._reading.substitutions(self._text(node), self._where)
         else:
             if redirects:
                 self._command(redirects)
-            folder = self._folder
+            where = self._where
             for child in children:
                 self.visit(child)
             if kind in _SUBSHELLS:
-                self._folder = folder
+                self._where = where
 
     def _command(self, nodes: Sequence[Node]) -> None:
         words: list[Word] = []
@@ -150,24 +151,18 @@ class _Script:
         for command in programs.commands_in(words):
             self._reading.allowance.spend()
             self._line.commands.append(command)
-            reads, writes = programs.files_of(command)
-            self._line.reads += map(self._from_here, reads)
-            self._line.writes += map(self._from_here, writes)
+            reads, writes = files_of(command)
+            self._line.reads += self._from_here(reads)
+            self._line.writes += self._from_here(writes)
             script = programs.script_of(command, stdin)
             if isinstance(script, Word):
                 self._line.hidden = f"`{spelled(command):.80}` runs commands that it gets from elsewhere"
             elif script:
-                self._reading.script(script, self._folder)
-            if command[0].text in ("cd", "pushd"):
-                self._enter(programs.Options().after(command[1:]))
+                self._reading.script(script, self._where)
+            self._where = self._where.after(command)
 
-    def _enter(self, operands: Words) -> None:
-        folder = operands[0] if operands else Word("~")
-        if folder.start != "" or re.match(r"\$\{?HOME\b", folder.text):
-            self._folder = self._from_here(folder.text)
-
-    def _from_here(self, name: str) -> str:
-        return name if re.match(r"~|\$\{?HOME\b", name) else os.path.join(self._folder, name)  # noqa: PTH118
+    def _from_here(self, names: Sequence[str]) -> list[str]:
+        return [path for name in names if name not in ("", "-") for path in self._where.paths(name)]
 
     def _redirect(self, node: Node, stdin: str | None) -> str | None:
         """Note the file that it opens. Returns the text that the command now reads, if that is known."""
@@ -177,14 +172,14 @@ class _Script:
         if document := self._tree.documents.get(operator.start_byte):
             if not document.expands:
                 return document.text
-            self._reading.substitutions(document.text, self._folder)
+            self._reading.substitutions(document.text, self._where)
             return _unescaped_once(document.text)
         self.visit(target)
         name = self._word(target).text
         if node.type == "herestring_redirect":
             return name
         if not (operator.type.endswith("&") and name.rstrip("-").isdigit()):
-            (self._line.writes if ">" in operator.type else self._line.reads).append(self._from_here(name))
+            (self._line.writes if ">" in operator.type else self._line.reads).extend(self._from_here([name]))
         return stdin if ">" in operator.type else None
 
     def _word(self, node: Node) -> Word:

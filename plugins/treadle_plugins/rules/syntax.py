@@ -81,6 +81,8 @@ def parse(text: str, allowance: Allowance) -> Tree:
     source = text.encode(errors="replace") + b"\n"
     plain = _ORDINARY.sub(lambda found: b"x" * len(found[0]), source).replace(b"<>", b">>")
     plain = re.sub(rb"(?<!<)<<(?![<=])-?", lambda found: b"<".ljust(len(found[0])), plain)
+    # Even after `echo`, the grammar wants an operand for `==`. It wants none for `!=`, which fits a test too.
+    plain = re.sub(rb"(?<=\s)==(?=[\s;&|)])", b"!=", plain)
     quoted: set[int] = set()
     while True:
         allowance.spend(len(source))

@@ -108,6 +108,7 @@ async def test_a_path_starts_from_the_slot_when_there_is_one(treadle):
 async def test_a_search_of_the_folder_above_leaves_out_what_may_not_be_read(treadle, search):
     (treadle.cwd / "app").mkdir()
     (treadle.cwd / "app/my-prod.env").write_text("hidden\nKEY=hidden\n")
+    (treadle.cwd / "app/prod\udce9.env").write_text("KEY=hidden\n")
     (treadle.cwd / "app/open.txt").write_text("KEY=shown\n")
     await treadle.start(Rules(deny=["Read(*.env)"]))
     answer = (await treadle.run(doing(search))).answer
@@ -144,6 +145,7 @@ async def test_a_rule_may_name_a_plugins_tool(treadle):
         ("Bash(ls), Bash(rm *)", "several rules"),
         ("Bash(git:* push)", "only at the end"),
         ("Bash(command:rm *)", "leave `command:` out"),
+        ("Bash(git {push,pull} *)", "a rule for each"),
         ("Bash(^rm .*)", "no regular expression"),
         ("Bash(git push \u2013force)", "typographic"),
         ("Edit(../other/**)", "cannot hold `..`"),
