@@ -42,8 +42,11 @@ class AnswerFormat:
 
 
 def _json_in(answer: str) -> str:
-    """Models often put the value in a code block, or after a sentence. Only the last value counts."""
-    starts = [found.start() for found in re.finditer(r"[{\[]", answer)][:50]
+    """Models often put the value in a code block, or after a sentence. Only the last value counts.
+
+    It must begin a line, or else "this is wrong, since it returns []" would pass for an empty list of faults.
+    """
+    starts = [found.start() for found in re.finditer(r"(?m)^[ \t]*[{\[]", answer)][:50]
     blocks = _FENCED.findall(answer)
     for candidate in (answer, *(answer[start:] for start in starts), *blocks[-1:]):
         try:

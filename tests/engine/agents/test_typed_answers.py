@@ -39,6 +39,7 @@ def saying(*answers, read=None):
         (Review, '{"score": 3, "notes": ["\\n```\\n1\\n```"]}', Review(score=3, notes=["\n```\n1\n```"])),
         (Point, '{"x": 1}', Point(1)),
         (list[int], "[1, 2]", [1, 2]),
+        (list[int], "```json\n[1, 2]\n```\nSee [1]", [1, 2]),
         (bool, "false", False),
     ],
 )
@@ -46,6 +47,12 @@ async def test_the_answer_is_validated(treadle, output, answer, expected):
     await treadle.start()
     done = await treadle.run(saying(answer), output=output)
     assert (done.outcome, done.output, done.answer) == ("done", expected, answer)
+
+
+async def test_a_sentence_that_happens_to_end_in_json_is_no_answer(treadle):
+    await treadle.start()
+    done = await treadle.run(saying(*["Do not merge: on bad input it returns []"] * 4), output=list[str])
+    assert (done.outcome, done.output) == ("bad_output", None)
 
 
 async def test_the_model_is_told_the_schema(treadle):
