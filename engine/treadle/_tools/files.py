@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from io import StringIO, TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, TypeVar
@@ -13,7 +14,7 @@ from anyio.lowlevel import checkpoint
 
 from treadle._errors import TreadleError
 from treadle._tools.fence import Fence
-from treadle._tools.overwriting import LINE_LIMIT, has_crlf, keeping_the_unseen
+from treadle._tools.overwriting import LINE_LIMIT, has_crlf, keeping_the_unseen, with_endings
 from treadle._tools.spec import BeforeCut
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ async def edit(fence: Fence, args: "Edit", cwd: Path) -> str:
 
 
 def _replaced(text: str, args: "Edit") -> str:
-    """Match as Read shows the file, with plain newlines, and leave every other line's ending as it is."""
+    """Match as Read shows the file, with plain newlines, and leave each unchanged line its own ending."""
     plain, old, new = (s.replace("\r\n", "\n") for s in (text, args.old_string, args.new_string))
     if old == new:
         raise TreadleError("old_string and new_string are the same, so nothing would change.")
@@ -135,14 +136,13 @@ def _replaced(text: str, args: "Edit") -> str:
         raise TreadleError(f"This edit would add over {EDIT_LIMIT >> 20} MiB to the file.")
 
     returns = [match.start() - n for n, match in enumerate(re.finditer("\r\n", text))]
-    if has_crlf(text):
-        new = new.replace("\n", "\r\n")
-    kept, start = [], 0
-    for part in plain.split(old):
-        end = start + len(part)
-        kept.append(text[start + bisect_left(returns, start) : end + bisect_left(returns, end)])
-        start = end + len(old)
-    return new.join(kept)
+    in_place_of = cache(partial(with_endings, new=new, crlf=has_crlf(text)))
+    pieces, done = [], 0
+    for match in re.finditer(re.escape(old), plain):
+        start, end = (at + bisect_left(returns, at) for at in match.span())
+        pieces += [text[done:start], in_place_of(text[start:end])]
+        done = end
+    return "".join([*pieces, text[done:]])
 
 
 async def _work(size: int, job: Callable[[], T]) -> T:

@@ -26,7 +26,7 @@ def keeping_the_unseen(old: bytes, new: str, path: Path) -> str:
                 "the rest. Use Edit."
             )
     if "\r\n" in text and "\r\n" not in new:
-        new = _with_endings(text.removeprefix(BOM), new)
+        new = with_endings(text.removeprefix(BOM), new, crlf=has_crlf(text))
     return BOM + new.removeprefix(BOM) if text.startswith(BOM) else new
 
 
@@ -48,7 +48,7 @@ def _alike(one: list[str], other: list[str]) -> int:
     )
 
 
-def _with_endings(old: str, new: str) -> str:
+def with_endings(old: str, new: str, *, crlf: bool) -> str:
     """A line that was there keeps its own ending, and a new one gets the usual one."""
     ended = old.split("\n")[:-1]
     before = [line.removesuffix("\r") for line in ended]
@@ -59,6 +59,6 @@ def _with_endings(old: str, new: str) -> str:
     known: defaultdict[str, deque[str]] = defaultdict(deque)
     for plain, line in zip(before[: len(before) - same], ended, strict=False):
         known[plain].append(line)
-    usual = "\r" if has_crlf(old) else ""
+    usual = "\r" if crlf else ""
     top = [known[line].popleft() if known[line] else line + usual for line in lines[: len(lines) - same]]
     return "\n".join([*top, *ended[len(ended) - same :], last])

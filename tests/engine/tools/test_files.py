@@ -115,6 +115,12 @@ async def test_an_edit_changes_no_byte_outside_its_match(desk, before, after):
     assert (desk.slot / "f").read_bytes() == after
 
 
+async def test_an_edit_leaves_the_lines_that_it_only_quotes_their_own_endings(desk):
+    desk.put({"f": b"a\r\nb\nc\nd\r\ne\n"})
+    await desk.ok("Edit", file_path="f", old_string="a\nb\nc\nd\n", new_string="a\nb\nC\nd\n")
+    assert (desk.slot / "f").read_bytes() == b"a\r\nb\nC\nd\r\ne\n"
+
+
 async def test_a_windows_file_reads_like_a_clean_one_and_replace_all_keeps_its_endings(desk):
     desk.put({"f": b"\xef\xbb\xbfa\r\nb\r\na\r\n"})
     assert await desk.ok("Read", file_path="f") == "1\ta\n2\tb\n3\ta"
