@@ -41,6 +41,32 @@ async def test_a_pattern_is_masked(treadle):
     assert await results(treadle, Call("Bash", command="echo card-$((6 * 7))")) == ["[redacted]"]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "search", "shown"),
+    [
+        (r"(?m)^WORD=.*", "WORD|open", ["f:1:[redacted]", "f:5:open"]),
+        (
+            r"(?s)BEGIN.*?END",
+            "inside|open",
+            ["f:3:[A hook changed this line. Read the file to see it.]", "f:5:open"],
+        ),
+    ],
+)
+async def test_grep_shows_no_more_of_a_file_than_read_would(treadle, pattern, search, shown):
+    (treadle.cwd / "f").write_bytes(b"WORD=dummy\r\nBEGIN\r\ninside\r\nEND\r\nopen\r\n")
+    await treadle.start(Redact(patterns=[pattern]))
+    [found] = await results(treadle, Call("Grep", pattern=search, glob="f", output_mode="content"))
+    assert found.split("\n") == shown
+
+
+async def test_a_line_of_a_large_file_is_masked_by_itself(treadle):
+    (treadle.cwd / "f").write_text("WORD=dummy\n" + "more\n" * 300_000)
+    await treadle.start(Redact(patterns=[r"(?m)^WORD=.*"]))
+    assert await results(treadle, Call("Grep", pattern="WORD", path="f", output_mode="content")) == [
+        "f:1:[redacted]"
+    ]
+
+
 @pytest.mark.parametrize("patterns", [["("], "card"])
 async def test_bad_patterns_stop_the_start(treadle, patterns):
     with pytest.raises(SetupError, match="regular expression"):

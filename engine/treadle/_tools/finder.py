@@ -19,7 +19,7 @@ from pathspec import GitIgnoreSpec
 from treadle._events.call_paths import LEADING_FOLDERS
 from treadle._tools import patterns
 from treadle._tools.fence import Fence
-from treadle._tools.results import NO_MATCHES, LineCutter, is_vendored, own_first, page, shown, split_globs
+from treadle._tools.results import NO_MATCHES, Quoter, is_vendored, own_first, page, shown, split_globs
 
 if TYPE_CHECKING:
     from treadle._tools.inputs import Glob, Grep
@@ -45,13 +45,13 @@ def glob(fence: Fence, args: "Glob", cwd: Path) -> str:
     return page((shown(path, cwd) for *_, path in sorted(found)), GLOB_LIMIT) or "No files found."
 
 
-def grep(fence: Fence, args: "Grep", cwd: Path, cutter: LineCutter) -> str:
+def grep(fence: Fence, args: "Grep", cwd: Path, quoter: Quoter) -> str:
     if args.type:
         raise ValueError("`type` cannot be honoured in this search. Use `glob`, such as `*.py`.")
     hits_in, root = _matcher(args), fence.locate(args.path, cwd)
     paths = [root]
     if is_folder := root.is_dir():
-        wanted = _globs(*split_globs(args.glob) or ["*"])
+        wanted = _globs(*split_globs(args.glob, root, cwd) or ["*"])
         names = (str(path.relative_to(root)) for path, *_ in _walk(fence, root, _rules_above(fence, root)))
         paths = [root / name for name in sorted(filter(wanted.match_file, names), key=own_first)]
 
@@ -66,7 +66,7 @@ def grep(fence: Fence, args: "Grep", cwd: Path, cutter: LineCutter) -> str:
                     raise
             else:
                 lines = text.removesuffix("\n").split("\n") if text else []
-                yield from _report(lines, hits_in(text, lines), args, shown(path, cwd), cutter)
+                yield from _report(lines, hits_in(text, lines), args, shown(path, cwd), quoter)
 
     return page(islice(results(), args.offset, None), args.head_limit) or NO_MATCHES
 
@@ -91,7 +91,7 @@ def _matcher(args: "Grep") -> Callable[[str, list[str]], set[int]]:
     return spanned
 
 
-def _report(lines: list[str], hits: set[int], args: "Grep", name: str, cutter: LineCutter) -> Iterator[str]:
+def _report(lines: list[str], hits: set[int], args: "Grep", name: str, quoter: Quoter) -> Iterator[str]:
     if args.output_mode != "content":
         if hits:
             yield f"{name}:{len(hits)}" if args.output_mode == "count" else name
@@ -101,7 +101,7 @@ def _report(lines: list[str], hits: set[int], args: "Grep", name: str, cutter: L
         for n in range(
             max(hit - args.lines_before, done), done := min(hit + args.lines_after + 1, len(lines))
         ):
-            yield cutter.content_line(name, n + 1 if args.numbers else None, lines[n], matches=n in hits)
+            yield quoter.quote(name, n + 1, lines[n], matches=n in hits)
 
 
 def _text(fence: Fence, path: Path) -> str:
@@ -178,17 +178,17 @@ def main() -> None:
     request = json.load(sys.stdin.buffer)
     fence = Fence(**{name: tuple(roots) for name, roots in request["fence"].items()})
     args, cwd = SimpleNamespace(**request["args"]), Path(request["cwd"]).resolve()
-    cutter = LineCutter()
+    quoter = Quoter(with_numbers=request["args"].get("numbers", False))
     try:
         if request["tool"] == "Glob":
             text = glob(fence, cast("Glob", args), cwd)
         else:
-            text = grep(fence, cast("Grep", args), cwd, cutter)
+            text = grep(fence, cast("Grep", args), cwd, quoter)
     except re.error as error:
         sys.exit(f"The pattern is not valid: {error}.")
     except (OSError, ValueError, OverflowError, RecursionError) as error:
         sys.exit(str(error))
-    sys.stdout.buffer.write(json.dumps(cutter.found(text), ensure_ascii=False).encode(errors="replace"))
+    sys.stdout.buffer.write(json.dumps(quoter.found(text), ensure_ascii=False).encode(errors="replace"))
 
 
 if __name__ == "__main__":

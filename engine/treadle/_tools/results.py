@@ -14,10 +14,20 @@ NO_MATCHES = "No matches found."
 _VENDORED = re.compile(r"(?:^|/)(?:node_modules|\.?venv|vendor|third[_-]party|site-packages)/")
 
 
+class Source(NamedTuple):
+    """Where a line of Grep's result is from."""
+
+    name: str
+    number: int
+    prefix: str
+    """What the result has before the file's own text."""
+    uncut: str
+
+
 class Found(NamedTuple):
     text: str
-    uncut: dict[str, str]
-    """What each line that `text` shows cut was before."""
+    sources: dict[str, Source]
+    """For each line of `text` that quotes a file."""
 
 
 def is_vendored(relative: str) -> bool:
@@ -30,30 +40,35 @@ def own_first(relative: str) -> tuple[bool, str]:
     return is_vendored(relative), relative.replace("/", "\0")
 
 
-def split_globs(text: str) -> list[str]:
-    """Models list several as `*.js,*.ts` or `*.js *.ts`. A comma inside braces belongs to its glob."""
-    globs = re.split(r",\s*(?![^{]*\})|\s+(?=[*!])", text.strip())
-    return [glob.removeprefix("./") for glob in globs if glob]
+def split_globs(text: str, folder: Path, cwd: Path) -> list[str]:
+    """The globs of a search in `folder`, from there. A model may also write one from `cwd`, or from the root.
+
+    Models list several as `*.js,*.ts` or `*.js *.ts`. A comma inside braces belongs to its glob.
+    """
+    way_there = re.compile(rf"^(!?)(?:{re.escape(shown(folder, cwd))}|{re.escape(str(folder))})(?=/)")
+    globs = [glob.removeprefix("./") for glob in re.split(r",\s*(?![^{]*\})|\s+(?=[*!])", text.strip())]
+    return [form for glob in globs if glob for form in dict.fromkeys((glob, way_there.sub(r"\1", glob)))]
 
 
 def shown(path: Path, cwd: Path) -> str:
     return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
 
 
-class LineCutter:
-    """Cuts the long lines of one search. It owns what they held, which hooks on `model.read` must see."""
+class Quoter:
+    """Words the lines that one search quotes. It owns their sources, which hooks on `model.read` must see."""
 
-    def __init__(self) -> None:
-        self._uncut: dict[str, str] = {}
+    def __init__(self, *, with_numbers: bool) -> None:
+        self._with_numbers = with_numbers
+        self._sources: dict[str, Source] = {}
 
-    def content_line(self, name: str, number: int | None, text: str, *, matches: bool) -> str:
-        body = cut_line(text)
-        if body != text:
-            self._uncut[body] = text[:SCREENED_LINE_LIMIT]
-        return (":" if matches else "-").join([name, body] if number is None else [name, str(number), body])
+    def quote(self, name: str, number: int, text: str, *, matches: bool) -> str:
+        prefix = (":" if matches else "-").join([name, str(number), ""] if self._with_numbers else [name, ""])
+        line = prefix + cut_line(text)
+        self._sources[line] = Source(name, number, prefix, text[:SCREENED_LINE_LIMIT])
+        return line
 
     def found(self, text: str) -> Found:
-        return Found(text, {body: line for body, line in self._uncut.items() if body in text})
+        return Found(text, {line: source for line, source in self._sources.items() if line in text})
 
 
 def cut_line(text: str) -> str:

@@ -27,6 +27,7 @@ FILES_A_RUN = 300
 _BY_EXTENSION = re.compile(r"(?:\*\*/)?(\*\.[\w.{},]+)")
 _COUNT = re.compile(rb"([^\0]+)\0(\d+)\r?\n")
 _LINE = re.compile(rb"(?:--\r?\n)?([^\0]+)\0(\d+)([:-])([^\n]*)\n")
+_CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\\.|\n")
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -50,14 +51,14 @@ class Ripgrep:
     def __init__(self, program: str, fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path) -> None:
         self._program, self._fence, self._args, self._cwd = program, fence, args, cwd.resolve()
         self._sandbox = sandbox and replace(sandbox, network=None, max_disk=None)  # It only reads.
-        self._cutter = results.LineCutter()
+        self._quoter = results.Quoter(with_numbers=args.numbers)
         self._root = fence.locate(args.path, cwd)
         self._folder = self._root if self._root.is_dir() else self._root.parent
         self._pattern = [
             "--crlf",
             *(["--ignore-case"] if args.ignore_case else []),
             *(["--multiline", "--multiline-dotall"] if args.multiline else []),
-            f"--regexp={args.pattern}",
+            f"--regexp={_for_any_line_end(args.pattern) if args.multiline else args.pattern}",
         ]
 
     async def search(self) -> results.Found:
@@ -69,7 +70,7 @@ class Ripgrep:
         else:
             lines = (self._shown(name) + found[name] for name in names)
         page = results.page(islice(lines, args.offset, None), args.head_limit)
-        return self._cutter.found(page or results.NO_MATCHES)
+        return self._quoter.found(page or results.NO_MATCHES)
 
     async def _matching_files(self) -> dict[str, str]:
         """Each one's path from the folder, and what follows it in a list."""
@@ -81,7 +82,7 @@ class Ripgrep:
         return await self._matching("--text", "--", f"./{self._root.name}")
 
     async def _matching_below(self) -> dict[str, str]:
-        walk, globs = self._walk(), results.split_globs(self._args.glob)
+        walk, globs = self._walk(), results.split_globs(self._args.glob, self._root, self._cwd)
         endings = [match[1] for glob in globs if (match := _BY_EXTENSION.fullmatch(glob))]
         if self._args.type:
             walk.append(f"--type={self._args.type}")
@@ -140,10 +141,9 @@ class Ripgrep:
         return lines
 
     def _content(self, row: re.Match[bytes]) -> str:
-        number = int(row[2]) if self._args.numbers else None
         text = row[4].removesuffix(b"\r").decode(errors="replace")
         name = self._shown(os.fsdecode(row[1]))
-        return self._cutter.content_line(name, number, text, matches=row[3] == b":")
+        return self._quoter.quote(name, int(row[2]), text, matches=row[3] == b":")
 
     def _shown(self, name: str) -> str:
         return results.shown(self._folder / name, self._cwd).encode(errors="replace").decode()
@@ -166,6 +166,12 @@ class Ripgrep:
             raise TreadleError(
                 f"The search failed: {complaint.splitlines()[0] if complaint else code}{advice}"
             )
+
+
+def _for_any_line_end(pattern: str) -> str:
+    """Read shows CRLF as a plain newline, so that is how a model spells it."""
+    widened = dict.fromkeys((r"\n", "\n"), r"(?:\r?\n)")
+    return _CLASS_OR_ESCAPE.sub(lambda found: widened.get(found[0], found[0]), pattern)
 
 
 def _names(output: bytes) -> list[str]:

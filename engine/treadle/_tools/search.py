@@ -14,7 +14,8 @@ from treadle._events.sandbox import Sandbox
 from treadle._process import runner
 from treadle._tools import ripgrep
 from treadle._tools.fence import Fence
-from treadle._tools.results import Found, cut_line
+from treadle._tools.results import Found, Source
+from treadle._tools.screening import screened
 from treadle._tools.spec import BeforeCut
 
 if TYPE_CHECKING:
@@ -26,11 +27,8 @@ TIMEOUT = 30
 async def grep(
     fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path, before_cut: BeforeCut | None
 ) -> str:
-    text, uncut = await _grep(fence, sandbox, args, cwd)
-    if before_cut:
-        for shown, line in uncut.items():
-            text = text.replace(shown, cut_line(await before_cut(line)))
-    return text
+    found = await _grep(fence, sandbox, args, cwd)
+    return await screened(found, fence, cwd, before_cut) if before_cut else found.text
 
 
 async def _grep(fence: Fence, sandbox: Sandbox | None, args: "Grep", cwd: Path) -> Found:
@@ -65,4 +63,5 @@ async def _find(fence: Fence, args: "Glob | Grep", cwd: Path) -> Found:
     )
     if done.exit_code:
         raise TreadleError(done.stderr.strip() or f"The search ended with status {done.exit_code}.")
-    return Found(*orjson.loads(done.stdout))
+    text, sources = orjson.loads(done.stdout)
+    return Found(text, {line: Source(*source) for line, source in sources.items()})

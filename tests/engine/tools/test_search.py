@@ -153,6 +153,18 @@ async def test_a_glob_is_taken_as_models_write_it(desk, glob):
     assert await desk.ok("Grep", pattern="needle", glob=glob) == "src/a.py\nsrc/deep/b.ts"
 
 
+@pytest.mark.parametrize("glob", ["deep/*.ts", "src/deep/*.ts", "./src/**/*.ts", "{slot}/src/deep/*.ts"])
+async def test_a_glob_may_begin_with_the_folder_that_is_searched(desk, glob):
+    found = await desk.ok("Grep", pattern="needle", path="src", glob=glob.format(slot=desk.slot))
+    assert found == "src/deep/b.ts"
+
+
+@pytest.mark.parametrize("pattern", [r"first\nsecond", "first\nsecond", r"f[^\n]*?\n+second"])
+async def test_a_newline_in_a_pattern_matches_a_windows_line_end(desk, pattern):
+    desk.put({"windows.txt": b"first\r\nsecond\r\n"})
+    assert await desk.ok("Grep", pattern=pattern, multiline=True) == "windows.txt"
+
+
 async def test_a_glob_brings_back_nothing_that_git_ignores(desk):
     assert await desk.ok("Grep", pattern="needle", glob="src/**") == await desk.ok("Grep", pattern="needle")
 
