@@ -1,12 +1,8 @@
 """Whether a labelled issue may become a task: who labelled it, and whether they saw this very text."""
 
-import re
-
 from treadle_plugins.forge.desk import Desk
+from treadle_plugins.forge.hidden_text import without_comments
 from treadle_plugins.forge.protocol import Issue
-
-# The page hides these, so whoever labelled the issue has not read them.
-_HIDDEN = re.compile(r"<!--(?:.*?-->|.*)", re.DOTALL)
 
 
 class Untrusted(Exception):
@@ -40,5 +36,5 @@ async def vetted(desk: Desk, number: int) -> Issue | None:
 
 
 def text_of(issue: Issue, *, by_a_writer: bool) -> str:
-    body = issue.body if by_a_writer else _HIDDEN.sub("", issue.body)
+    body = issue.body if by_a_writer else without_comments(issue.body)
     return f"{issue.title}\n\n{body}".replace("\r\n", "\n").strip()

@@ -8,6 +8,7 @@ import pytest
 from support.forges.team import work
 from treadle import on
 from treadle_plugins import Gate, Refused, SlotGuard
+from treadle_plugins.forge.hidden_text import without_comments
 
 ON_GITHUB = pytest.mark.parametrize("kind", ["github"])
 
@@ -132,3 +133,17 @@ async def test_a_member_of_a_team_that_only_reads_is_a_stranger(start):
     await team.run()
     hub.review(team.pull("issue-1")["number"], "changes", "$ touch STRANGE", by="stranger")
     assert (await team.run())["issue-1"]["attempts"] == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("A lone `<!--` crashes it.<!-- x -->\n\nSteps", "A lone `<!--` crashes it.\n\nSteps"),
+        ("```\r\n<p><!-- a --></p>\r\n```\r\n<!-- x -->", "```\r\n<p><!-- a --></p>\r\n```\r\n"),
+        ("a\n<!--\n\n`<!--` x\n-->b", "a\nb"),
+        ("a|b\n-|-\n`c|<!-- x -->`", "a|b\n-|-\n`c|`"),
+        ("`<!--1;` <!-- x", "`<!--1;` "),
+    ],
+)
+def test_only_what_the_page_hides_is_taken_out_of_a_strangers_text(written, kept):
+    assert without_comments(written) == kept
