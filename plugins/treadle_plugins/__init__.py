@@ -14,6 +14,7 @@ _HOMES = {
     "Factory": "factory.plugin",
     "FactoryHold": "factory.events",
     "FactoryIdle": "factory.events",
+    "FactoryFail": "factory.events",
     "FactoryReady": "factory.events",
     "FactoryStart": "factory.pull_events",
     "FactorySync": "factory.pull_events",
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from treadle_plugins.factory.cli.session import operator_session as operator_session
     from treadle_plugins.factory.events import Added as Added
     from treadle_plugins.factory.events import CannotTell as CannotTell
+    from treadle_plugins.factory.events import FactoryFail as FactoryFail
     from treadle_plugins.factory.events import FactoryHold as FactoryHold
     from treadle_plugins.factory.events import FactoryIdle as FactoryIdle
     from treadle_plugins.factory.events import FactoryReady as FactoryReady

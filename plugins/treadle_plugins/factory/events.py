@@ -174,6 +174,15 @@ class FactoryReady(Event[None]):
     """The factory's option, for a plugin that has retries of its own."""
 
 
+@event("factory.fail")
+class FactoryFail(Event[None]):
+    """An error has ended the loop, or kept it from starting."""
+
+    reason: str
+    backoff: float
+    """As in `FactoryReady`, which may not have come."""
+
+
 @event("factory.idle")
 class FactoryIdle(Event[None]):
     """The loop has nothing left to do, and all notices that are due have been heard."""

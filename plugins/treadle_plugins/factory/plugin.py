@@ -1,6 +1,7 @@
 """The plugin: the queue that it lends to a session, its tool, and the way to run its loop."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import ClassVar, Self
@@ -25,6 +26,7 @@ from treadle import (
 from treadle_plugins.factory.connection import Connect, Connected, Connection, connect
 from treadle_plugins.factory.events import (
     Added,
+    FactoryFail,
     FactoryHold,
     FactoryIdle,
     FactoryReady,
@@ -58,7 +60,7 @@ class Factory(TrialHooks):
     """Takes queued tasks to gated commits. Loaded, it accepts tasks. `run` works on them."""
 
     events: ClassVar = (
-        *(FactoryReady, FactoryIdle, TaskWait),
+        *(FactoryReady, FactoryFail, FactoryIdle, TaskWait),
         *(TaskAdd, TaskStart, TaskWork, TaskMerge, TaskChange, TaskEnd),
         *(FactoryHold, TrialMerge, TrialGate),
         *(FactoryStart, FactorySync, TaskPush, TaskPublish),
@@ -100,7 +102,8 @@ class Factory(TrialHooks):
                 with scope:
                     await self._serve(connection, until_idle=until_idle)
             except Exception as error:
-                errors.append(error)
+                errors.append(_first_of(error))
+                await self._tell_of_failure(connection, errors[0])
             finally:
                 self._loop, self._is_winding_down = None, False
                 stopped.set()
@@ -112,8 +115,6 @@ class Factory(TrialHooks):
         finally:
             scope.cancel()
         for error in errors:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
             raise error
 
     def wind_down(self) -> None:
@@ -217,6 +218,14 @@ class Factory(TrialHooks):
         if self._loop:
             self._loop.wake()
 
+    async def _tell_of_failure(self, connection: Connection, error: Exception) -> None:
+        from treadle_plugins.factory.store.home import locked
+
+        # A run from cron that finds the last one still at work has nothing to tell.
+        with suppress(OSError, TreadleError), locked(connection.store.database.home.lock_file) as is_alone:
+            if is_alone:
+                await connection.api.emit(FactoryFail(reason=str(error), backoff=self.backoff))
+
     async def _serve(self, connection: Connection, *, until_idle: bool) -> None:
         from treadle_plugins.factory.repository import Repository
         from treadle_plugins.factory.store.target import stored_target
@@ -235,3 +244,7 @@ class Factory(TrialHooks):
         loop.is_winding_down = self._is_winding_down
         await work_shift(loop, until_idle=until_idle)
         self.sync_trouble = loop.syncs.trouble if loop.syncs else ""
+
+
+def _first_of(error: Exception) -> Exception:
+    return _first_of(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error

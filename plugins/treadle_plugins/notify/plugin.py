@@ -9,7 +9,15 @@ from typing import Any
 import anyio
 
 from treadle import Api, Next, SessionEnd, SessionStart, SetupError, on
-from treadle_plugins import FactoryHold, FactoryIdle, FactoryReady, SecretList, TaskChange, TaskWait
+from treadle_plugins import (
+    FactoryFail,
+    FactoryHold,
+    FactoryIdle,
+    FactoryReady,
+    SecretList,
+    TaskChange,
+    TaskWait,
+)
 from treadle_plugins.git import Git
 from treadle_plugins.notify.destinations import AppriseService, Destination, Webhook
 from treadle_plugins.notify.message import Kind, Notice, shortened
@@ -25,6 +33,7 @@ _PATIENT = 120
 _UNTIL_SETTLED = None  # The tries are few, and each has a timeout.
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HAS_WORKED = "has-worked"
+_HAS_FAILED = "has-failed"
 
 
 @dataclass(kw_only=True)
@@ -72,14 +81,20 @@ class Notify:
     @on(FactoryReady, budget=_PATIENT)
     async def begin(self, api: Api, e: FactoryReady, next: Next[FactoryReady, None]) -> None:
         """Only one loop runs on a state folder, so no other process sends what is stored there."""
-        if not self._outboxes:
-            self._forget_removed_destinations(api)
-            times = {"backoff": e.backoff, "interval": self.interval, "timeout": self.timeout}
-            self._outboxes = [Outbox(api, destination, **times) for destination in self._destinations]
-            for outbox in self._outboxes:
-                api.session.start_task(outbox.serve)
-            await self._warn_if_committed(api)
+        api.store.delete(_HAS_FAILED)
+        await self._open(api, e.backoff)
         await next(e)
+
+    @on(FactoryFail, budget=_UNTIL_SETTLED)
+    async def hear_failure(self, api: Api, e: FactoryFail, next: Next[FactoryFail, None]) -> None:
+        """It is told once, however often cron or systemd then fails to start the loop."""
+        await self._open(api, e.backoff)
+        if not api.store.get(_HAS_FAILED):
+            self._post(api, "hold", f"The loop has stopped: {e.reason}", cause="stopped")
+            api.store.set(_HAS_FAILED, True)
+        await next(e)
+        with anyio.move_on_after(self.timeout):
+            await self._settle()
 
     @on(TaskChange, budget=_PATIENT)
     async def hear_change(self, api: Api, e: TaskChange, next: Next[TaskChange, None]) -> None:
@@ -110,9 +125,7 @@ class Notify:
             api.store.delete(_HAS_WORKED)
         await next(e)
         if e.until_idle:
-            async with anyio.create_task_group() as group:
-                for outbox in self._outboxes:
-                    group.start_soon(outbox.settle)
+            await self._settle()
 
     @on("session.end")
     async def end(self, api: Api, e: SessionEnd, next: Next[SessionEnd, None]) -> None:
@@ -121,6 +134,20 @@ class Notify:
                 for outbox in self._outboxes:
                     group.start_soon(outbox.last_try)
         await next(e)
+
+    async def _open(self, api: Api, backoff: float) -> None:
+        if not self._outboxes:
+            self._forget_removed_destinations(api)
+            times = {"backoff": backoff, "interval": self.interval, "timeout": self.timeout}
+            self._outboxes = [Outbox(api, destination, **times) for destination in self._destinations]
+            for outbox in self._outboxes:
+                api.session.start_task(outbox.serve)
+            await self._warn_if_committed(api)
+
+    async def _settle(self) -> None:
+        async with anyio.create_task_group() as group:
+            for outbox in self._outboxes:
+                group.start_soon(outbox.settle)
 
     def _post_about(
         self, api: Api, kind: Kind, e: TaskChange | TaskWait, task: dict[str, Any], **fields: Any

@@ -15,6 +15,7 @@ from support.receivers import HANG
 from treadle import SetupError
 from treadle.testing import Call
 from treadle_plugins import Approve, FactoryReady, Notify, SecretList, SlotGuard
+from treadle_plugins.factory.store.home import locked
 
 
 @pytest.fixture
@@ -61,6 +62,18 @@ async def test_each_way_to_need_a_person_is_told_while_a_dead_webhook_holds_no_t
         "overlaps": ("needs-person", "merging", "overlap"),
         "asks": ("needs-person", "working", "call"),
     }
+
+
+def test_a_loop_that_cannot_start_is_told_of_once(shop, server):
+    shop.configure(remote="../nowhere")
+    with (shop.repo / "treadle.toml").open("a") as settings:
+        settings.write(f"[plugins.notify]\nwebhook = {json.dumps(server.url)}\ntimeout = 300\n")
+    with shop.database() as database, locked(database.home.lock_file):
+        assert (shop.treadle("factory", "--until-idle").returncode, server.requests) == (2, [])
+    assert [shop.treadle("factory", "--until-idle").returncode for _ in range(2)] == [2, 2]
+    (notice,) = server.notices
+    assert (notice["kind"], notice["cause"]) == ("hold", "stopped")
+    assert "cannot find a commit" in notice["reason"]
 
 
 async def test_a_url_that_is_committed_is_named_to_the_operator(tmp_path, server):
