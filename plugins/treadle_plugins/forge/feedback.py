@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from itertools import takewhile
 
 from treadle_plugins import PullTask
@@ -42,14 +43,21 @@ def ci_rounds(task: PullTask) -> int:
     return len([*takewhile(lambda key: key.startswith("ci-"), reversed(task.handled))])
 
 
+def is_unreported(task: PullTask, checks: Sequence[Check], on_target: Sequence[Check]) -> bool:
+    """Whether CI is known to run here, and has yet to begin on the pull request's head."""
+    return bool(on_target and not checks) or not _failures_told(task, "ci-") <= {*map(_mark, checks)}
+
+
 async def send_back(desk: Desk, task: PullTask, standing: Standing, failed: Sequence[Check]) -> bool:
     """One round for all that is new. Gives whether there was any."""
     forge, pull = desk.forge, standing.pull
     reviews = [review for review in standing.requests if f"review-{review.id}" not in task.handled]
     keys, texts, headlines = [], [], []
     has_rounds_left = ci_rounds(task) < desk.options.ci_rounds
-    if failed and f"ci-{pull.head}" not in task.handled and (reviews or has_rounds_left):
-        keys.append(f"ci-{pull.head}")
+    told = _failures_told(task, f"ci-{pull.head}")
+    failed = [check for check in failed if _mark(check) not in told]
+    if failed and (reviews or has_rounds_left):
+        keys.append(" ".join([f"ci-{pull.head}", *map(_mark, failed)]))
         headlines.append(f"CI failed in {', '.join(check.name for check in failed[:10])}.")
         for check in failed[:MOST_LOGS]:
             log = await desk.api.agent.screen(await forge.log_of(pull.head, check), "gate")
@@ -63,3 +71,12 @@ async def send_back(desk: Desk, task: PullTask, standing: Standing, failed: Sequ
         headline = " ".join(dict.fromkeys(headlines))
         await desk.factory.send_back(task, "\n\n".join(texts), keys=keys, headline=headline)
     return bool(keys)
+
+
+def _failures_told(task: PullTask, start: str) -> set[str]:
+    """The key of a round for CI names the head, and then has a mark for each check that failed."""
+    return {mark for key in task.handled if key.startswith(start) for mark in key.split()[1:]}
+
+
+def _mark(check: Check) -> str:
+    return sha256(ascii(check.name).encode()).hexdigest()[:12]

@@ -36,6 +36,8 @@ class Options:
         if not re.fullmatch(r"https?://[^/@?#\s]+(/[^?#\s]*)?", self.site):
             # It is not quoted, because it may hold a password.
             raise SetupError('url must look like "https://git.example.com", with no login in it')
+        if not re.fullmatch(r"https?://(\[[\w:.]+]|[^:/[\]]+)(:[0-9]{1,5})?(/.*)?", self.site):
+            raise SetupError("url has a host or a port that is not valid")
         if not self.label.strip() or "," in self.label:
             raise SetupError(f"label must be one label's name, with no comma, not {self.label[:80]!r}")
         if not 0 < self.poll < inf:

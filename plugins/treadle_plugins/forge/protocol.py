@@ -16,6 +16,10 @@ class ForgeError(TreadleError):
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_gone(self) -> bool:
+        return self.status in (404, 410)
+
 
 class Unusable(TreadleError):
     """No request will work for now."""

@@ -9,14 +9,16 @@ from treadle_plugins.forge import feedback
 from treadle_plugins.forge.comments import Comments, is_asking
 from treadle_plugins.forge.desk import Desk, issue_of, pull_number
 from treadle_plugins.forge.memory import Memory
-from treadle_plugins.forge.protocol import Check, Obstacle, Pull
+from treadle_plugins.forge.protocol import Check, ForgeError, Obstacle, Pull
 from treadle_plugins.forge.standing import Standing
 
 FINISHED = ("merged", "no-change", "done", "cancelled")
 SPOT_CHECKS = 2
 """A new run of CI shows in no list. So each poll also looks at the few that have been left alone longest."""
 CI_GRACE = 600
-"""Seconds for which a pull request with no check at all is expected to get one."""
+"""Seconds for which a pull request is expected to get a check that it lacks."""
+MAY_REOPEN = 14 * 86400
+"""Seconds for which a pull request that a person has closed is still looked at, in case they merge it."""
 RETRY_MERGE = 3600
 
 
@@ -59,15 +61,17 @@ class Pulls:
 
     async def poll(self, tasks: Mapping[str, PullTask], target: str) -> None:
         desk, ours = self._desk, [task for task in tasks.values() if task.link and task.state not in FINISHED]
+        self._target = target
+        await self._look_at_closed([task for task in tasks.values() if self._may_reopen(task)])
         if not ours:
             return
         listed = {pull.number: (pull, desk.stamp(pull.updated)) for pull in await desk.forge.open_pulls()}
-        self._target, self._tip, self._on_target = target, await desk.forge.tip(target), None
+        self._tip, self._on_target = await desk.forge.tip(target), None
         in_review = []
         for task in ours:
             with desk.apart(str(task.link)):
                 if (found := listed.get(pull_number(str(task.link)))) is None:
-                    await self.has_ended(task)
+                    await self._look_up(task)
                 elif task.state == "review":
                     in_review.append((task, *found))
                 elif is_asking(task) and issue_of(task) is None:
@@ -82,7 +86,7 @@ class Pulls:
                     is_due, spot_checks = True, spot_checks - 1
                 if not (is_due and await self._look_at(task, pull, state)):
                     waiting.append(task)
-        await self._mend_conflicts(waiting)
+        await self._compare_with_target(waiting)
 
     async def has_ended(self, task: PullTask) -> bool:
         """Whether its pull request is merged or closed. If so, the factory is told."""
@@ -101,21 +105,42 @@ class Pulls:
             with self._desk.apart(task.link):
                 if issue_of(task) is None and (task.state == "parked" or self._comments.has_shown(number)):
                     await self._comments.show_task(number, task)
-                if task.state in FINISHED and task.id in self._watched:
+                if task.state in FINISHED and task.id in self._watched and not self._may_reopen(task):
                     await self._close(task, number)
         for task_id in self._watched:
             if task_id not in tasks or (tasks[task_id].state in FINISHED and not tasks[task_id].link):
                 del self._watched[task_id]
 
     async def _close(self, task: PullTask, number: int) -> None:
-        if task.state != "merged":
-            pull = await self._desk.forge.pull(number)
-            if pull.is_open:
-                await self._desk.forge.close_pull(pull)
-            elif pull.merged_as:
-                await self._report_end(task, pull)
+        # Work that a person has pushed to the target leaves its pull request open, unless the forge notices.
+        pull = await self._look_up(task)
+        if pull and pull.is_open and task.cause != "pull-closed":
+            await self._desk.forge.close_pull(pull)
         del self._watched[task.id]
         self._comments.forget(number)
+
+    def _may_reopen(self, task: PullTask) -> bool:
+        is_recent = self._desk.now < task.since + MAY_REOPEN
+        return task.cause == "pull-closed" and is_recent and task.id in self._watched
+
+    async def _look_at_closed(self, tasks: Sequence[PullTask]) -> None:
+        for task in sorted(tasks, key=lambda task: self._watched[task.id].looked_at)[:SPOT_CHECKS]:
+            self._watched[task.id] = replace(self._watched[task.id], looked_at=self._desk.now)
+            with self._desk.apart(str(task.link)):
+                await self._look_up(task)
+
+    async def _look_up(self, task: PullTask) -> Pull | None:
+        """Its pull request, unless that was deleted. If it has ended, the factory is told."""
+        try:
+            pull = await self._desk.forge.pull(pull_number(str(task.link)))
+        except ForgeError as error:
+            if not error.is_gone:
+                raise
+            await self._desk.factory.withdraw(task, "Its pull request was deleted.", is_pull_closed=True)
+            return None
+        if not pull.is_open and task.state != "merged":
+            await self._report_end(task, pull)
+        return pull
 
     async def _report_end(self, task: PullTask, pull: Pull) -> None:
         factory = self._desk.factory
@@ -148,9 +173,13 @@ class Pulls:
             return True
         if blame.old_target and not blame.task:
             return await desk.factory.recheck(task, with_target=True)
-        obstacle = _of_red_ci(task, blame)
+        obstacle = self._wrong_target(pull) or _of_red_ci(task, blame)
         if obstacle is None and desk.options.merge and task.head:
-            obstacle = await standing.obstacle(desk, task) or self._earlier_refusal(task, standing)
+            obstacle = (
+                await standing.obstacle(desk, task)
+                or await self._late_ci(task, standing)
+                or self._earlier_refusal(task, standing)
+            )
             if obstacle is None or obstacle.is_behind:
                 self._watched[task.id] = replace(self._watched[task.id], refused="")
                 return await desk.factory.recheck(task, with_target=obstacle is not None)
@@ -166,15 +195,26 @@ class Pulls:
         )
         return False
 
+    def _wrong_target(self, pull: Pull) -> Obstacle | None:
+        words = f"It would be merged into {pull.target}, and not into {self._target}."
+        return None if pull.target == self._target else Obstacle(words=words)
+
+    async def _late_ci(self, task: PullTask, standing: Standing) -> Obstacle | None:
+        is_young = self._desk.now < task.since + CI_GRACE
+        if is_young and feedback.is_unreported(task, standing.checks, await self._target_checks()):
+            return Obstacle(words="CI has yet to report on it.", is_passing=True)
+        return None
+
     def _earlier_refusal(self, task: PullTask, standing: Standing) -> Obstacle | None:
         known = self._watched[task.id]
         if known.refused == standing.digest and self._desk.now < known.refused_at + RETRY_MERGE:
             return Obstacle(words=known.refusal, is_behind=known.is_behind)
         return None
 
-    async def _mend_conflicts(self, tasks: Sequence[PullTask]) -> None:
-        """Git is asked, as GitHub tells of a conflict only for one pull request at a time."""
+    async def _compare_with_target(self, tasks: Sequence[PullTask]) -> None:
+        """Git is asked: GitHub tells of conflicts only one by one, and Gitea may miss a merge by hand."""
         if unknown := [task for task in tasks if task.head and self._watched[task.id].fits != self._tip]:
+            await self._desk.factory.merged_by_hand(unknown)
             for task in await self._desk.factory.conflicting(unknown):
                 await self._desk.factory.recheck(task)
             for task in unknown:

@@ -12,7 +12,6 @@ from treadle_plugins.forge.options import Options
 from treadle_plugins.forge.protocol import BadToken, Comment, ForgeError, Issue, Pull, Review
 
 LOG_BYTES = 20_000
-GONE = (404, 410)
 
 
 class User(BaseModel):
@@ -133,7 +132,7 @@ class Rest(ABC):
         try:
             return (await self.client.get(path, Permission)).permission
         except ForgeError as error:
-            if error.status in GONE:
+            if error.is_gone:
                 return "none"
             raise
 
@@ -150,7 +149,7 @@ class Rest(ABC):
         try:
             body = await self.client.get(f"{self.repo}/issues/{number}", IssueBody)
         except ForgeError as error:
-            if error.status in GONE:
+            if error.is_gone:
                 return None
             raise
         return _issue(body) if body.number == number else None

@@ -101,13 +101,15 @@ async def test_a_bad_token_pauses_the_loop_with_that_reason(start):
 async def test_an_idle_poll_of_200_pull_requests_makes_a_handful_of_requests(start):
     team, names = start(), [f"t{number}" for number in range(200)]
     hub, tip = team.hub, team.hub.tip()
-    hub.status(tip, "success")
+    head = team.colleague.commit({"a.txt": ""})
+    team.colleague.git("push", "-q", "origin", "HEAD:refs/heads/work")
+    hub.status(head, "success")
     team.shop.add(**dict.fromkeys(names, "Work."))
     with team.shop.database() as database, database.writing() as db:
         for name in names:
             pull = hub.add_pull(f"treadle/{name}", "main", name, "")
-            pull.update(head=tip, updated_at="2026-01-01T00:00:00Z")
-            link, pushed = hub.link_of(pull["number"]), Pushed(head=tip, work=tip)
+            pull.update(head=head, updated_at="2026-01-01T00:00:00Z")
+            link, pushed = hub.link_of(pull["number"]), Pushed(head=head, work=tip)
             row = {"link": link, "base": tip, "work": tip, "pushed": pushed, "state": State.REVIEW}
             row["reason"] = Reason("pull-request", subject=link)
             db.execute(sa.update(task_rows).where(task_rows.c.id == name).values(row))

@@ -20,6 +20,44 @@ async def test_ci_rounds_are_capped(start):
     assert "CI fails in ci, after 1 round" in task["reason"]
 
 
+async def test_each_check_that_fails_on_one_head_gets_its_round(start):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    await team.run()
+    head = team.pull("t")["head"]
+    for name in ("lint", "tests", "tests"):
+        team.hub.status(head, "failure", "$ true", name=name)
+        task = (await team.run())["t"]
+    assert (task["attempts"], team.pull("t")["head"]) == (3, head)
+    assert "tests" in team.shop.prompts("t")[2]
+
+
+@pytest.mark.parametrize("has_run_on", ["the target", "an earlier head"])
+async def test_treadle_merges_no_head_that_ci_has_yet_to_report_on(start, has_run_on):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    await team.run()
+    if has_run_on == "the target":
+        team.hub.status(team.hub.tip(), "success")
+    else:
+        team.hub.status(team.pull("t")["head"], "failure", "$ touch b.txt")
+        await team.run()
+        team.hub.status(team.pull("t")["head"], "success", name="a quicker check")
+    assert "CI has yet to report" in (await team.run(merge="squash"))["t"]["reason"]
+    team.hub.status(team.pull("t")["head"], "success")
+    assert (await team.run(merge="squash"))["t"]["state"] == "merged"
+
+
+async def test_a_pull_request_that_is_aimed_at_another_branch_waits(start):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    since = (await team.run())["t"]["since"]
+    team.hub.change(team.pull("t")["number"], target="release")
+    task = (await team.run(merge="squash"))["t"]
+    assert "merged into release, and not into main" in task["reason"]
+    assert task["since"] == since
+
+
 async def test_ci_that_is_red_on_the_target_too_goes_to_no_agent(start):
     team = start()
     team.shop.add(t="touch a.txt")

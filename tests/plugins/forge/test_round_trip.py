@@ -125,6 +125,38 @@ async def test_closing_either_side_ends_the_other(start):
     assert [pull["link"] for pull in hub.pulls() if pull["state"] == "open"] == [tasks["issue-2"]["link"]]
 
 
+async def test_a_pull_request_that_is_reopened_and_merged_frees_what_comes_after(start):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    team.shop.add(after=["t"], later="touch b.txt")
+    await team.run()
+    team.hub.set_state(number := team.pull("t")["number"], "closed")
+    await team.run()
+    team.hub.set_state(number, "open")
+    assert (await team.run())["t"]["state"] == "cancelled"
+    team.hub.merge(number)
+    await team.run()
+    assert team.shop.states() == {"t": "merged", "later": "review"}
+
+
+@pytest.mark.parametrize("kind", ["gitea"])
+async def test_a_merge_by_hand_and_a_deletion_each_end_their_task(start):
+    team = start()
+    team.shop.add(t="touch a.txt", deleted="touch c.txt")
+    await team.run()
+    team.hub.review(team.pull("t")["number"], "changes", "$ touch b.txt")
+    await team.run()
+    team.read("treadle/t", "merge", "--no-ff", "--no-edit", "FETCH_HEAD")
+    team.colleague.git("push", "-q", "origin", "HEAD:main")
+    team.hub.call("DELETE", f"/repos/{team.hub.name}/issues/{team.pull('deleted')['number']}")
+    tasks = await team.run()
+    assert (tasks["t"]["state"], tasks["deleted"]["reason"]) == ("merged", "Its pull request was deleted.")
+    assert team.pull("t")["state"] == "closed"
+    async with team.commands() as commands:
+        diff = await commands.diff("t", stat=True)
+    assert "a.txt" in diff and "b.txt" in diff
+
+
 async def test_a_writers_reply_answers_a_question_on_the_issue(start):
     def curious(prompt):
         if "The answer:" in prompt:

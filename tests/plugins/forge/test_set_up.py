@@ -43,6 +43,8 @@ def test_the_remotes_address_suggests_the_options(address, options):
         ({"url": None}, "Gitea needs its address"),
         ({"url": "git.example.com"}, "url must look like"),
         ({"url": "https://user:secret@git.example.com"}, "with no login in it$"),
+        ({"url": "http://localhost:300O"}, "port that is not valid"),
+        ({"url": "http://[::1"}, "port that is not valid"),
         ({"label": "a,b"}, "no comma"),
         ({"poll": 0}, "more than 0"),
     ],

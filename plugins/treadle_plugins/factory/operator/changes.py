@@ -9,10 +9,12 @@ from treadle_plugins.factory.tasks.model import Task, Work
 
 
 async def diff(repo: Repository, task: Task, *, stat: bool) -> str:
-    """What has landed, or else the work so far. Raises `Refused` if there is none here."""
+    """The commit that has landed, or else the task's work. Raises `Refused` if there is none here."""
     if task.commit and not await repo.resolve(task.commit) and repo.remote:
         await repo.tip()
-    if task.commit and await repo.resolve(task.commit):
+    # A pull request may land as several commits, of which `commit` is only the last.
+    has_pulled_work = task.link and task.base and task.work and await repo.resolve(task.work)
+    if task.commit and not has_pulled_work and await repo.resolve(task.commit):
         old, new = f"{task.commit}^", task.commit
     elif not (task.base and task.work):
         raise Refused(f"{task.id} is {task.state.shown}, and has no saved work to show")

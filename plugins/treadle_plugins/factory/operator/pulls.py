@@ -75,6 +75,14 @@ class PullCommands:
             is_whole = not await repo.contains(pushed.head, head)
         return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole))
 
+    async def merged_by_hand(self, tasks: Sequence[PullTask]) -> None:
+        """Those whose head the newest target has are merged, whatever the forge says."""
+        repo = await self._repository()
+        tip = await repo.tip()
+        for task in tasks:
+            if task.head and await repo.contains(tip, task.head):
+                await self._tell(task, h.PullMerged(commit=task.head, is_whole=True))
+
     async def conflicting(self, tasks: Sequence[PullTask]) -> list[PullTask]:
         """Those whose work does not merge into the newest target."""
         repo, found = await self._repository(), []
