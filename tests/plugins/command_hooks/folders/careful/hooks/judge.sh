@@ -16,6 +16,8 @@ if printf %s "$command" | grep -qf "$CLAUDE_PLUGIN_ROOT/lib/dangerous.txt"; then
 fi
 case $command in
     *release*)
+        # Claude Code writes its transcript a moment late.
+        until grep -qF "$(field .tool_use_id)" "$(field .transcript_path)"; do sleep 0.05; done
         jq -se -f "$CLAUDE_PLUGIN_ROOT/lib/passed.jq" "$(field .transcript_path)" > /dev/null ||
             refuse SAID-unchecked
         ;;
