@@ -49,7 +49,7 @@ def reply_of(hook: Hook, done: Completed) -> Reply:
 
 
 def _read(hook: Hook, done: Completed) -> Reply:
-    code, stdout, stderr = done.exit_code, done.stdout.strip(), done.stderr.strip()
+    code, stdout, stderr = done.exit_code, done.stdout.removeprefix("\ufeff").strip(), done.stderr.strip()
     is_json = stdout.startswith("{") and stdout.endswith("}")
     reply = _from_json(hook, stdout) if is_json else Reply()
     # sh and python also exit with 2 for a script that is not there, which no agent can mend.

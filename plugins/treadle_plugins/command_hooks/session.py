@@ -45,7 +45,7 @@ class HookSession:
         }
         if agent.parent_id:
             identity |= {"agent_id": agent_id, "agent_type": agent.type or "general-purpose"}
-        env = {**self.settings.env, **agent.env, "CLAUDE_CODE_SESSION_ID": session_id}
+        env = {**self.settings.env, **agent.env, "CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": session_id}
         return Runner(
             api=api,
             settings=self.settings,

@@ -116,11 +116,8 @@ class Settings:
         if event in TOOL_EVENTS:
             if not text.isascii():
                 raise ValueError(f"the {event} matcher {text!a:.80} has a character that no tool's name has")
-            self.notes += (
-                f"the {event} matcher {name!r} is not {name.capitalize()!r}: case counts."
-                for name in names_in(text)
-                if name not in _TOOLS and name.capitalize() in _TOOLS
-            )
+            slips = filter(None, map(_slip_in, names_in(text)))
+            self.notes += (f"the {event} matcher {slip}" for slip in slips)
             if (rule := Rule.parse(text)) and rule.tool in _TOOLS and rule.pattern != "*":
                 self.notes.append(
                     f'the {event} matcher {text!r} sees only the tool\'s name: move it to "if".'
@@ -158,7 +155,9 @@ class Settings:
         if rule and event not in TOOL_EVENTS:
             self.notes.append(f'{hook} does not run: "if" is for tool events only.')
             return None
-        if rule and not rule.understood:
+        if rule and (slip := _slip_in(rule.tool)):
+            self.notes.append(f'{hook} may never run: in its "if", {slip}')
+        elif rule and not rule.understood:
             self.notes.append(f'{hook} runs for every {rule.tool} call: "if" reads commands and paths only.')
         if "\xa0" in hook.command:
             self.notes.append(f"{hook} has a no-break space, which does not separate words.")
@@ -183,6 +182,14 @@ class Settings:
             _refuse_misspelling(f"key in a {event} hook,", key, valid)
             if not re.match("description|[_/#$]|comment", key):
                 self.notes.append(f"{key!r} in a {event} hook is ignored.")
+
+
+def _slip_in(tool: str) -> str | None:
+    """It is no error, as a plugin may offer a tool of that name."""
+    near = get_close_matches(tool.capitalize(), _TOOLS, n=1, cutoff=0.75)
+    if tool in _TOOLS or not near or "*" in tool:
+        return None
+    return f"{tool!r} is not {near[0]!r}" + (": case counts." if tool.capitalize() == near[0] else ".")
 
 
 def _refuse_misspelling(what: str, name: str, valid: Sequence[str]) -> None:

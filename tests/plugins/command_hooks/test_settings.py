@@ -100,6 +100,13 @@ def test_a_pasted_no_break_space_is_named(tmp_path):
     assert "no-break space" in read(tmp_path, CLEAN.replace("echo é", "npm\xa0test")).notes[0]
 
 
+def test_a_slip_in_a_tools_name_is_named(tmp_path):
+    hooks = [hook("true", "Bsh|MultiEdit|Task"), hook("true", **{"if": "bash(touch *)"})]
+    matcher, condition = read(tmp_path, json.dumps({"hooks": {"PreToolUse": hooks}})).notes
+    assert "'Bsh' is not 'Bash'" in matcher
+    assert "may never run" in condition
+
+
 def test_a_later_file_can_disable_all_hooks(tmp_path):
     first = write_settings(tmp_path, Stop=[hook("exit 2")])
     (tmp_path / "local.json").write_text('{"disableAllHooks": true}')
