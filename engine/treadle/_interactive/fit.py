@@ -1,5 +1,6 @@
 """Which of the configured plugins fit a person's session, and what to say about those that fit in part."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -34,10 +35,10 @@ def fitted(
             "If you mean that, run `treadle claude --without container`."
         )
     notes = [] if plugins else [f"{FILE} names no plugin, so calls are recorded and nothing guards them."]
-    if (hooks := plugins.get("command-hooks")) is not None:
-        files = [
-            config.cwd / Path(str(name)).expanduser() for name in hooks.get("files") or _PROJECT_SETTINGS
-        ]
+    hooks = plugins.get("command-hooks")
+    # An option that is wrong is left for the plugin to name.
+    if hooks is not None and isinstance(names := hooks.get("files") or _PROJECT_SETTINGS, list | tuple):
+        files = [config.cwd / os.path.expanduser(str(name)) for name in names]  # noqa: PTH111
         shared = [path for path in files if path in settings_files]
         if shared == files and not hooks.get("plugins"):
             config = replace(config, blocked=(*config.blocked, "command-hooks"))

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -63,6 +64,11 @@ class Launch:
             settings_files=files,
         )
 
+    @property
+    def only_prints(self) -> bool:
+        """Whether Claude Code runs with `-p`, when it shows no hook's message."""
+        return not {"-p", "--print"}.isdisjoint(takewhile("--".__ne__, self.arguments))
+
     def argv(self, folder: Path, hook_socket: Path, mcp_server: Mapping[str, object]) -> list[str]:
         """Both files go in `folder`, as either may hold a secret that `ps` should not show."""
         settings, servers = folder / "settings.json", folder / "mcp.json"
@@ -97,6 +103,8 @@ class Launch:
 def _program(config: Config) -> str:
     """The Claude Code that the person uses every day comes before the SDK's."""
     cli = config.backends.get("claude", {}).get("cli") or shutil.which("claude")
+    if not isinstance(cli, str | None):
+        raise SetupError("`cli` under [backends.claude] is one path, in quotes")
     program = Claude(cli=cli).program(os.environ, None)
     said = subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True).stdout
     version = re.search(rb"(\d+)\.(\d+)\.(\d+)", said)
@@ -115,6 +123,11 @@ def _refuse_options(options: Sequence[str]) -> None:
             raise _unguarded(f"{name} switches Claude Code's hooks off")
         if name in _LEAVING_FLAGS or (index == 0 and word in _LEAVING_COMMANDS):
             raise _unguarded(f"{name} runs the session in another process")
+        if name == "--json-schema":
+            raise SetupError(
+                "--json-schema lets Claude Code finish although a gate or a plugin objects. Go without that, "
+                "or use `spawn(output=...)` in a plugin."
+            )
 
 
 def _refuse_settings(sources: Mapping[str, Settings]) -> None:

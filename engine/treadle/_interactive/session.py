@@ -70,6 +70,8 @@ class InteractiveSession:
         """Held while a turn begins or ends, so that a prompt which is typed during a gate waits for it."""
         self._has_heard_a_hook = False
         self._notes: list[str] = []
+        self._stderr = os.dup(2) if launch.only_prints else None
+        """The person's, which the engine's own is about to leave."""
 
     def check(self, model: Model | None, env: Mapping[str, str], sandbox: Sandbox | None) -> Sequence[str]:
         return []
@@ -230,7 +232,17 @@ class InteractiveSession:
 
     def _collect_note(self, record: Record) -> None:
         if record["check"] == "note" and "text" in record:
-            self._notes.append(f"treadle: {printable(record['text'])}")
+            self._note(record["text"])
+        elif record["check"] == "turn.complete" and record["outcome"] != "done" and self._stderr:
+            self._note(f"The turn ended as {record['outcome']}. {record.get('reason', '')}")
+
+    def _note(self, text: str) -> None:
+        line = f"treadle: {printable(text)}"
+        if self._stderr is None:
+            self._notes.append(line)
+        else:
+            with suppress(OSError):
+                os.write(self._stderr, f"{line}\n".encode(errors="replace"))
 
     def _with_notes(self, hook: Hook, answer: Answer) -> Answer:
         """Claude Code has the whole screen, so notes reach the person with a hook's answer."""

@@ -49,6 +49,7 @@ def run(project, *argv):
         (["--bare"], "--bare switches"),
         (["-c", "--safe-mode"], "--safe-mode switches"),
         (["--tmux=classic"], "--tmux runs the session in another process"),
+        (["-p", "--json-schema={}"], "although a gate"),
         (["attach", "1"], "attach runs"),
         (["--settings", '{"disableAllHooks": true}'], "disableAllHooks in --settings"),
         (['--settings={"env": {"CLAUDE_CODE_SIMPLE": "1"}}'], "CLAUDE_CODE_SIMPLE in --settings"),
@@ -136,6 +137,33 @@ async def test_print_mode_is_guarded_with_nobody_to_ask(project):
         await terminal.exit_code()
     await until(lambda: project.records("engine.end"))
     assert {path.name for path in project.folder.iterdir()} == {"treadle.toml", ".treadle", "allowed"}
+
+
+async def test_print_mode_says_that_the_gate_never_passed(project):
+    def script(prompt):
+        while True:
+            yield Say("All tests pass.")
+
+    project.write("treadle.toml", '[plugins.gate]\ncommands = ["false"]\nmax_blocks = 0\n')
+    async with project.session(script, "-p", "Try.") as terminal:
+        await terminal.shows("The turn ended as gate_failed")
+    await until(lambda: project.records("engine.end"))
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("[plugins.command-hooks]\nfiles = true", "files"),
+        ('[plugins.command-hooks]\nfiles = ["~nobody9/hooks.json"]', "nobody9"),
+        ('[backends.claude]\ncli = ["claude"]', "one path"),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_named(project, table, cause):
+    project.write("treadle.toml", table)
+    done = run(project, *TREADLE, "claude")
+    assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False), (
+        done.stderr
+    )
 
 
 async def test_a_dialog_says_so_when_the_hooks_are_off_for_a_cause_that_the_start_cannot_see(project):
