@@ -20,7 +20,7 @@ from treadle.backends.codex import home
 from treadle.backends.scripted.script import Player
 from treadle.backends.scripted.stub import responses
 from treadle.backends.scripted.stub.server import serve
-from treadle.testing import Call, Fail, Hang, Say
+from treadle.testing import Call, Fail, Hang, Refuse, Say
 
 KEY = "a-dummy-key-for-loopback"
 
@@ -59,6 +59,18 @@ async def finished(api, prompt="Go.", **options):
 async def answer_to(api, agent, text):
     await api.session.send(agent.id, text)
     return await api.agent.wait(agent.id)
+
+
+@pytest.mark.parametrize(("refusals", "outcome"), [(2, "done"), (3, "error")])
+async def test_a_refusal_is_no_finish(tmp_path, refusals, outcome):
+    def script(prompt):
+        for _ in range(refusals):
+            yield Refuse("That would hurt the sheep.")
+        yield Say("Sheared gently.")
+
+    async with named(tmp_path, script) as (api, _):
+        done = await finished(api)
+    assert (done.outcome, done.answer == "Sheared gently.") == (outcome, outcome == "done")
 
 
 def tools_in(request):

@@ -186,3 +186,19 @@ async def test_the_task_and_the_reminder_after_a_summary_pass_model_read(tmp_pat
     bodies = [str(request.body) for request in [*server.summaries, *server.requests]]
     assert "Remember MASK." in bodies[-1] and "Weave MASK." in bodies[-1]
     assert not any("hunter2" in body for body in bodies)
+
+
+async def test_a_message_that_can_never_fit_fails_only_its_own_turn(tmp_path):
+    def script(prompt):
+        while True:
+            yield Say("Read.")
+
+    server, outcomes = SmallModel("anthropic"), []
+    async with server.engine(script, tmp_path) as api:
+        agent = await api.agent.spawn(TASK, allowed_tools=["Write"])
+        await api.agent.wait(agent.id)
+        for text in ("a line of a log\n" * 6000, "Never mind."):
+            await api.session.send(agent.id, text)
+            outcomes.append((await api.agent.wait(agent.id)).outcome)
+    assert outcomes == ["error", "done"]
+    assert all(text in str(server.requests[-1].body) for text in (TASK, "characters are cut", "Never mind."))

@@ -8,6 +8,7 @@ from support import records
 from support.engines import one_turn
 from support.providers import APIS, Api, turn
 from treadle import Usage
+from treadle.backends.scripted.stub.dialect import Response
 from treadle.testing import Call, Cut, Fail, Refuse, Say
 
 every_api = pytest.mark.parametrize("provider", APIS)
@@ -119,6 +120,30 @@ async def test_a_servers_own_word_for_a_normal_end_is_one(tmp_path):
         script, tmp_path
     )
     assert (done.outcome, done.answer) == ("done", "Whole.")
+
+
+def says_something(prompt):
+    while True:
+        yield Say("Something.")
+
+
+@pytest.mark.parametrize("word", ["max_tokens", "model_length"])
+async def test_a_compatible_servers_word_for_half_an_answer_is_no_finish(tmp_path, word):
+    server = Api("openai", spoil=(b'"finish_reason":"stop"', f'"finish_reason":"{word}"'.encode()))
+    done = await server.turn(says_something, tmp_path)
+    assert (done.outcome, done.error.kind) == ("error", "context")
+
+
+@pytest.mark.parametrize("provider", ["openai", "ollama"])
+async def test_a_server_that_counts_no_tokens_can_be_used(provider, tmp_path):
+    done = await Api(provider, spoil=(b'"usage":', b'"other":')).turn(says_something, tmp_path)
+    assert (done.outcome, done.answer, done.usage.cost) == ("done", "Something.", None)
+
+
+async def test_a_retry_after_that_cannot_be_meant_is_taken_for_a_day(tmp_path):
+    limited = Response(status=429, headers={"retry-after": "1798725600000"})
+    done = await Api("openai", refusals=[limited]).turn(says_something, tmp_path)
+    assert timedelta(hours=23) < done.error.retry_at - datetime.now(UTC) <= timedelta(days=1)
 
 
 def falls_silent(prompt):

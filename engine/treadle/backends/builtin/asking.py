@@ -16,6 +16,8 @@ RETRIES = 4
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 60
 """Seconds. If a provider asks for more, the turn ends, and whoever started it can wait without a slot."""
+LONGEST_BELIEVED = 86400
+"""Seconds. Some servers put a point in time where the length of a wait belongs."""
 
 T = TypeVar("T", bound=Thought)
 
@@ -32,6 +34,7 @@ class RequestFailed(BackendError):
         retry_after: float | None = None,
         transient: bool = False,
     ) -> None:
+        retry_after = retry_after and min(retry_after, LONGEST_BELIEVED)
         retry_at = None if retry_after is None else datetime.now(UTC) + timedelta(seconds=retry_after)
         super().__init__(message, kind=kind, status=status, retry_at=retry_at)
         self.retry_after = retry_after

@@ -30,6 +30,11 @@ _MEANINGS: dict[ErrorKind, str] = {
     "context": "The model's context is full. ",
     "refusal": "The model's provider refused to answer. ",
 }
+_OTHER_ENDS = {
+    **dict.fromkeys(("max_tokens", "max_length", "model_length"), "length"),
+    **dict.fromkeys(("error", "abort", "insufficient_system_resource"), "error"),
+}
+"""What compatible servers call an answer that was cut short."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +112,7 @@ class Client:
     def _flaw(self, message: ModelResponse) -> RequestFailed | None:
         """Half an answer is no finish, and half a call must not run."""
         details = message.provider_details or {}
-        match message.finish_reason:
+        match message.finish_reason or _OTHER_ENDS.get(details.get("finish_reason", "")):
             case "content_filter":
                 return refusal(details.get("refusal", ""))
             case "length":
@@ -121,11 +126,7 @@ class Client:
                 )
             case "error":
                 return broken_answer()
-            case None if self._endpoint.api != "chat" or details.get("finish_reason") in (
-                None,
-                "error",
-                "abort",
-            ):
+            case None if self._endpoint.api != "chat" or not details.get("finish_reason"):
                 # Compatible servers have words of their own for a normal end, such as "eos".
                 return broken_answer()
         return None
@@ -223,7 +224,7 @@ def _response(model: str, message: ModelResponse) -> Response:
 
 def _usage(response: ModelResponse) -> Usage:
     used, cost = response.usage, None
-    with suppress(LookupError):  # The model may have no known price.
+    with suppress(LookupError, ValueError):  # The price may be unknown, or the server may count no tokens.
         cost = float(response.cost().total_price)
     return Usage(
         input_tokens=used.input_tokens - used.cache_read_tokens - used.cache_write_tokens,

@@ -5,10 +5,12 @@ be cut to any size, and neither holds a signed thought that only one model, or o
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
     TextPart,
     ToolCallPart,
@@ -19,6 +21,7 @@ from pydantic_ai.messages import (
 BYTES_PER_TOKEN = 3
 """Prose has more, so a guess errs toward compacting early."""
 _SHORTEST_ENTRY = 60
+_ENDS_OF_OVERSIZED = 300
 _NOTE = {"compacted": True}
 """The metadata of the message that holds a summary."""
 _ASK = (
@@ -101,6 +104,23 @@ def compacted(
     if unread := _said(messages[last:]):
         history.append(_request(unread))
     return history
+
+
+def with_oversized_cut(messages: Sequence[ModelMessage]) -> list[ModelMessage]:
+    """Of an unread message that is a large share of the history, only the ends stay. The task stays whole."""
+    unread_from, large = (_last_response(messages) or 0) + 1, _guess(messages) // 4
+
+    def cut(part: ModelRequestPart) -> ModelRequestPart:
+        if isinstance(part, UserPromptPart) and tokens_in(text := str(part.content)) > large:
+            return replace(part, content=_clipped(text, _ENDS_OF_OVERSIZED))
+        return part
+
+    return [
+        replace(message, parts=[*map(cut, message.parts)])
+        if place >= unread_from and isinstance(message, ModelRequest) and message.metadata != _NOTE
+        else message
+        for place, message in enumerate(messages)
+    ]
 
 
 def _request(texts: Sequence[str]) -> ModelRequest:

@@ -49,8 +49,17 @@ class Dialogue:
                     await client.close()
 
     async def think(self, results: Sequence[ToolResult], messages: Sequence[str]) -> Thought:
+        self._history.tell(results, messages)
+        try:
+            return await self._next_thought()
+        except RequestFailed as failure:
+            # A message that can never fit fails its own turn, and must not fail each later one too.
+            if _overflowed(failure):
+                self._history.rewrite(compaction.with_oversized_cut(self._history.messages))
+            raise
+
+    async def _next_thought(self) -> Thought:
         history, parameters = self._history, self._parameters()
-        history.tell(results, messages)
         overhead = _overhead(parameters)
         context = self._clients[self._last_model].context
         if context and compaction.is_due(history.messages, overhead, context):

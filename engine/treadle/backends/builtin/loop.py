@@ -6,11 +6,10 @@ import anyio
 
 from treadle._events.results import ToolResult
 from treadle.backends.builtin.model_client import ModelClient
-from treadle.backends.protocol import BackendError, Host
+from treadle.backends.protocol import Host
+from treadle.backends.silence import nudge
 
-MAX_EMPTY_REPLIES = 3
 _INTERRUPTED = ToolResult(text="The call was interrupted.", is_error=True)
-_NUDGE = "Your reply was empty. Go on with the task, or if it is done, say in a few words what you did."
 
 
 class Loop:
@@ -34,8 +33,7 @@ class Loop:
             )
             if not (thought.calls or thought.is_empty):
                 return thought.text
-            messages, empty_replies = ([_NUDGE], empty_replies + 1) if thought.is_empty else ([], 0)
-            if empty_replies == MAX_EMPTY_REPLIES:
-                raise BackendError(f"The model gave {MAX_EMPTY_REPLIES} empty replies in a row.")
+            empty_replies = empty_replies + 1 if thought.is_empty else 0
+            messages = [nudge(empty_replies)] if empty_replies else []
             for place, call in enumerate(thought.calls):
                 self._results[place] = await self._host.call(call.tool, call.input, call_id=call.call_id)

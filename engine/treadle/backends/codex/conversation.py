@@ -28,6 +28,7 @@ from treadle.backends.scripted.script import Call, Player
 from treadle.backends.scripted.stub import responses
 from treadle.backends.scripted.stub.environment import DUMMY_KEY, scripted_environ
 from treadle.backends.scripted.stub.server import serve
+from treadle.backends.silence import nudge
 
 NAME = "Codex"
 START_TIMEOUT = 120
@@ -72,6 +73,13 @@ class CodexConversation:
         return self._run()
 
     async def reply(self, text: str) -> str:
+        # Codex passes on no refusal, so one of those is an empty answer too.
+        empty_replies = 0
+        while not (answer := await self._take_turn(text)).strip():
+            text = nudge(empty_replies := empty_replies + 1)
+        return answer
+
+    async def _take_turn(self, text: str) -> str:
         thread, earlier = self._thread, self._mark.unanswered
         self._remember(unanswered=(text := joined(earlier, text)))
         turn = CodexTurn(self._host, thread.rpc, thread.tools, thread.meter, thread.id, self._stored)
