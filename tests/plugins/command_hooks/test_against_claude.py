@@ -44,6 +44,8 @@ CASES = {
     "ask": (pre(permissionDecision="ask", permissionDecisionReason="SAID-ask"), {}, False),
     "exit-2-wins": (pre(permissionDecision="allow") + "; echo SAID-two >&2; exit 2", {}, False),
     "json-with-exit-1": (pre(permissionDecision="deny") + "; exit 1", {}, False),
+    "only-in-claude": ('[ -z "$CLAUDECODE" ] || exit 2', {}, False),
+    "after-a-bom": (r"printf '\357\273\277'; " + pre(permissionDecision="deny"), {}, False),
     "exit-1": ("echo SAID-one >&2; exit 1", {}, True),
     "missing": ("./no-such-hook", {}, True),
     "missing-blocks": ("./no-such-guard", {"onFailure": "block"}, False),
