@@ -20,6 +20,8 @@ _TESTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "test:e2e", "
 _NEVER_ENDS = re.compile(
     r"--(watch|watchAll|ui)(=true)?(\s|$)|\bvitest (watch|dev)\b|\bnodemon\b|\bcypress open\b"
 )
+_EVEN_IF_KEPT = {"pnpm": " --config.optimistic-repeat-install=false", "yarn": " --force"}
+"""In a kept node_modules, pnpm would skip `postinstall`, and Yarn 1 would keep old `file:` dependencies."""
 
 
 def node_recipe(top: Manifests) -> Recipe:
@@ -42,7 +44,9 @@ def node_recipe(top: Manifests) -> Recipe:
         for name in endless
         if name in _CHECKS or not tests
     ]
-    return Recipe(_install(top, manager), gate, chores, keep=["node_modules"], prunes=manager != "bun")
+    # With no lock file, only npm's install is known to bring a kept node_modules up to date.
+    prunes = manager == "npm" or (manager != "bun" and any(map(top.has, _LOCKS[manager])))
+    return Recipe(_install(top, manager), gate, chores, keep=["node_modules"], prunes=prunes)
 
 
 def package_manager(top: Manifests, manifest: Mapping[str, Any]) -> str:
@@ -59,4 +63,4 @@ def _install(top: Manifests, manager: str) -> list[str]:
         return ["npm ci --dry-run --ignore-scripts --no-audit", "npm install --no-save --no-audit"]
     if manager == "yarn" and b"__metadata:" in head(top.root / "yarn.lock"):
         return ["yarn install --immutable"]
-    return [f"{manager} install --frozen-lockfile"]
+    return [f"{manager} install --frozen-lockfile{_EVEN_IF_KEPT.get(manager, '')}"]

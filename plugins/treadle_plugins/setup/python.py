@@ -25,6 +25,7 @@ def python_recipe(top: Manifests) -> Recipe:
     if manager == "uv":
         needs, extras, groups = _dev_needs(manifest)
         flags = ["--locked"] if top.has("uv.lock") else []
+        flags += ["--all-packages"] if table(tool, "uv", "workspace") else []
         flags += [f"--extra {name}" for name in extras]
         flags += [f"--group {name}" for name in groups if name != "dev"]
         run = " ".join(["uv run", *flags, ""])

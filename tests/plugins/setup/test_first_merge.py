@@ -3,8 +3,11 @@
 import json
 import re
 import sys
+import tomllib
 
-from support import need
+import pytest
+
+from support import need, toolchains
 
 AGENT = """
 from treadle.testing import Call, Say
@@ -61,3 +64,35 @@ def test_an_npm_project_gets_to_a_merge_with_no_edit_but_the_model(person):
     )
     person.run(need("npm"), "install")
     first_merge(person, "sums/index.js")
+
+
+@pytest.mark.parametrize("name", ["pnpm", "pnpm 10", "yarn classic"])
+def test_the_proposed_set_up_leaves_no_old_code_in_a_kept_node_modules(person, name):
+    person.env |= toolchains.QUIET
+    toolchains.put_on_path(person, name)
+    manifest = {
+        "name": "app",
+        "scripts": {"test": "true", "postinstall": "cp schema node_modules/.generated"},
+        "dependencies": {"sums": "file:./sums"},
+    }
+    person.write(
+        {
+            ".gitignore": "node_modules\n",
+            "package.json": json.dumps(manifest),
+            "sums/package.json": '{"name": "sums", "version": "1.0.0"}',
+            **dict.fromkeys(["schema", "sums/index.js"], "old"),
+        }
+    )
+    person.run(name.split()[0], "install")
+    person.commit()
+    person.treadle("init")
+    factory = tomllib.loads((person.project / "treadle.toml").read_text())["plugins"]["factory"]
+    assert factory["keep"] == ["node_modules"]
+    person.run("sh", "-ec", *factory["setup"])
+
+    for file in ("schema", "sums/index.js"):
+        (person.project / file).unlink()  # As in a fresh clone, no hard link leads to the new file.
+        person.write({file: "new"})
+    person.run("sh", "-ec", *factory["setup"])
+
+    assert person.run("cat", "node_modules/.generated", "node_modules/sums/index.js") == "newnew"

@@ -34,6 +34,11 @@ RECIPES = {
         ["uv sync --extra qa"],
         ["uv run --extra qa python -m pytest -q"],
     ),
+    "a uv workspace": (
+        {"pyproject.toml": PROJECT + '[tool.uv.workspace]\nmembers = ["libs/*"]'},
+        ["uv sync --all-packages"],
+        [],
+    ),
     "pip": (
         {"requirements.txt": "# ruff\nflask\n", "requirements-dev.txt": "pytest==8.0\n"},
         [VENV, ".venv/bin/pip install -r requirements.txt -r requirements-dev.txt"],
@@ -55,7 +60,7 @@ RECIPES = {
     ),
     "pnpm": (
         {"package.json": package(test="vitest", lint="eslint .", dev="vite"), "pnpm-lock.yaml": ""},
-        ["pnpm install --frozen-lockfile"],
+        ["pnpm install --frozen-lockfile --config.optimistic-repeat-install=false"],
         ["pnpm run lint", "pnpm run test"],
     ),
     "a stray lock file of another manager": (
@@ -72,7 +77,7 @@ RECIPES = {
             "package.json": package(test="jest --watch", **{"test:ci": "jest --watchAll=false"}),
             "yarn.lock": "",
         },
-        ["yarn install --frozen-lockfile"],
+        ["yarn install --frozen-lockfile --force"],
         ["yarn run test:ci"],
     ),
     "npm with no tests": (
