@@ -77,13 +77,18 @@ async def test_a_stuck_subscriber_holds_nobody_up(tmp_path, monkeypatch, blocks)
     async def never(record):
         await anyio.sleep_forever()
 
-    stuck = subscriber((lambda record: released.wait()) if blocks else never, name="stuck")
+    def block(record):
+        threads.append(threading.current_thread())
+        released.wait()
+
+    stuck, threads = subscriber(block if blocks else never, name="stuck"), []
     try:
         async with engine_in(tmp_path, stuck, subscriber(hear, "turn.complete")) as engine:
             await engine.api.agent.spawn("go")
-            await until(lambda: heard)
+            await until(lambda: heard and (threads or not blocks))
     finally:
         released.set()
+    assert all(thread.daemon for thread in threads), "it would keep the process from exiting"
     assert "before the plugin stuck had read" in records(tmp_path, "note")[0]["text"]
 
 

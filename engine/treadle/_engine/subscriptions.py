@@ -7,7 +7,8 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from concurrent.futures import Future
+from contextvars import ContextVar, copy_context
 from fnmatch import fnmatchcase
 
 import anyio
@@ -38,8 +39,6 @@ class Subscription:
         self._backlog: deque[bytes] = deque()
         self._size = 0
         self._reader: asyncio.Task[None] | None = None
-        # With a limiter of its own, a stuck subscriber takes no thread from the rest of the session.
-        self._thread = anyio.CapacityLimiter(1)
 
     def cancel(self) -> None:
         """No more records are handed over. A call that is under way goes on."""
@@ -80,9 +79,7 @@ class Subscription:
             if inspect.iscoroutinefunction(self._fn):
                 await self._fn(record)
                 return
-            result = await anyio.to_thread.run_sync(
-                self._fn, record, abandon_on_cancel=True, limiter=self._thread
-            )
+            result = await _in_a_daemon_thread(self._fn, record)
             if inspect.isawaitable(result):
                 await result
         except BaseException as error:
@@ -91,6 +88,23 @@ class Subscription:
             if check != _FAILURE:  # Two broken subscribers would keep each other busy.
                 trace = traceback.format_exc()
                 self._owner.log.engine(_FAILURE, source=self._plugin, error=describe(error), traceback=trace)
+
+
+async def _in_a_daemon_thread(fn: Subscriber, record: Record) -> object:
+    """Python waits for a pool's threads when it exits, so a stuck subscriber would keep the process alive."""
+    outcome, ended = Future[object](), Future[None]()
+    ended.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(fn(record))
+        except BaseException as error:
+            outcome.set_exception(error)
+        ended.set_result(None)
+
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
+    await asyncio.wrap_future(ended)  # An asyncio future cannot carry every exception.
+    return outcome.result()
 
 
 class Subscriptions:
