@@ -100,6 +100,8 @@ class Completed:
     timed_out: bool = False
     dropped: int = 0
     """Bytes left out of the middle of the two streams."""
+    over_limit: bool = False
+    """Whether it went over its sandbox's limit on disk, memory or processes."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -77,6 +77,7 @@ class Child:
 
     async def launch(self, command: Command, sandbox: Sandbox | None, *, brief: bool) -> None:
         """A `brief` command with no sandbox is not worth the start of a supervisor."""
+        began = time.time()
         try:
             if sandbox is None and brief and group.supported():
                 with ExitStack() as theirs:
@@ -92,7 +93,7 @@ class Child:
             self.stdout.divert(self._sink)
         if sandbox and isinstance(self._tree, Supervised):
             temp_dir = sandbox.env.get("TMPDIR") or command.env.get("TMPDIR")
-            self._watch = Watch(self._tree, sandbox, temp_dir, self._overran, self._on_limit)
+            self._watch = Watch(self._tree, sandbox, temp_dir, began, self._overran, self._on_limit)
 
     async def end(self) -> None:
         """End the whole tree. No cancellation cuts this short: it is raised afterwards."""

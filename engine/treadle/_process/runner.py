@@ -70,6 +70,7 @@ async def run(
         stderr=stderr.text(),
         timed_out=timed_out,
         dropped=stdout.dropped + stderr.dropped,
+        over_limit=child.overrun is not None,
     )
 
 

@@ -11,7 +11,7 @@ from support.engines import hook
 from support.factory import Shop
 from support.factory_agent import work
 from treadle import Engine, SetupError
-from treadle_plugins import Factory, Gate, Protect
+from treadle_plugins import Factory, Gate, Protect, SlotGuard
 from treadle_plugins.factory.slots.trash import Trash
 
 # Like a virtual environment, what it makes works only at the path where it was made.
@@ -51,6 +51,17 @@ async def test_twelve_tasks_on_two_slots_make_three_cold_set_ups(shop):
 
     assert (len(shop.landed()), len(shop.records("trial"))) == (12, 3)
     assert cold_set_ups(shop) == 3
+
+
+async def test_a_kept_folder_that_fills_its_slot_fails_no_later_task(shop):
+    shop.add(hog="touch hog; head -c 15000000 /dev/zero > env/big")
+    shop.add(modest="touch modest")
+    gate = Gate(commands=["head -c 2000000 /dev/zero > build.log"], max_blocks=0)
+    options = {"keep": ["env"], "setup": [SETUP], "slots": 1, "attempts": 1}
+
+    await shop.drain(gate=gate, guard=SlotGuard(max_disk="10 MB"), **options)
+
+    assert shop.states() == {"hog": "parked", "modest": "merged"}
 
 
 async def test_what_is_planted_in_a_kept_folder_turns_no_merge_green(shop):

@@ -69,10 +69,11 @@ def counted_folders(sandbox: Sandbox, temp_dir: str | None) -> list[Path]:
 class DiskMeter:
     """Holds one command's folders to `limit`."""
 
-    def __init__(self, folders: Sequence[Path], limit: int) -> None:
+    def __init__(self, folders: Sequence[Path], limit: int, began: float) -> None:
+        """`began` is from before the command's start, so that its very first writes count as its own."""
         self._counts = {folder: _last_count(folder) for folder in folders}
         self._limit = limit
-        self._since = time.time()
+        self._since = began
 
     def due(self) -> bool:
         now, counts = time.monotonic(), self._counts.values()

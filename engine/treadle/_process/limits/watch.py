@@ -31,6 +31,7 @@ class Watch:
         tree: Supervised,
         sandbox: Sandbox,
         temp_dir: str | None,
+        began: float,
         on_end: Callable[[str], object],
         on_limit: Callable[[str], object] | None,
     ) -> None:
@@ -45,7 +46,7 @@ class Watch:
         # A task each, so that a slow count of files does not hold up the look at memory.
         if sandbox.max_disk:
             folders = disk.counted_folders(sandbox, temp_dir)
-            self._meter = disk.DiskMeter(folders, sandbox.max_disk)
+            self._meter = disk.DiskMeter(folders, sandbox.max_disk, began)
             self._tasks.append(asyncio.create_task(self._keep_on(self.look_at_disk)))
         if sandbox.max_memory or sandbox.max_processes:
             self._tasks.append(asyncio.create_task(self._keep_on(self._look_at_processes)))

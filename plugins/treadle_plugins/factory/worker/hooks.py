@@ -81,6 +81,7 @@ class LoopHooks(Options):
         if run := loop.attempts.run_in(slot):
             run.gate_timeouts += done.timed_out
             run.gate_exit_code = done.exit_code
+            run.slot.passes_on &= not done.over_limit  # What `keep` names may be what fills it.
         return replace(done, stdout=loop.repo.secrets.mask(done.stdout))
 
     @on("tool.call")
