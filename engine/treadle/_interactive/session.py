@@ -70,8 +70,8 @@ class InteractiveSession:
         """Held while a turn begins or ends, so that a prompt which is typed during a gate waits for it."""
         self._has_heard_a_hook = False
         self._notes: list[str] = []
-        self._stderr = os.dup(2) if launch.only_prints else None
-        """The person's, which the engine's own is about to leave."""
+        self._stderr: int | None = None
+        """With `-p`, the person's, from when the engine's own goes to a file."""
 
     def check(self, model: Model | None, env: Mapping[str, str], sandbox: Sandbox | None) -> Sequence[str]:
         return []
@@ -102,6 +102,7 @@ class InteractiveSession:
                     tasks.start_soon(self._warn_if_hooks_are_off)
                     argv = self._launch.argv(Path(folder), hook_socket, _mcp_relay(mcp_socket, token))
                     api.observe("interactive.start", program=argv[0], pid=os.getppid(), enginePid=os.getpid())
+                    self._stderr = os.dup(2) if self._launch.only_prints else None
                     ready(argv, api.session.run_dir / "interactive.out")
                     try:
                         await engine.ended()

@@ -150,6 +150,12 @@ async def test_print_mode_says_that_the_gate_never_passed(project):
     await until(lambda: project.records("engine.end"))
 
 
+def test_print_mode_gives_an_opening_note_once(project):
+    project.write("treadle.toml", '[plugins.gate]\ncommands = ["true"]\n')
+    done = run(project, *TREADLE, "claude", "-p", "--no-such-option")
+    assert done.stderr.count("The gate runs each time") == 1
+
+
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
