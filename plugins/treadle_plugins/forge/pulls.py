@@ -185,7 +185,7 @@ class Pulls:
                 return await desk.factory.recheck(task, with_target=obstacle is not None)
         await desk.factory.remark(task, "\n".join([*([obstacle.words] if obstacle else []), *task.concerns]))
 
-        is_under_way = "running" in states or (not states and desk.now < task.since + CI_GRACE)
+        is_under_way = "running" in states or (not states and self._may_get_checks(task))
         is_passing = obstacle is not None and obstacle.is_passing
         self._watched[task.id] = replace(
             self._watched[task.id],
@@ -199,9 +199,13 @@ class Pulls:
         words = f"It would be merged into {pull.target}, and not into {self._target}."
         return None if pull.target == self._target else Obstacle(words=words)
 
+    def _may_get_checks(self, task: PullTask) -> bool:
+        return self._desk.now < task.since + CI_GRACE
+
     async def _late_ci(self, task: PullTask, standing: Standing) -> Obstacle | None:
-        is_young = self._desk.now < task.since + CI_GRACE
-        if is_young and feedback.is_unreported(task, standing.checks, await self._target_checks()):
+        if not self._may_get_checks(task):
+            return None
+        if feedback.is_unreported(task, standing.checks, await self._target_checks()):
             return Obstacle(words="CI has yet to report on it.", is_passing=True)
         return None
 
