@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from treadle import Api, Completed, ProcessError, TreadleError, printable
+from treadle import Api, Child, Completed, ProcessError, TreadleError, printable
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -91,8 +92,7 @@ class Git:
 
         A stream that may be too long for a command's output, or for memory, goes through a file.
         """
-        settings = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
-        argv: list[str | Path] = [*(_detaching() if self.detached else ()), "git", *settings, *args]
+        argv = self._argv(args)
         if stdout:
             argv = ["sh", "-c", 'exec "$@" >"$0"', stdout, *argv]
         if isinstance(stdin, Path):
@@ -107,6 +107,15 @@ class Git:
         if done.exit_code not in ok:
             raise GitError(f"git {args[0]} failed: {(done.stderr or printable(done.stdout)).strip()[-2000:]}")
         return done
+
+    def start(self, *args: str) -> AbstractAsyncContextManager[Child]:
+        """A git that goes on running, which it cannot do in a slot."""
+        assert self.slot is None
+        return self.api.process.start(self._argv(args), cwd=self.cwd, env={**_ENV, **self.env}, light=True)
+
+    def _argv(self, args: Sequence[str | Path]) -> list[str | Path]:
+        settings = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
+        return [*(_detaching() if self.detached else ()), "git", *settings, *args]
 
 
 async def git_problem(api: Api, target: str | None = None) -> str | None:

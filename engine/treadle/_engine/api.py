@@ -208,12 +208,20 @@ class ProcessApi:
 
     @asynccontextmanager
     async def start(
-        self, argv: Argv, *, cwd: str | Path | None = None, env: Mapping[str, str] | None = None
+        self,
+        argv: Argv,
+        *,
+        cwd: str | Path | None = None,
+        env: Mapping[str, str] | None = None,
+        light: bool = False,
     ) -> AsyncIterator[runner.Child]:
-        """Keep a server of the plugin's own running, unsandboxed, and end its whole tree on exit."""
+        """Keep a server of the plugin's own running, unsandboxed, and end its whole tree on exit.
+
+        A `light` one starts several times as fast. As with `run`, only its process group is ended.
+        """
         environ = self._context.env.all() | dict(env or {})
         server = runner.start(
-            [fspath(word) for word in argv], cwd=self._context.cwd / (cwd or ""), env=environ
+            [fspath(word) for word in argv], cwd=self._context.cwd / (cwd or ""), env=environ, light=light
         )
         async with AsyncExitStack() as held:
             # The session's end closes it if the plugin never leaves the block.

@@ -75,11 +75,11 @@ class Child:
         assert isinstance(self._tree, Supervised)
         await self._tree.finished.wait()
 
-    async def launch(self, command: Command, sandbox: Sandbox | None, *, brief: bool) -> None:
-        """A `brief` command with no sandbox is not worth the start of a supervisor."""
+    async def launch(self, command: Command, sandbox: Sandbox | None, *, light: bool) -> None:
+        """A `light` command with no sandbox is not worth the start of a supervisor."""
         began = time.time()
         try:
-            if sandbox is None and brief and group.supported():
+            if sandbox is None and light and group.supported():
                 with ExitStack() as theirs:
                     self._tree = group.Group(command, self._pipes(theirs), self._exited)
             else:

@@ -43,7 +43,7 @@ async def run(
     child = Child(stderr=stderr, sink=stdout.add)
     await checkpoint_if_cancelled()
     try:
-        await child.launch(command, sandbox, brief=True)
+        await child.launch(command, sandbox, light=True)
         with anyio.move_on_after(timeout):
             if data:
                 with suppress(anyio.BrokenResourceError):  # it need not read all of its input
@@ -84,6 +84,7 @@ async def start(
     output: Path | None = None,
     namespace: Namespace | None = None,
     on_limit: Callable[[str], object] | None = None,
+    light: bool = False,
 ) -> AsyncIterator[Child]:
     """Start a long-lived process. On the way out its whole tree is ended, and until then descendants live.
 
@@ -103,7 +104,7 @@ async def start(
         stderr = Excerpt(head=0, tail=STDERR_TAIL)
         child = Child(stderr=stderr, sink=append if output else None, on_limit=on_limit)
         try:
-            await child.launch(command, sandbox, brief=False)
+            await child.launch(command, sandbox, light=light)
             if output:
                 child.stdin.close()
             yield child

@@ -4,13 +4,15 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from hashlib import file_digest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anyio
 
-from treadle_plugins.git import Git, GitError, is_id, remember, shown
+from treadle_plugins.git import Git, GitError, is_id, shown
+from treadle_plugins.git_objects import ObjectReader
 
 _POINTER = re.compile(
     r"^([0-9a-f]+) blob \d+\nversion https://git-lfs\.github\.com/spec/v1\n"
@@ -24,19 +26,27 @@ _BATCH = 1500
 class Lfs:
     """Owns what goes into and out of one repository's LFS store. Without LFS, nothing here runs git-lfs."""
 
-    def __init__(self, git: Git, git_dir: Path, remote: str | None = None) -> None:
+    def __init__(
+        self, git: Git, git_dir: Path, remote: str | None = None, objects: ObjectReader | None = None
+    ) -> None:
         self._git, self._git_dir, self._remote = git, git_dir, remote
         self._store: Path | None = None
-        self._is_used_by: dict[str, bool] = {}
+        self._objects = objects or ObjectReader(git)
+        self._last_answer: tuple[str, bool] | None = None
 
     async def used_by(self, commit: str) -> bool:
         """Whether the attributes of `commit` put anything in LFS."""
-        if commit in self._is_used_by:
-            return self._is_used_by[commit]
+        if self._last_answer and is_id(commit):
+            asked, is_used = self._last_answer
+            with suppress(GitError):  # That commit may have been pruned.
+                differences = await self._objects.differences(asked, commit)
+                if not any(one.path.endswith(".gitattributes") for one in differences):
+                    self._last_answer = commit, is_used
+                    return is_used
         grep = ("grep", "--quiet", "-E", r"^[^#].*[[:space:]]filter=lfs([[:space:]]|$)", commit)
         code = (await self._git.run(*grep, "--", ":(glob)**/.gitattributes", ok=range(256))).exit_code
         if code <= 1 and is_id(commit):
-            remember(self._is_used_by, commit, code == 0)
+            self._last_answer = commit, code == 0
         return code == 0
 
     async def adopt(self, source: Path, commit: str, known: str) -> None:
@@ -84,9 +94,7 @@ class Lfs:
             return []
         await self.download(commit)
         blobs = await self._missing(commit, base)
-        words = await self._git.names("diff-tree", "-r", "-z", base, commit)
-        changes = zip(words[::2], words[1::2], strict=True)
-        return [name for change, name in changes if change.split()[3] in blobs]
+        return [one.path for one in await self._objects.differences(base, commit) if one.new_id in blobs]
 
     async def _matters(self, commit: str) -> bool:
         return _is_filled(await self.store()) or await self.used_by(commit)

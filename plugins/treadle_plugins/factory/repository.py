@@ -14,11 +14,17 @@ from treadle_plugins.factory.leaks.known import Secrets
 from treadle_plugins.factory.leaks.scrub import Scrubbed, Scrubber
 from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.options import Options
-from treadle_plugins.git import Git, GitError, git_problem, is_id, remember, shown
+from treadle_plugins.git import Git, GitError, git_problem, shown
+from treadle_plugins.git_batch import Batch
+from treadle_plugins.git_objects import ObjectReader
 
 UNFINISHED = "Work in progress, committed by Treadle"
 BRANCH_COPIES = "refs/treadle/branches/"
 _NOTE = "TREADLE-CONFLICTS"
+_SCRATCH_IDENTITY = [
+    f"{role} Treadle <treadle@localhost> 946684800 +0000" for role in ("author", "committer")
+]
+_LONGEST_ANSWER = 100
 MOST_LOOSE = 100
 """More objects than this are stored as one pack, as `git fetch` does."""
 FETCH = (
@@ -46,15 +52,16 @@ class Repository:
         name, email = identity
         settings = (f"user.name={name}", f"user.email={email}", "core.fsync=objects,reference")
         self.git = replace(git, settings=settings)
-        self.lfs = Lfs(self.git, git_dir, self.remote)
+        self.objects = ObjectReader(self.git)
+        self.lfs = Lfs(self.git, git_dir, self.remote, self.objects)
         self._locking = replace(self.git, detached=True)
+        self._ref_writer = Batch(self._locking, "update-ref", "--stdin", "-z")
+        self._commit_writer = Batch(self.git, "hash-object", "-w", "-t", "commit", "--stdin-paths")
         self._tip_ref = f"refs/treadle/remote/{target}" if self.remote else self.branch
         self.secrets = Secrets(self.git, options, self._tip_ref)
         self._shared = options.database is not None
-        self._refs, self._fetching = anyio.Lock(), anyio.Lock()
+        self._fetching = anyio.Lock()
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
-        self._trees: dict[str, str] = {}
-        """The tree of each commit that was seen lately, by their ids."""
 
     @classmethod
     async def open(cls, api: Api, options: Options, last_target: str = "") -> Self:
@@ -118,53 +125,49 @@ class Repository:
 
     async def last_tip(self) -> str:
         """As it was when the remote last answered."""
-        # A ref's own file, where it has one, outranks any other place in which git keeps it.
-        with suppress(OSError, ValueError):
-            if (commit := (self.git_dir / self._tip_ref).read_text().strip()) in self._trees:
-                return commit
-        return (await self._look_up(self._tip_ref))[0]
+        return (await self.objects.commit(self._tip_ref)).id
 
     async def fork_point(self, commit: str) -> str:
         """The commit of the target that `commit` is built on. The remote is not asked."""
         with suppress(GitError):
             tip = await self.last_tip()
-            return commit if commit == tip else await self.git("merge-base", commit, tip)
+            is_on_tip = tip in (commit, *(await self.objects.commit(commit)).parents)
+            return tip if is_on_tip else await self.git("merge-base", commit, tip)
         return commit
 
     async def tree(self, commit: str) -> str:
-        return self._trees.get(commit) or (await self._look_up(commit))[1]
-
-    def has_seen(self, name: str) -> bool:
-        """Whether it is the id of a commit that was here lately."""
-        return name in self._trees
+        return (await self.objects.commit(commit)).tree
 
     async def resolve(self, name: str) -> str | None:
         """The commit that a ref or an id names, if it is here."""
-        return await self.git.ask(
-            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
-        )
+        return await self.objects.find(f"{name}^{{commit}}")
 
     async def message_of(self, commit: str) -> str:
         return (await self.git("cat-file", "commit", commit)).partition("\n\n")[2]
 
     async def changed_paths(self, old: str, new: str) -> set[str]:
-        return set(await self.git.names("diff-tree", "-r", "-z", "--name-only", old, new))
+        return {one.path for one in await self.objects.differences(old, new)}
 
     async def contains(self, tip: str, commit: str) -> bool:
         return await self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
 
     async def commit(self, tree: str, *parents: str, message: str = UNFINISHED) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
-        commit = await self.git("commit-tree", tree, *flags, stdin=f"{message}\n")
-        if is_id(tree):
-            remember(self._trees, commit, tree)
-        return commit
+        return await self.git("commit-tree", tree, *flags, stdin=f"{message}\n")
+
+    async def scratch_commit(self, tree: str, *parents: str) -> str:
+        """One that no history will have. Its date is fixed, so a second try writes no new object."""
+        header = [f"tree {tree}", *(f"parent {parent}" for parent in parents), *_SCRATCH_IDENTITY]
+        with NamedTemporaryFile("w") as file:
+            print(*header, "", UNFINISHED, sep="\n", file=file, flush=True)
+            async with self._commit_writer.answer_to(f"{file.name}\n") as answer:
+                return (await answer.receive_until(b"\n", _LONGEST_ANSWER)).decode()
 
     async def merge(self, onto: str, base: str, work: str) -> Merged:
         """The tree of `onto`, with the change from `base` to `work`."""
         if onto == base:
             return Merged(await self.tree(work), [])
-        merged = await self._merge(onto, base, work)
+        merged = await self._merge(await self.tree(onto), base, await self.tree(work))
         marked = await self.unresolved(onto, merged.tree) if merged.conflicts else []
         if not (unmarked := [name for name in merged.conflicts if name not in marked]):
             return merged
@@ -174,25 +177,22 @@ class Repository:
             f"work's in {work}. Make each one right, and then delete this file.\n\n"
         )
         blob = await self.git("hash-object", "-w", "--stdin", stdin=text + "\n".join([*unmarked, ""]))
-        empty = await self._scratch_commit(await self._tree_of(""))
+        empty = await self.scratch_commit(await self._tree_of(""))
         noted = await self._merge(merged.tree, empty, await self._tree_of(f"100644 blob {blob}\t{_NOTE}\n"))
         return Merged(noted.tree, [*merged.conflicts, f"(see the file {_NOTE})"])
 
-    async def _merge(self, onto: str, base: str, work: str) -> Merged:
+    async def _merge(self, ours: str, base: str, theirs: str) -> Merged:
+        """Of two trees."""
         # Both sides are put straight on `base`. Then just that change is carried over, whatever the agent
         # did to its history or a person to the target's.
-        sides = [await self._scratch_commit(f"{side}^{{tree}}", "-p", base) for side in (onto, work)]
+        parent = (await self.objects.commit(base)).id
+        sides = [await self.scratch_commit(tree, parent) for tree in (ours, theirs)]
         flags = ("--write-tree", "-z", "--name-only", "--no-messages")
         done = await self.git.run("merge-tree", *flags, *sides, ok=(0, 1))
         tree, *conflicts = done.stdout.rstrip("\0").split("\0")
         if not tree:
             raise GitError(f"git merge-tree failed: {done.stderr.strip()}")
         return Merged(tree, conflicts or ["(a folder that was renamed)"] * done.exit_code)
-
-    async def _scratch_commit(self, *args: str) -> str:
-        """It has a fixed date, so that a merge that is tried again writes no new object."""
-        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z")
-        return await replace(self.git, env={**self.git.env, **dates})("commit-tree", *args, "-m", UNFINISHED)
 
     async def unresolved(self, base: str, work: str) -> list[str]:
         """The files in which `work` has left the markers of a `merge`, and its note if that is left."""
@@ -209,7 +209,11 @@ class Repository:
 
     async def pin(self, ref: str, commit: str | None) -> None:
         """Keep a commit from being pruned, or with None let it go."""
-        await self._write("update-ref", *((ref, commit) if commit else ("-d", ref)))
+        change = f"update {ref}\0{commit}\0\0" if commit else f"delete {ref}\0\0"
+        # Git would go on after a cancellation, and race with the clean-up that follows it.
+        with anyio.CancelScope(shield=True):
+            async with self._ref_writer.answer_to(f"start\0{change}commit\0") as answer:
+                await answer.receive_until(b"commit: ok\n", _LONGEST_ANSWER)
 
     async def receive(self, source: Path, commit: str, known: Sequence[str]) -> None:
         """Copy from another repository what `commit` adds to the `known` commits, with its LFS content.
@@ -265,21 +269,8 @@ class Repository:
             await self.lfs.obtain(work, self._tip_ref)
         return True
 
-    async def _write(self, *args: str | Path) -> None:
-        # Git would go on after a cancellation, and race with the clean-up that follows it.
-        with anyio.CancelScope(shield=True):
-            async with self._refs:
-                await self._locking(*args)
-
-    async def _look_up(self, name: str) -> tuple[str, str]:
-        """The commit that a ref or an id names, and its tree."""
-        form = ("--max-count=1", "--no-commit-header", "--format=%H %T")
-        commit, tree = (await self.git("rev-list", *form, f"{name}^{{commit}}", "--")).split()
-        remember(self._trees, commit, tree)
-        return commit, tree
-
     async def _has(self, name: str) -> bool:
-        return await self.git.ask("cat-file", "-e", name) is not None
+        return await self.objects.find(name) is not None
 
     async def _tree_of(self, entries: str) -> str:
         return await self.git("mktree", stdin=entries)

@@ -8,6 +8,7 @@ from typing import Self
 from treadle import Api
 from treadle_plugins import TaskMerge, TrialMerge
 from treadle_plugins.git import Git
+from treadle_plugins.git_objects import Difference, ObjectReader
 from treadle_plugins.protect import trees
 from treadle_plugins.protect.matching import Selection
 
@@ -17,23 +18,25 @@ class Change:
     git: Git
     old: str
     new: str
-    entries: Sequence[trees.Entry]
+    entries: Sequence[Difference]
     """What differs between the two commits."""
     files: Sequence[str]
     """All that the old commit has."""
     links: dict[str, str]
 
     @classmethod
-    async def of(cls, api: Api, e: TaskMerge) -> Self:
+    async def of(cls, api: Api, objects: ObjectReader, e: TaskMerge) -> Self:
         # A merge follows the target's renames, so the task may change a file that it never touched. Work that
         # has a conflict is judged as it stands, and again once an agent has mended it.
         trial = await api.emit(TrialMerge(base=e.base, commit=e.commit))
         old, new = (trial.tip, trial.commit) if trial.tip and trial.commit else (e.base, e.commit)
         git = Git(api, api.session.cwd)
-        changed, before = await trees.changes(git, old, new), await trees.entries(git, old)
-        return cls(git, old, new, changed, [entry.path for entry in before], await trees.links(git, before))
+        changed, before = await objects.differences(old, new), await objects.files(old)
+        return cls(
+            git, old, new, changed, [entry.path for entry in before], await trees.links(objects, before)
+        )
 
-    async def touching(self, patterns: Sequence[str], *, through_links: bool = True) -> list[trees.Entry]:
+    async def touching(self, patterns: Sequence[str], *, through_links: bool = True) -> list[Difference]:
         """The entries that change what a checkout has at these paths."""
         selection = Selection(patterns, self.links if through_links else {})
         found = [entry for entry in self.entries if entry.path in selection]
@@ -44,6 +47,6 @@ class Change:
                 found += attributes
         return [*dict.fromkeys(found)]
 
-    async def without(self, entries: Sequence[trees.Entry]) -> str:
+    async def without(self, entries: Sequence[Difference]) -> str:
         """A commit with all the rest of the change."""
         return await trees.with_restored(self.git, self.new, entries, self.old)

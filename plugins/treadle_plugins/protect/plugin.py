@@ -7,7 +7,7 @@ from typing import ClassVar
 from treadle import Api, Config, Next, SessionStart, SetupError, TreadleError, Verdict, on
 from treadle_plugins import CannotTell, GateResult, TaskMerge, TaskStart, TrialGate
 from treadle_plugins.git import Git, shown
-from treadle_plugins.protect import trees
+from treadle_plugins.git_objects import ObjectReader
 from treadle_plugins.protect.change import Change
 from treadle_plugins.protect.defaults import default_paths
 from treadle_plugins.protect.matching import Selection, exactly, pattern_problem
@@ -32,6 +32,7 @@ class Protect:
 
     events: ClassVar = (ProtectList,)
     _config: Config = field(init=False, repr=False, compare=False)
+    _objects: ObjectReader = field(init=False, repr=False, compare=False)
     _has_told: bool = field(default=False, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -45,6 +46,7 @@ class Protect:
     @on("session.start")
     async def read_config(self, api: Api, e: SessionStart, next: Next[SessionStart, None]) -> None:
         self._config, self._has_told = Config.read(api.session.cwd), False
+        self._objects = ObjectReader(Git(api, api.session.cwd))
         await next(e)
 
     @on(TaskStart, budget=BUDGET)
@@ -52,7 +54,7 @@ class Protect:
         """A list that has fallen behind the project would otherwise fail in silence."""
         if not self._has_told and (self.paths or self.tests):
             self._has_told = True
-            files = [entry.path for entry in await trees.entries(Git(api, api.session.cwd), "HEAD")]
+            files = [entry.path for entry in await self._objects.files("HEAD")]
             if self.tests and not Selection(self.tests).among(files):
                 api.session.tell("protect: `tests` matches no committed file.")
             if self.paths:
@@ -75,7 +77,7 @@ class Protect:
         """Why a person must see the work. Raises `TreadleError` if git or the gate could not tell."""
         if self.paths is not None and not self.paths and not self.tests:
             return []
-        change = await Change.of(api, e)
+        change = await Change.of(api, self._objects, e)
         patterns = await self._default_patterns(api, change.files) if self.paths is None else self.paths
         protected = [entry.path for entry in await change.touching(patterns)]
         reasons = [f"It changes protected files: {_listed(protected)}."] if protected else []

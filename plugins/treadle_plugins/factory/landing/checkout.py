@@ -53,12 +53,12 @@ async def _operation_in(repo: Repository, git: Git | None) -> Reason | None:
 async def overlap(repo: Repository, old: str, new: str) -> Reason | None:
     """The files that a person must clear before the local branch can move from `old` to the tree of `new`."""
     git = await _checkout(repo)
-    return await _overlap(git, old, new, await _changes(git, old, new)) if git else None
+    return await _overlap(git, old, new, await _changes(repo, old, new)) if git else None
 
 
 async def _move(repo: Repository, old: str, new: str) -> None:
     checkout = await _checkout(repo)
-    changed = await _changes(checkout, old, new) if checkout else {}
+    changed = await _changes(repo, old, new) if checkout else {}
     reason = await _operation_in(repo, checkout)
     if checkout and not reason:
         reason = await _overlap(checkout, old, new, changed)
@@ -100,9 +100,8 @@ async def _checkout(repo: Repository) -> Git | None:
     return None
 
 
-async def _changes(git: Git, old: str, new: str) -> dict[str, str]:
-    words = await git.names("diff-tree", "-r", "-z", "--name-status", old, new)
-    return dict(zip(words[1::2], words[::2], strict=True))
+async def _changes(repo: Repository, old: str, new: str) -> dict[str, str]:
+    return {one.path: one.status for one in await repo.objects.differences(old, new)}
 
 
 async def _overlap(git: Git, old: str, new: str, changed: dict[str, str]) -> Reason | None:

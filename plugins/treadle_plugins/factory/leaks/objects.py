@@ -4,12 +4,13 @@ import hashlib
 import mmap
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from treadle_plugins.factory.leaks.known import MARK
 from treadle_plugins.factory.lfs import place_in
+from treadle_plugins.git_objects import tree_entries
 
 Held = dict[bytes, set[bytes]]
 """The values and marks at each path."""
@@ -110,7 +111,7 @@ class Rewrite:
     def _tree(self, tree: bytes, id_size: int) -> tuple[bytes, Held]:
         entries: dict[bytes, tuple[bytes, bytes]] = {}
         held: Held = {}
-        for mode, old_name, id in _entries(tree, id_size):
+        for mode, old_name, id in tree_entries(tree, id_size):
             name = self._marked(old_name)
             while name in entries:
                 name += b"~"
@@ -155,8 +156,3 @@ class Rewrite:
 def _found_in(content: mmap.mmap, values: Collection[bytes]) -> set[bytes]:
     marks = {found[0] for found in MARK.finditer(content)}
     return marks | {value for value in values if content.find(value, 0) >= 0}
-
-
-def _entries(tree: bytes, id_size: int) -> Iterator[tuple[bytes, bytes, bytes]]:
-    for mode, name, id in re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % id_size, tree, re.DOTALL):
-        yield mode, name, id.hex().encode()

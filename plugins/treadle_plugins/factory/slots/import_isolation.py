@@ -35,7 +35,7 @@ _BIN = re.compile(r"/[^\s'\"=:;]*/bin(?=/)")
 
 class ImportIsolation:
     def __init__(self, api: Api, repo: Repository) -> None:
-        self._api, self._git = api, repo.git
+        self._api, self._git, self._objects = api, repo.git, repo.objects
         self._roots: dict[str, list[Path]] = {}
 
     async def env(self, slot: Path, command: str = "") -> Mapping[str, str]:
@@ -55,7 +55,7 @@ class ImportIsolation:
         checkout, sandbox = self._git.cwd, e.sandbox or Sandbox()
         tools = (sys.prefix, treadle.__file__, self._api.env.get("VIRTUAL_ENV") or sys.prefix)
         needed = [Path(path).resolve() for path in tools]
-        tracked = await self._git.ask("ls-tree", "-z", "--name-only", "HEAD") or ""
+        tracked = await self._objects.names_at_top("HEAD") if await self._objects.find("HEAD") else []
         spared = {
             name
             for path in needed
@@ -64,7 +64,7 @@ class ImportIsolation:
         }
         with os.scandir(checkout) as entries:
             links = {entry.name: entry.is_symlink() for entry in entries}
-        code = {name for name in tracked.split("\0")[:-1] if not links.get(name)} - spared
+        code = {name for name in tracked if not links.get(name)} - spared
         # Each path costs the sandbox a mount, so it gets the shorter list.
         rest = links.keys() - code
         if len(rest) < len(code) and not any(map(checkout.is_relative_to, sandbox.hidden)):
@@ -88,8 +88,4 @@ class ImportIsolation:
             with suppress(ValueError):  # There is no such Python.
                 paths = [*map(Path, json.loads(line))]
             inside = [path.relative_to(self._git.cwd) for path in paths if path.is_relative_to(self._git.cwd)]
-            self._roots[python] = [
-                root
-                for root in inside
-                if await self._git.ask("cat-file", "-e", f"HEAD:./{root}/") is not None
-            ]
+            self._roots[python] = [root for root in inside if await self._objects.find(f"HEAD:./{root}/")]

@@ -13,6 +13,7 @@ from treadle_plugins.factory.slots.left_out import Kind, LeftOut
 from treadle_plugins.factory.slots.opening import checked_out, public_address
 from treadle_plugins.factory.slots.snapshot import Snapshot
 from treadle_plugins.git import Git, GitError, shown
+from treadle_plugins.git_objects import SUBMODULE
 
 
 @dataclass
@@ -60,9 +61,8 @@ class SubmoduleWork:
 
     async def _unfetchable(self, top: Snapshot) -> dict[str, str]:
         """For each submodule that the work adds, moves or readdresses, why a clone could not fetch it."""
-        words = await self.repo.git.names("diff-tree", "-r", "-z", self.base, top.commit)
-        changes = {path: about.split() for about, path in zip(words[::2], words[1::2], strict=True)}
-        moved = {path for path, about in changes.items() if about[1] == "160000"}
+        changes = {one.path: one for one in await self.repo.objects.differences(self.base, top.commit)}
+        moved = {path for path, change in changes.items() if change.new_mode == SUBMODULE}
         if not (moved or ".gitmodules" in changes):
             return {}
         before, after = await self._urls(self.base), await self._urls(top.commit)
@@ -70,7 +70,7 @@ class SubmoduleWork:
         problems = {}
         for path in sorted(moved | readdressed):
             entry = await self.repo.git("--literal-pathspecs", "ls-tree", top.commit, "--", path)
-            if not entry.startswith("160000"):
+            if not entry.startswith(SUBMODULE):
                 continue
             commit, url = entry.split()[2], after.get(path, "")
             if (url, commit) not in self._answers:

@@ -21,7 +21,8 @@ class TrialHooks(LoopHooks):
         except GitError:  # A remote that is away holds up only the landing.
             tip = await repo.last_tip()
         merged = await repo.merge(tip, base, work)
-        return TrialMerged(tip=tip, commit=None if merged.conflicts else await repo.commit(merged.tree, tip))
+        commit = None if merged.conflicts else await repo.scratch_commit(merged.tree, tip)
+        return TrialMerged(tip=tip, commit=commit)
 
     @on(TrialGate, budget=_UNTIL_DONE)
     async def try_gate(self, api: Api, e: TrialGate, next: Next[TrialGate, GateResult]) -> GateResult:
@@ -34,8 +35,6 @@ class TrialHooks(LoopHooks):
             return GateResult(output=str(error))
 
     async def _known(self, name: str) -> str:
-        if self._loop and self._loop.repo.has_seen(name):
-            return name
         if commit := self._loop and await self._loop.repo.resolve(name):
             return commit
         raise TreadleError(f"{name!r} is no commit of this repository")

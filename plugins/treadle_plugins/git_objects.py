@@ -1,0 +1,111 @@
+"""Reading a repository's commits and trees."""
+
+import os
+import re
+import secrets
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import sha1, sha256
+from typing import NamedTuple
+
+from treadle_plugins.git import Git, GitError, remember, shown
+from treadle_plugins.git_batch import Batch
+
+LINK, SUBMODULE = "120000", "160000"
+"""Modes."""
+_RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
+_CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (\w+)\0([^\0]*)\0")
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+
+
+class Difference(NamedTuple):
+    """At one path. The mode of a side that lacks it is all zeros. A rename is a deletion and an addition."""
+
+    old_mode: str
+    new_mode: str
+    old_id: str
+    new_id: str
+    status: str
+    path: str
+
+
+class ObjectReader:
+    """Owns the git processes that read one repository. Its calls raise `GitError`."""
+
+    def __init__(self, git: Git) -> None:
+        self._objects = Batch(git, "cat-file", "--batch-command")
+        self._differences = Batch(git, "diff-tree", "--stdin", *_RAW)
+        self._end = f"end {secrets.token_hex(16)}\n"
+        """Git repeats a line that names no object, and no file can be named after this one."""
+        self._commits: dict[str, Commit] = {}
+
+    async def find(self, name: str) -> str | None:
+        """The id of the object that `name` stands for, if it is here."""
+        if not _fits_a_line(name):
+            return None
+        async with self._objects.answer_to(f"info {name}\n") as answer:
+            id, *_, size = (await answer.receive_until(b"\n", sys.maxsize)).split(b" ")
+        return id.decode() if size.isdigit() else None
+
+    async def read(self, name: str) -> tuple[str, bytes]:
+        """The id and the content of the object that `name` stands for."""
+        if _fits_a_line(name):
+            async with self._objects.answer_to(f"contents {name}\n") as answer:
+                id, *_, size = (await answer.receive_until(b"\n", sys.maxsize)).split(b" ")
+                if size.isdigit():
+                    return id.decode(), (await answer.receive_exactly(int(size) + 1))[:-1]
+        raise GitError(f"git finds no {shown(name)}")
+
+    async def commit(self, name: str) -> Commit:
+        """One that was read lately is not looked for again, if `name` is its id."""
+        if name in self._commits:
+            return self._commits[name]
+        id, content = await self.read(f"{name}^{{commit}}")
+        header = content.partition(b"\n\n")[0].decode(errors="replace")
+        tree, *parents = re.findall(r"^(?:tree|parent) (\w+)$", header, re.MULTILINE)
+        remember(self._commits, id, commit := Commit(id, tree, (*parents,)))
+        return commit
+
+    async def names_at_top(self, commit: str) -> list[str]:
+        id, tree = await self.read(f"{commit}^{{tree}}")
+        return [os.fsdecode(name) for _, name, _ in tree_entries(tree, len(id) // 2)]
+
+    async def differences(self, old: str, new: str) -> list[Difference]:
+        """Between two commits or trees."""
+        return await self._compare(await self._tree(old), await self._tree(new))
+
+    async def files(self, commit: str) -> list[Difference]:
+        """Each as if it were deleted."""
+        tree = await self._tree(commit)
+        return await self._compare(tree, (sha1 if len(tree) == 40 else sha256)(b"tree 0\0").hexdigest())
+
+    async def _tree(self, name: str) -> str:
+        if known := self._commits.get(name):
+            return known.tree
+        return (await self.read(f"{name}^{{tree}}"))[0]
+
+    async def _compare(self, old: str, new: str) -> list[Difference]:
+        request = f"{old} {new}\n"
+        async with self._differences.answer_to(request + self._end) as answer:
+            output = os.fsdecode(await answer.receive_until(self._end.encode(), sys.maxsize))
+        # Git passes over a pair that it cannot read, which must not look like two trees that are the same.
+        if not output.startswith(request):
+            raise GitError(f"git cannot compare the trees {old} and {new}")
+        return [*map(Difference._make, _CHANGE.findall(output))]
+
+
+def tree_entries(tree: bytes, id_size: int) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """The mode, the name and the id of each."""
+    for mode, name, id in re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % id_size, tree, re.DOTALL):
+        yield mode, name, id.hex().encode()
+
+
+def _fits_a_line(name: str) -> bool:
+    return "\n" not in name and "\0" not in name
