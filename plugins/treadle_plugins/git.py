@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
+
+import anyio
 
 from treadle import Api, Child, Completed, ProcessError, TreadleError, printable
 
@@ -16,6 +18,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 REMEMBERED = 256
+TIMEOUT = 600
 OLDEST_GIT = (2, 38)
 # Hooks may be files of the repository, which agents write. Nobody is there to type a password.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
@@ -81,23 +84,9 @@ class Git:
         output = (await self.run(*args)).stdout
         return os.fsdecode(output.encode(errors="surrogateescape")).split("\0")[:-1]
 
-    async def run(
-        self,
-        *args: str | Path,
-        stdin: str | Path | None = None,
-        stdout: Path | None = None,
-        ok: Sequence[int] = (0,),
-    ) -> Completed:
-        """Raises `GitError` unless the exit code is in `ok` and the output is whole.
-
-        A stream that may be too long for a command's output, or for memory, goes through a file.
-        """
-        argv = self._argv(args)
-        if stdout:
-            argv = ["sh", "-c", 'exec "$@" >"$0"', stdout, *argv]
-        if isinstance(stdin, Path):
-            argv, stdin = ["sh", "-c", 'exec "$@" <"$0"', stdin, *argv], None
-        env = {**_ENV, **self.env}
+    async def run(self, *args: str | Path, stdin: str | None = None, ok: Sequence[int] = (0,)) -> Completed:
+        """Raises `GitError` unless the exit code is in `ok` and the output is whole."""
+        argv, env = self._argv(args), {**_ENV, **self.env}
         data = None if stdin is None else stdin.encode(errors="surrogateescape")
         done = await self.api.process.run(
             argv, cwd=self.cwd, slot=self.slot, env=env, stdin=data, lossless=True
@@ -108,6 +97,22 @@ class Git:
             raise GitError(f"git {args[0]} failed: {(done.stderr or printable(done.stdout)).strip()[-2000:]}")
         return done
 
+    async def stream(self, *args: str, stdin: IO[bytes] | None = None, into: IO[bytes] | None = None) -> None:
+        """For more than `run` takes or gives. All of `stdin` goes first. Raises `GitError`."""
+        with anyio.move_on_after(TIMEOUT):
+            async with self.start(*args) as child:
+                with suppress(anyio.BrokenResourceError):
+                    while stdin and (chunk := stdin.read(1 << 16)):
+                        await child.stdin.send(chunk)
+                child.stdin.close()
+                async for chunk in child.stdout:
+                    if into:
+                        into.write(chunk)
+                if await child.wait():
+                    raise await failure_of(child, args[0])
+                return
+        raise GitError(f"git {args[0]} timed out")
+
     def start(self, *args: str) -> AbstractAsyncContextManager[Child]:
         """A git that goes on running, which it cannot do in a slot."""
         assert self.slot is None
@@ -116,6 +121,11 @@ class Git:
     def _argv(self, args: Sequence[str | Path]) -> list[str | Path]:
         settings = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
         return [*(_detaching() if self.detached else ()), "git", *settings, *args]
+
+
+async def failure_of(child: Child, command: str) -> GitError:
+    code = await child.wait()
+    return GitError(f"git {command} failed: {child.stderr_tail().strip()[-2000:] or f'exit code {code}'}")
 
 
 async def git_problem(api: Api, target: str | None = None) -> str | None:

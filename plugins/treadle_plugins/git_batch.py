@@ -8,11 +8,10 @@ import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from treadle import Child
-from treadle_plugins.git import Git, GitError
+from treadle_plugins.git import TIMEOUT, Git, GitError, failure_of
 
 LIFE = 10
 """Seconds after which a process is ended. It reads its config once, and holds packs that `git gc` deletes."""
-TIMEOUT = 600
 _PARTING = 1
 _HUNG_UP = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead)
 
@@ -45,9 +44,7 @@ class Batch:
                         await process.child.stdin.send(request.encode(errors="surrogateescape"))
                         yield process.output
                     except _HUNG_UP:
-                        code = await process.child.wait()
-                        words = process.child.stderr_tail().strip()[-2000:] or f"exit code {code}"
-                        raise GitError(f"git {self._args[0]} failed: {words}") from None
+                        raise await failure_of(process.child, self._args[0]) from None
             except BaseException as error:
                 await self._end(process)  # What is left of this answer must not be taken for the next.
                 if isinstance(error, TimeoutError):

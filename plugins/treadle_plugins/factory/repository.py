@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, SpooledTemporaryFile
 from typing import Self
 
 import anyio
@@ -25,6 +26,7 @@ _SCRATCH_IDENTITY = [
     f"{role} Treadle <treadle@localhost> 946684800 +0000" for role in ("author", "committer")
 ]
 _LONGEST_ANSWER = 100
+_MOST_IN_MEMORY = 1 << 20
 MOST_LOOSE = 100
 """More objects than this are stored as one pack, as `git fetch` does."""
 FETCH = (
@@ -222,13 +224,14 @@ class Repository:
         shows in `keep`, which reads all of it.
         """
         theirs = replace(self.git, env={"GIT_DIR": str(source)})
-        revisions = "".join(f"{line}\n" for line in (commit, "--not", *known))
-        with NamedTemporaryFile(dir=source) as file:
-            pack = Path(file.name)
-            await theirs.run("pack-objects", "--quiet", "--revs", "--stdout", stdin=revisions, stdout=pack)
-            count = int.from_bytes(file.read(12)[8:])
+        revisions = BytesIO("".join(f"{line}\n" for line in (commit, "--not", *known)).encode())
+        with SpooledTemporaryFile(_MOST_IN_MEMORY, dir=str(source)) as pack:
+            await theirs.stream("pack-objects", "--quiet", "--revs", "--stdout", stdin=revisions, into=pack)
+            pack.seek(0)
+            count = int.from_bytes(pack.read(12)[8:])
+            pack.seek(0)
             command = ("unpack-objects", "-q") if count <= MOST_LOOSE else ("index-pack", "--stdin")
-            await self.git.run(*command, stdin=pack)
+            await self.git.stream(*command, stdin=pack)
         await self.lfs.adopt(source, commit, self._tip_ref)
 
     async def keep(self, commit: str, base: str, ref: str) -> Scrubbed:

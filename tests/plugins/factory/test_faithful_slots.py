@@ -4,7 +4,7 @@ import pytest
 
 from support.cloning import add_remote, fresh_clone, plain_git
 from treadle_plugins import Gate
-from treadle_plugins.factory.slots.opening import public_address
+from treadle_plugins.factory.slots.origin import public_address
 
 
 def changed_files_gate(target):

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support import need
 from support.cloning import slot_after, slots_of
 from treadle_plugins.factory.slots import stamps
 
@@ -55,3 +56,74 @@ async def test_a_slots_config_takes_any_text(shop):
         slot = await slot_after(shop, slots, "true")
     assert shop.git("config", "user.name", cwd=slot.path) == name
     assert shop.git("config", 'remote.a."b\\.url', cwd=slot.path) == url
+
+
+async def test_a_slot_gets_a_remote_that_was_added_since_the_last_one(shop):
+    async with slots_of(shop) as (slots, _):
+        for url in ("https://one.example/repo", "https://two.example/repo"):
+            shop.git("config", "remote.origin.url", url)
+            slot = await slot_after(shop, slots, "true")
+            assert shop.git("config", "remote.origin.url", cwd=slot.path) == url
+            await slots.close(slot)
+
+
+async def test_a_slot_gets_a_change_in_a_config_that_is_included(shop):
+    shop.git("config", "include.path", str(shop.root / "more"))
+    async with slots_of(shop) as (slots, _):
+        for url in ("https://one.example/repo", "https://two.example/repo"):
+            shop.git("config", "--file", shop.root / "more", "remote.origin.url", url)
+            slot = await slot_after(shop, slots, "true")
+            assert shop.git("config", "remote.origin.url", cwd=slot.path) == url
+            await slots.close(slot)
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        "true",
+        "git add new; git commit -qm New; git branch -f main; git pack-refs --all",
+        "git update-index --skip-worktree other; git symbolic-ref refs/heads/main refs/heads/treadle",
+        "git checkout -q main; git add new; git commit -qm New",
+        "git checkout -q --detach",
+        "git update-index --split-index",
+        "git checkout -qb side; git commit -qm Side --allow-empty; git checkout -q -; git merge -qn --no-ff "
+        "--no-commit side",
+    ],
+)
+async def test_a_gate_finds_the_work_committed_whatever_the_agent_did_with_git(shop, moves):
+    tip = shop.commit({"other": "x\n"})
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(shop, slots, f"set -e; echo x > new; {moves}")
+        saved = await slots.commit(slot)
+    seen = shop.git("rev-parse", "HEAD", "main", "origin/main", cwd=slot.path)
+    assert seen.split() == [saved.commit, tip, tip]
+    assert shop.git("status", "--porcelain", cwd=slot.path) == ""
+    assert not (slot.path / ".git/MERGE_HEAD").exists()
+
+
+async def test_a_gate_sees_an_edit_that_keeps_the_size_and_the_second_of_a_saved_file(shop):
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(shop, slots, "echo x > new")
+        await slots.commit(slot)
+    (slot.path / "new").write_text("y\n")
+    assert shop.git("status", "--porcelain", cwd=slot.path).split() == ["M", "new"]
+
+
+@pytest.mark.parametrize(
+    "part", [".git", ".git/refs", ".git/refs/heads", ".git/index", ".git/refs/heads/treadle"]
+)
+async def test_no_link_in_an_agents_git_leads_a_write_out_of_its_slot(shop, part):
+    need("bwrap")
+    outside = shop.root / "outside"
+    outside.mkdir()
+
+    def found():
+        return {file: file.read_bytes() for file in outside.rglob("*") if file.is_file()}
+
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(
+            shop, slots, f"echo x > new; mv {part} {outside}/it; ln -s {outside}/it {part}"
+        )
+        before = found()
+        assert "new" in shop.files((await slots.commit(slot)).commit)
+    assert found() == before

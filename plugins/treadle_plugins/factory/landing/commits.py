@@ -4,10 +4,11 @@ Both run in the checkout and outside the sandbox, where no file is the version o
 """
 
 from dataclasses import dataclass, field, replace
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from treadle import TempFolder, TreadleError, printable
+from treadle import TreadleError, printable
 from treadle_plugins.factory.landing import message
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
@@ -102,9 +103,7 @@ class Committer:
 
     async def _messages_of(self, task: Task) -> dict[str, str]:
         flags = ("-z", "--no-show-signature", "--first-parent", "--no-merges", "--reverse", "--format=%H %B")
-        # It goes through a file, because the output of a command is cut to a limit.
-        with TempFolder() as folder:
-            file, commits = Path(folder, "log"), f"{task.base}..{task.work}"
-            await self.repo.git("log", *flags, "--encoding=UTF-8", f"--output={file}", commits, "--")
-            entries = file.read_bytes().decode(errors="backslashreplace").split("\0")[:-1]
+        commits, log = f"{task.base}..{task.work}", BytesIO()
+        await self.repo.git.stream("log", *flags, "--encoding=UTF-8", commits, "--", into=log)
+        entries = log.getvalue().decode(errors="backslashreplace").split("\0")[:-1]
         return dict(entry.partition(" ")[::2] for entry in entries)

@@ -8,6 +8,7 @@ from treadle import SetupError
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.opening import fill
+from treadle_plugins.factory.slots.origin import Origin
 from treadle_plugins.git import Git, GitError, shown
 
 _ATTRIBUTE = re.compile(r"^[ \t]*[^#\s].*[ \t]filter=(\S+)", re.MULTILINE)
@@ -29,7 +30,7 @@ async def refuse_broken_filters(repo: Repository, clone: Clone) -> None:
     if not (names := sorted(used & defined.keys() - {"lfs"})):
         return
     try:
-        await fill(clone, repo, tip)
+        await fill(clone, repo, Origin.of(repo), tip)
     except GitError as error:
         raise _refusal(", filter.".join(names), f"A slot cannot be checked out: {error}") from None
     in_slot = await _defined(clone.theirs)

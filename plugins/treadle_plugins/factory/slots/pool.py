@@ -20,7 +20,9 @@ from treadle_plugins.factory.slots import opening, snapshot, stamps, warmth, wri
 from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
+from treadle_plugins.factory.slots.origin import Origin
 from treadle_plugins.factory.slots.setting_up import set_up
+from treadle_plugins.factory.slots.settling import settle
 from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
 from treadle_plugins.factory.slots.submodules import SubmoduleWork
 from treadle_plugins.factory.slots.trash import Trash
@@ -59,6 +61,7 @@ class Slots:
     ) -> None:
         self._api, self._options, self._repo, self._root = api, options, repo, root
         self._on_saved = on_saved
+        self._origin = Origin.of(repo)
         self.trash = Trash(api, root)
         self._warmth = warmth.Warmth(api, options.keep, root, self.trash)
 
@@ -106,20 +109,7 @@ class Slots:
 
     async def save(self, slot: Slot) -> Saved:
         """Commit all that the slot holds, under its owner's ref in the main repository."""
-        owner, repo = slot.owner, self._repo
-        assert owner
-        top = await self._read(slot, owner)
-        if top.commit not in (owner.base, slot.taken):
-            await self._keep(slot, owner, top.commit)
-        commit = slot.saved or top.commit
-        if slot.submodules is None:
-            refs = f"refs/treadle/submodules/{owner.task_id}/{owner.job}"
-            slot.submodules = SubmoduleWork(repo, owner.base, refs)
-        items = [*slot.strays.left_out(top, owner.copied), *await slot.submodules.left_out(top)]
-        if commit != owner.base:
-            items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, commit)]
-        items = [replace(item, path=repo.secrets.mask(item.path)) for item in (*items, *slot.leaks)]
-        return Saved(commit, top.whole and not items, tuple(items), tuple(slot.strays.ignored(top)))
+        return await self._save(slot, await self._read(slot))
 
     async def untold(self, slot: Slot) -> list[LeftOut]:
         """Save the slot, and give what is left out that no earlier call has given."""
@@ -129,9 +119,10 @@ class Slots:
 
     async def commit(self, slot: Slot) -> Saved:
         """Save the slot, and set its HEAD, its index and the target's branches as a fresh slot has them."""
-        saved, slot.settled = await self.save(slot), None
+        top = await self._read(slot)
+        saved, slot.settled = await self._save(slot, top), None
         with suppress(GitError):
-            await opening.settle(self._clone(slot), self._repo, slot.opened, saved.commit)
+            await settle(top, slot.opened, saved.commit)
             slot.settled = await _stamp(slot)
             return saved
         return replace(saved, whole=False)
@@ -199,7 +190,7 @@ class Slots:
         slot = self._make_in_pool(pool, start) if self._options.keep else self._make(name, start)
         try:
             await self._repo.pin(_pin(slot), start)
-            slot.opened = await opening.fill(self._clone(slot), self._repo, start)
+            slot.opened = await opening.fill(self._clone(slot), self._repo, self._origin, start)
             await self._copy(slot)
             is_warm = not cold and await self._warmth.bring_in(self._clone(slot), as_copy=borrows)
             await self._repo.secrets.refresh()
@@ -229,15 +220,33 @@ class Slots:
     def _clone(self, slot: Slot) -> Clone:
         return Clone(self._api, slot.home)
 
-    async def _read(self, slot: Slot, owner: Owner) -> snapshot.Snapshot:
-        stamp = await _stamp(slot)
+    async def _read(self, slot: Slot) -> snapshot.Snapshot:
+        owner, stamp = slot.owner, await _stamp(slot)
+        assert owner
         if slot.last_read and slot.last_read[0] == stamp:
             return slot.last_read[1]
         slot.last_read = None
-        top = await snapshot.take(self._clone(slot), "save", self._repo.identity, owner.start, owner.copied)
+        top = await snapshot.take(
+            self._clone(slot), "save", self._repo.identity, owner.start, owner.copied, stamp
+        )
         if stamp is not None:
             slot.last_read = stamp, top
         return top
+
+    async def _save(self, slot: Slot, top: snapshot.Snapshot) -> Saved:
+        owner, repo = slot.owner, self._repo
+        assert owner
+        if top.commit not in (owner.base, slot.taken):
+            await self._keep(slot, owner, top.commit)
+        commit = slot.saved or top.commit
+        if slot.submodules is None:
+            refs = f"refs/treadle/submodules/{owner.task_id}/{owner.job}"
+            slot.submodules = SubmoduleWork(repo, owner.base, refs)
+        items = [*slot.strays.left_out(top, owner.copied), *await slot.submodules.left_out(top)]
+        if commit != owner.base:
+            items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, commit)]
+        items = [replace(item, path=repo.secrets.mask(item.path)) for item in (*items, *slot.leaks)]
+        return Saved(commit, top.whole and not items, tuple(items), tuple(slot.strays.ignored(top)))
 
     async def _keep(self, slot: Slot, owner: Owner, taken: str) -> None:
         # A commit with a secret is under no ref, so it may have been pruned.
@@ -275,7 +284,7 @@ class Slots:
                     slot.copied.append(name)
 
 
-async def _stamp(slot: Slot) -> int | None:
+async def _stamp(slot: Slot) -> stamps.Stamp | None:
     return await anyio.to_thread.run_sync(stamps.stamp, slot.home)
 
 

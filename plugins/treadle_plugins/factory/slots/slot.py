@@ -15,6 +15,7 @@ from pathlib import Path
 from treadle_plugins.factory.slots.left_out import LeftOut
 from treadle_plugins.factory.slots.opening import Opened
 from treadle_plugins.factory.slots.snapshot import Snapshot
+from treadle_plugins.factory.slots.stamps import Stamp
 from treadle_plugins.factory.slots.strays import Strays
 from treadle_plugins.factory.slots.submodules import SubmoduleWork
 
@@ -67,9 +68,9 @@ class Slot:
     submodules: SubmoduleWork | None = None
     passes_on: bool = False
     """Whether the next slot at this place gets what `keep` names."""
-    last_read: tuple[int, Snapshot] | None = None
+    last_read: tuple[Stamp, Snapshot] | None = None
     """What the last save found, with the slot's stamp from just before it."""
-    settled: int | None = None
+    settled: Stamp | None = None
     """The slot's stamp from when it was last made ready for a gate."""
 
     def __post_init__(self) -> None:

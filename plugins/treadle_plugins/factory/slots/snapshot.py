@@ -10,9 +10,11 @@ import anyio
 
 from treadle_plugins.factory.repository import UNFINISHED
 from treadle_plugins.factory.slots.clone import Clone, gitlinks
+from treadle_plugins.factory.slots.stamps import Stamp
 from treadle_plugins.git import GitError
 
 Script = Literal["save", "disown"]
+_FEW_ENTRIES = 500
 
 
 @dataclass(kw_only=True)
@@ -41,9 +43,14 @@ class Snapshot:
 
 
 async def take(
-    clone: Clone, script: Script, identity: tuple[str, str], start: str, copied: Sequence[str] = ()
+    clone: Clone,
+    script: Script,
+    identity: tuple[str, str],
+    start: str,
+    copied: Sequence[str] = (),
+    stamp: Stamp | None = None,
 ) -> Snapshot:
-    """Run `script` on the clone, and on each submodule that has files."""
+    """Run `script` on the clone, and on each submodule that has files. A fresh `stamp` spares it steps."""
     began_with, links = await _links(clone)
     submodules, failed = [], []
     for path, staged in links.items():
@@ -60,7 +67,9 @@ async def take(
         except GitError:
             failed.append(inner.path)
     _write_links(clone, began_with, links)
-    output = await clone.run(["stage", script], start, UNFINISHED, *copied)
+    is_small = "yes" if stamp and stamp.entries < _FEW_ENTRIES else ""
+    is_flat = "yes" if stamp and not stamp.has_inner_git else ""
+    output = await clone.run(["stage", script], start, UNFINISHED, is_small, is_flat, *copied)
 
     snapshot = Snapshot(clone=clone, submodules=submodules, unsavable=failed, has_links=bool(links))
     snapshot.ignored = [clone.path / name for name in clone.listed("ignored")]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 MOST_ENTRIES = 10_000
@@ -9,11 +10,22 @@ MOST_ENTRIES = 10_000
 _LONGEST_TICK = 0.03
 
 
-def stamp(home: Path) -> int | None:
-    """A number that any later change in the slot alters, in its `.git` too. None if there can be none."""
+@dataclass(frozen=True)
+class Stamp:
+    digest: int
+    """Any later change in the slot alters it, in its `.git` too."""
+    entries: int
+    has_inner_git: bool
+    """Whether some folder below the top has a `.git`."""
+
+
+def stamp(home: Path) -> Stamp | None:
+    """None if there can be none."""
     try:
         if (found := _entries(home / "repo")) and _has_passed(max(entry[1] for entry in found), home):
-            return hash(tuple(found))
+            own = str(home / "repo/.git")
+            has_inner_git = any(path.lower().endswith("/.git") and path != own for path, _, _ in found)
+            return Stamp(hash(tuple(found)), len(found), has_inner_git)
     except OSError:
         pass
     return None

@@ -10,7 +10,8 @@ from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.repository import FETCH, Repository
 from treadle_plugins.factory.slots.clone import SAVED_BRANCH, Clone
 from treadle_plugins.factory.slots.left_out import Kind, LeftOut
-from treadle_plugins.factory.slots.opening import checked_out, public_address
+from treadle_plugins.factory.slots.opening import checked_out
+from treadle_plugins.factory.slots.origin import public_address
 from treadle_plugins.factory.slots.snapshot import Snapshot
 from treadle_plugins.git import Git, GitError, shown
 from treadle_plugins.git_objects import SUBMODULE

@@ -43,7 +43,10 @@ while read -r tip; do
     tips=$(grep -vFxf "$here/given" "$here/tips" | sort -u)
     break
 done <"$here/tips"
-for other in $tips $(theirs rev-list --walk-reflogs refs/stash); do
+if [ -e .git/logs/refs/stash ] || [ ! -d .git/refs/heads ]; then # Other kinds of .git keep it elsewhere.
+    tips="$tips $(theirs rev-list --walk-reflogs refs/stash || true)"
+fi
+for other in $tips; do
     other=$(theirs rev-parse --verify "$other^{commit}") || continue
     new=$(theirs rev-list -1 "$other" --not --remotes) || new=$other
     [ -z "$new" ] || others="$others $(fit "$other" "$@")"
@@ -72,5 +75,4 @@ if [ "$tree" != "$head_tree" ] || [ -n "$(ours rev-list -1 $others --not "$head"
     printf more
 fi
 echo
-ours ls-files --others --directory >>"$here/lacking" 2>/dev/null || true
 [ ! -s "$here/lacking" ] || echo lacking

@@ -6,8 +6,9 @@
 start=$1
 # shellcheck disable=SC2034 # save.sh reads it.
 message=$2
+is_small=$3 is_flat=$4 # Each is empty unless it is known. A flat clone has no other repository in it.
 case $start in refs/*) start=$(ours rev-parse --verify "$start") ;; esac
-shift 2 # The rest are the copied files, which must reach no commit.
+shift 4 # The rest are the copied files, which must reach no commit.
 
 uncopy() { [ $# = 0 ] || ours rm -r --quiet --cached --force --ignore-unmatch -- "$@"; }
 patterns() { sed 's/[][*?\\ ]/\\&/g; s|^|/|'; }
@@ -19,12 +20,15 @@ link() {
 }
 drop() { [ ! -s "$1" ] || ours update-index -z --force-remove --stdin <"$1"; }
 unstaged() { ours ls-files -z --others --modified --exclude-standard; }
+# shellcheck disable=SC3013,SC2154 # Every sh compares the times of files, and head.sh finds the index.
+is_rewritten() { [ "$their_index" -nt "$here/index" ] || [ "$their_index" -ot "$here/index" ]; }
+find_nested() { ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; }
 
 for lock in ./*.lock saved.git/*.lock saved.git/refs/heads/treadle.lock; do
     [ ! -e "$lock" ] || rm "$lock"
 done
 # Git reads each file again that is as young as the index. After this it does so only once.
-(cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
+[ "$is_small" ] || (cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
 cp -p saved.git/index index
 : >lacking
 : >unsaved
@@ -36,11 +40,13 @@ export GIT_INDEX_FILE="$here/index"
 
 # Where a nested repository has taken a file's place, git would make a submodule of it.
 link
-ours diff-files -z --name-only --diff-filter=T >"$here/retyped" 2>/dev/null || true
-drop "$here/retyped"
+if [ ! "$is_flat" ]; then
+    ours diff-files -z --name-only --diff-filter=T >"$here/retyped" 2>/dev/null || true
+    drop "$here/retyped"
+fi
 
 # Which ignored files are tracked all the same is the agent's choice.
-if on_their_index ls-files -z --stage --ignored --cached --exclude-standard >"$here/forced"; then
+if is_rewritten && on_their_index ls-files -z --stage --ignored --cached --exclude-standard >"$here/forced"; then
     ours ls-files -z --cached --ignored --exclude-standard >"$here/unforced" || true
     drop "$here/unforced"
     [ ! -s "$here/forced" ] || matching -v ^160000 <"$here/forced" | ours update-index -z --index-info
@@ -48,11 +54,10 @@ if on_their_index ls-files -z --stage --ignored --cached --exclude-standard >"$h
 fi
 
 # Git takes no file from a nested repository that is no submodule, unless it already tracks something there.
-: >"$here/nested.before"
-while ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; do
-    [ "$(cat "$here/nested")" != "$(cat "$here/nested.before")" ] || break
+nested=
+while [ ! "$is_flat" ] && find_nested && [ "$(cat "$here/nested")" != "$nested" ]; do
     empty=$(ours hash-object -w --stdin </dev/null)
-    tee -a "$here/lacking" <"$here/nested" >"$here/nested.before"
+    nested=$(tee -a "$here/lacking" <"$here/nested")
     sed "s|/\(\"\{0,1\}\)\$|/.treadle-placeholder\1|; s|^|100644 $empty 0	|" "$here/nested" |
         ours update-index --index-info 2>/dev/null
 done
@@ -71,5 +76,9 @@ fi
 uncopy "$@"
 if [ $code != 0 ]; then unstaged >"$here/unsaved" 2>/dev/null; fi
 [ ! -s "$here/warnings" ] || cat "$here/warnings" >>"$here/lacking"
-ours ls-files -z --others --ignored --exclude-standard --directory >"$here/ignored" 2>/dev/null
+ours ls-files -z --others --directory >"$here/ignored" 2>/dev/null # So far with the empty folders.
+if [ -s "$here/ignored" ]; then
+    echo untracked >>"$here/lacking"
+    ours ls-files -z --others --ignored --exclude-standard --directory >"$here/ignored" 2>/dev/null
+fi
 
