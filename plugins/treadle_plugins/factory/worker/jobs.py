@@ -8,13 +8,14 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from hashlib import sha256
 from typing import Literal
 
 import anyio
 import sqlalchemy as sa
+from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
@@ -39,17 +40,15 @@ class _Halt(BaseException):
 
 
 class Jobs:
-    """Owns this process's DBOS. Landings, notices and syncs each run one at a time, over all workers."""
+    """Owns this process's DBOS. Landings, notices and syncs each run one at a time, over all workers.
+
+    A start concerns no other worker and leaves nothing half done, so it needs no queue.
+    """
 
     def __init__(self, database: Database, worker: str, on_change: Callable[[], None]) -> None:
         self._database, self._worker, self._on_change = database, worker, on_change
         here = f"work-{sha256(database.home.name.encode(errors='replace')).hexdigest()[:12]}"
-        self._queues: dict[Kind, str] = {
-            "start": here,
-            "attempt": here,
-            "landing": "landings",
-            "notices": "notices",
-        }
+        self._queues: dict[Kind, str] = {"attempt": here, "landing": "landings", "notices": "notices"}
         self.running: Counter[Kind] = Counter()
         """In this process."""
         self.failure: Exception | None = None
@@ -64,9 +63,10 @@ class Jobs:
         if "sync" in handlers:
             self._queues["sync"] = "syncs"
         try:
-            async with BlockingPortal() as self._portal:
+            async with BlockingPortal() as self._portal, anyio.create_task_group() as self._unqueued:
                 await self._database.with_retry(self._launch)
                 yield
+                self._unqueued.cancel_scope.cancel()
                 await self._portal.stop(cancel_remaining=True)
         finally:
             with anyio.CancelScope(shield=True):
@@ -81,6 +81,9 @@ class Jobs:
     async def ask_for(self, kind: Kind) -> None:
         """Have a job of this kind run, unless one already waits or runs."""
         job = f"{kind}-{secrets.token_hex(6)}"
+        if kind not in self._queues:
+            await self._unqueued.start(self._run_unqueued, kind, job)
+            return
         options = self._options(kind, job) | {
             "deduplication_id": kind,
             "duplication_policy": "return-existing",
@@ -143,6 +146,11 @@ class Jobs:
 
         DBOS.listen_queues([*set(self._queues.values())])
         DBOS.launch()
+
+    async def _run_unqueued(self, kind: Kind, job: str, task_status: TaskStatus[None]) -> None:
+        task_status.started()
+        with suppress(Exception):  # The loop finds it in `failure`.
+            await self._run(kind, job)
 
     async def _run(self, kind: Kind, job: str) -> None:
         self.running[kind] += 1

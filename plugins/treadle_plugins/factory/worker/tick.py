@@ -188,7 +188,7 @@ class Loop:
             revision=survey.revision,
             is_idle=was_still and not (wanted or ours or self.jobs.running or self._expects_more(survey)),
             next_due=min((time for time in times if time > now), default=inf),
-            awaits_job=bool(asked) or unstarted,
+            awaits_job=unstarted or any(not self.jobs.running[kind] for kind in asked),
             is_dry=not survey.ready,
         )
 
