@@ -89,11 +89,11 @@ class Pulls:
         await self._compare_with_target(waiting)
 
     async def has_ended(self, task: PullTask) -> bool:
-        """Whether its pull request is merged or closed. If so, the factory is told."""
-        if task.link is None or (pull := await self._desk.forge.pull(pull_number(task.link))).is_open:
+        """Whether its pull request is merged, closed or deleted. If so, the factory is told."""
+        if task.link is None:
             return False
-        await self._report_end(task, pull)
-        return True
+        pull = await self._look_up(task)
+        return pull is None or not pull.is_open
 
     async def show(self, tasks: Mapping[str, PullTask], target: str) -> None:
         """Close the pull requests of tasks that have ended here, and tell of a task that has stopped."""
