@@ -29,9 +29,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_server(address="127.0.0.1"):
-    """It answers with the request's body, or else "hello"."""
+def web_server(address="127.0.0.1", tls=None):
+    """It answers with the request's body, or else "hello". `tls` is a server's `SSLContext`."""
     with ThreadingHTTPServer((address, 0), _Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.requests, server.port = [], server.server_address[1]
         server.address = f"{address}:{server.port}"
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))

@@ -2,6 +2,8 @@
 
 import os
 import socket
+import ssl
+import subprocess
 from base64 import b64encode
 from dataclasses import replace
 from pathlib import Path
@@ -66,6 +68,21 @@ async def test_a_large_body_goes_to_a_listed_name_and_back(yard, server, how):
     )
     assert seen == ["(no output)"]
     assert [line for line, _ in server.requests] == ["POST /a?b=c HTTP/1.1"]
+
+
+async def test_a_client_checks_the_certificate_of_the_listed_host_itself(yard, tmp_path):
+    key, certificate = tmp_path / "tls.key", tmp_path / "tls.crt"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=index.test -addext subjectAltName=DNS:index.test"
+    argv = [need("openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(argv, check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate, key)
+    with web_server("127.0.0.3", tls) as server:
+        get = f"{CURL} https://index.test:{server.port}"
+        trusting, wary = await play(yard, ["index.test", "127.0.0.3"], f"{get} --cacert {certificate}", get)
+    assert trusting == "hello"
+    assert "certificate" in wary
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize("network", [["index.test"], ["*"]])
