@@ -155,11 +155,14 @@ async def _factory(
         require_extra("factory", "dbos")
         from treadle_plugins.factory.landing.refusals import push_warning
         from treadle_plugins.factory.repository import Repository
+        from treadle_plugins.factory.slots import stale_installs
         from treadle_plugins.factory.slots.clone import Clone
         from treadle_plugins.factory.slots.filters import refuse_broken_filters
         from treadle_plugins.factory.slots.pool import slots_root
 
         slots_root(api, options)
+        for advice in stale_installs.warnings(options, api.session.cwd):
+            yield Finding("note", "factory", advice)
         if git.status == "ok":
             repo = await Repository.open(api, options)
             with TemporaryDirectory(prefix="treadle-") as scratch:

@@ -12,6 +12,7 @@ from support.factory import Shop
 from support.factory_agent import work
 from treadle import Engine, SetupError
 from treadle_plugins import Factory, Gate, Protect, SlotGuard
+from treadle_plugins.factory.slots import stale_installs
 from treadle_plugins.factory.slots.trash import Trash
 
 # Like a virtual environment, what it makes works only at the path where it was made.
@@ -213,3 +214,31 @@ async def test_a_slots_place_is_free_before_its_files_are_deleted(tmp_path):
 def test_a_keep_that_cannot_work_is_refused(keep):
     with pytest.raises(SetupError, match=r"^keep "):
         Factory(keep=keep, copy=["conf"])
+
+
+@pytest.mark.parametrize(
+    ("keep", "setup", "fix"),
+    [
+        ("web/node_modules", "cd web && pnpm i --frozen-lockfile", "optimistic-repeat-install=false"),
+        ("node_modules", "yarn", "Add --force"),
+        ("node_modules", "yarn install --frozen-lockfile; rm --force x", "Add --force"),
+        ("node_modules", "bun install", "out of `keep`"),
+        (".venv", "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt", "out of `keep`"),
+        (".venv", "poetry install", "poetry sync"),
+        (".venv", "uv sync --inexact", "Leave out --inexact"),
+        ("node_modules", "pnpm install --config.optimistic-repeat-install=false", None),
+        ("node_modules", "yarn install --frozen-lockfile --force && yarn build", None),
+        ("node_modules", "yarn install --immutable", None),
+        ("node_modules", "npm install && pip install ruff", None),
+        (".venv", "pip install uv && uv sync --locked", None),
+        ("target", "pnpm install", None),
+    ],
+)
+def test_an_install_that_leaves_old_code_in_a_kept_folder_is_named_with_its_fix(tmp_path, keep, setup, fix):
+    found = [*stale_installs.warnings(Factory(keep=[keep], setup=[setup]), tmp_path)]
+    assert [fix in warning for warning in found] == ([True] if fix else [])
+
+
+async def test_the_loop_warns_of_such_an_install_when_it_starts(shop):
+    await shop.drain(keep=["node_modules"], setup=["true || pnpm install"])
+    assert "In a kept node_modules, `pnpm install` may skip `postinstall`" in notes(shop)

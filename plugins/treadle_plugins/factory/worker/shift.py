@@ -8,6 +8,7 @@ import anyio
 
 from treadle import Completed, ProcessRun, SetupError, TreadleError
 from treadle_plugins.factory.options import LOOP_NEEDS
+from treadle_plugins.factory.slots import stale_installs
 from treadle_plugins.factory.slots.import_isolation import HINT
 from treadle_plugins.factory.store import target, workers
 from treadle_plugins.factory.store.home import locked
@@ -50,6 +51,8 @@ async def work_shift(loop: Loop, *, until_idle: bool) -> None:
         await store.write(target.set_target, repo.target, backend, is_named=bool(options.target))
         how = ", by pull request" if loop.syncs else " of the remote" if repo.remote else ""
         loop.api.session.tell(f"Tasks land on the branch {repo.target}{how}.")
+        for warning in stale_installs.warnings(options, loop.api.session.cwd):
+            loop.api.session.tell(f"factory: {warning}")
         await store.write(workers.join, loop.worker, home.name, options.takeover)
         try:
             async with loop.slots.trash.in_background(), anyio.create_task_group() as group:
