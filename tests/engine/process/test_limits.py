@@ -7,7 +7,7 @@ import pytest
 from support import need
 from treadle import ContainerSpec, ProcessError, Sandbox
 from treadle._events.sandbox import LIMITS
-from treadle._process.limits import disk
+from treadle._process.limits import disk, watch
 from treadle._process.limits.census import Census
 from treadle._process.runner import run
 
@@ -62,6 +62,15 @@ async def test_a_slot_that_nearly_fills_the_disk_is_stopped_below_its_limit(tmp_
     monkeypatch.setattr(disk, "free_space", lambda folder: MIB)
     done = await shell("head -c 5M /dev/zero > f", tmp_path, max_disk=1 << 40)
     assert done.exit_code and "nearly filled the disk" in done.stderr
+
+
+async def test_a_disk_with_little_room_does_not_wait_for_the_next_look(tmp_path, monkeypatch):
+    (file := tmp_path / "f").touch()
+    monkeypatch.setattr(watch, "INTERVAL", 1000)
+    monkeypatch.setattr(disk, "free_space", lambda folder: 6 * MIB - file.stat().st_size)
+    done = await shell("head -c 5M /dev/zero > f; sleep 60; echo late", tmp_path, max_disk=1 << 40)
+    assert "nearly filled the disk" in done.stderr
+    assert done.stdout == ""
 
 
 async def test_links_and_holes_take_no_disk(tmp_path):

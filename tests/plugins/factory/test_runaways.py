@@ -1,5 +1,9 @@
-"""Commands that go over the guard's limits, in a repository with 3,500 files at its top."""
+"""Commands that go over the guard's limits, in a crowded repository or on a small disk."""
 
+import json
+import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,3 +22,24 @@ def test_a_runaway_command_fails_and_every_task_lands(user):
     assert "`max_disk`" in night["results"]["many"]
     assert night["states"] == dict.fromkeys(["endless", "many", "honest"], "merged")
     assert night["landed"] == ["endless", "honest", "many"]
+
+
+@pytest.mark.parametrize(
+    ("command", "max_disk", "said"),
+    [
+        ("yes > debug.log", "1 GiB", "`max_file_size`"),
+        # With the limits off, it stands for a command that is quicker than they are.
+        ("for n in $(seq 20); do yes | head -c 3M > $n.log; done", "0", "No space left"),
+    ],
+)
+def test_a_task_that_fills_a_real_disk_loses_no_work_and_halts_no_other(tmp_path, command, max_disk, said):
+    need("bwrap")
+    private = [need("unshare"), "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    argv = [*private, sys.executable, "-m", "support.small_disk", command, max_disk, tmp_path]
+    env = {"PATH": os.defpath, "HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(argv, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    night = json.loads(done.stdout)
+    assert said in night["result"]
+    assert night["states"] == {"endless": "merged", "honest": "merged"}
+    assert night["landed"] == [".gitignore", "endless", "honest"]

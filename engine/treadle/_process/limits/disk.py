@@ -4,7 +4,7 @@ import math
 import os
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -35,7 +35,7 @@ class _Count:
 
 @lru_cache(maxsize=4096)
 def _last_count(folder: Path) -> _Count:
-    return _Count()
+    return _Count(free=free_space(folder))
 
 
 def free_space(folder: Path) -> float:
@@ -76,18 +76,26 @@ class DiskMeter:
         self._since = began
 
     def due(self) -> bool:
-        now, counts = time.monotonic(), self._counts.values()
-        left = self._limit - sum(count.used for count in counts)
-        cost = sum(count.cost for count in counts)
+        now, cost = time.monotonic(), sum(count.cost for count in self._counts.values())
+        return self.is_filling() or any(
+            (cost < CHEAP or now - count.at > cost * REST) and (now - count.at) * FASTEST_WRITES > margin
+            for count, _, margin in self._margins()
+        )
+
+    def is_filling(self) -> bool:
+        """Whether a disk has lost more room since the last count than its folder had to spare."""
+        return any(count.free - free > max(margin, SMALL) for count, free, margin in self._margins())
+
+    def respite(self) -> float:
+        """Seconds in which no command can take half of what is free."""
+        return min(map(free_space, self._counts), default=math.inf) / FASTEST_WRITES / 2
+
+    def _margins(self) -> Iterator[tuple[_Count, float, float]]:
+        """Each count, with what is free on its disk now, and by how much its folder may grow."""
+        left = self._limit - sum(count.used for count in self._counts.values())
         for folder, count in self._counts.items():
             free = free_space(folder)
-            margin = min(left, SHARE_OF_ROOM * (count.used + free) - count.used)
-            rested = cost < CHEAP or now - count.at > cost * REST
-            if count.free - free > max(margin, SMALL) or (
-                rested and (now - count.at) * FASTEST_WRITES > margin
-            ):
-                return True
-        return False
+            yield count, free, min(left, SHARE_OF_ROOM * (count.used + free) - count.used)
 
     def excess(self) -> tuple[int, int] | None:
         """Count. Gives what is used and what is allowed, if the command has written its way past that.

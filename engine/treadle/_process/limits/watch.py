@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
@@ -15,8 +16,11 @@ from treadle._process.limits.census import Census, Process
 from treadle._process.limits.wording import Overrun
 from treadle._process.supervised import Supervised
 
+Step = Callable[[], Awaitable[None]]
+
 INTERVAL = 0.25
 """Seconds between two looks. A command that is over sooner costs none."""
+SHORTEST_RESPITE = 0.005
 
 
 class Watch:
@@ -47,9 +51,10 @@ class Watch:
         if sandbox.max_disk:
             folders = disk.counted_folders(sandbox, temp_dir)
             self._meter = disk.DiskMeter(folders, sandbox.max_disk, began)
-            self._tasks.append(asyncio.create_task(self._keep_on(self.look_at_disk)))
+            pause = partial(_pause_for_disk, self._meter)
+            self._tasks.append(asyncio.create_task(self._keep_on(pause, self.look_at_disk)))
         if sandbox.max_memory or sandbox.max_processes:
-            self._tasks.append(asyncio.create_task(self._keep_on(self._look_at_processes)))
+            self._tasks.append(asyncio.create_task(self._keep_on(_pause, self._look_at_processes)))
 
     def close(self) -> None:
         self._meter = None
@@ -72,10 +77,10 @@ class Watch:
         else:
             self._stop(overrun, members)
 
-    async def _keep_on(self, look: Callable[[], Awaitable[None]]) -> None:
+    async def _keep_on(self, pause: Step, look: Step) -> None:
         try:
             while not self._tree.finished.is_set():
-                await anyio.sleep(INTERVAL)
+                await pause()
                 await look()
         except Exception as error:
             self._end(f"The command was stopped, because its limits cannot be checked: {describe(error)}")
@@ -111,6 +116,19 @@ class Watch:
         self.close()
         self._tree.terminate()
         self._on_end(why)
+
+
+async def _pause() -> None:
+    await anyio.sleep(INTERVAL)
+
+
+async def _pause_for_disk(meter: disk.DiskMeter) -> None:
+    """A disk with little room could be full by the next look, which would halt every other slot."""
+    with anyio.move_on_after(INTERVAL):
+        while True:
+            await anyio.sleep(min(max(meter.respite(), SHORTEST_RESPITE), INTERVAL))
+            if meter.is_filling():
+                return
 
 
 async def _memory(members: list[Process]) -> int:

@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import shutil
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -16,8 +15,9 @@ import anyio
 from treadle import Api, SetupError, ToolCall, TreadleError
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots import opening, snapshot, stamps, warmth, written
+from treadle_plugins.factory.slots import opening, room, snapshot, stamps, warmth, written
 from treadle_plugins.factory.slots.clone import Clone
+from treadle_plugins.factory.slots.copying import copy_into
 from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
 from treadle_plugins.factory.slots.origin import Origin
@@ -149,7 +149,7 @@ class Slots:
             saved = None
             if slot.owner and slot.path.is_dir():
                 try:
-                    saved = await self.save(slot)
+                    saved = await self._save_at_last(slot)
                 except (TreadleError, OSError) as error:
                     raise TreadleError(
                         f"The work could not be saved, and stays in {slot.path}: {error}"
@@ -191,7 +191,7 @@ class Slots:
         try:
             await self._repo.pin(_pin(slot), start)
             slot.opened = await opening.fill(self._clone(slot), self._repo, self._origin, start)
-            await self._copy(slot)
+            await copy_into(slot, self._repo.git, self._options.copy)
             is_warm = not cold and await self._warmth.bring_in(self._clone(slot), as_copy=borrows)
             await self._repo.secrets.refresh()
             failure = await set_up(self._api, self._options.setup, slot.path, self._repo.secrets)
@@ -226,12 +226,28 @@ class Slots:
         if slot.last_read and slot.last_read[0] == stamp:
             return slot.last_read[1]
         slot.last_read = None
-        top = await snapshot.take(
-            self._clone(slot), "save", self._repo.identity, owner.start, owner.copied, stamp
-        )
+        clone = self._clone(slot)
+        try:
+            top = await snapshot.take(clone, "save", self._repo.identity, owner.start, owner.copied, stamp)
+        except GitError:
+            if room.is_short(clone):
+                await room.clear(clone, "objects")
+            raise
         if stamp is not None:
             slot.last_read = stamp, top
         return top
+
+    async def _save_at_last(self, slot: Slot) -> Saved:
+        """Its ignored files are about to go in any case."""
+        try:
+            return await self.save(slot)
+        except (GitError, OSError):
+            if not room.is_short(self._clone(slot)):
+                raise
+        slot.passes_on = False
+        await room.clear(self._clone(slot), "ignored")
+        self._api.session.tell(f"The disk was full, so what git ignores in {slot.path} was deleted first.")
+        return await self.save(slot)
 
     async def _save(self, slot: Slot, top: snapshot.Snapshot) -> Saved:
         owner, repo = slot.owner, self._repo
@@ -271,18 +287,6 @@ class Slots:
         if saved.left_out:
             self._api.session.tell(f"{owner.task_id}: {describe(saved.left_out)}")
 
-    async def _copy(self, slot: Slot) -> None:
-        for pattern in self._options.copy:
-            names = await self._repo.git.names("ls-files", "-z", "--others", "--directory", "--", pattern)
-            if not names:
-                self._api.session.tell(f"factory: copy names {pattern}, which is no untracked file here.")
-            for name in (name.rstrip("/") for name in names):
-                source, place = self._repo.git.cwd / name, slot.path / name
-                # What the commit has there stays, and a link in it must not lead the copy out of the slot.
-                if not os.path.lexists(place) and place.resolve() == place:
-                    await anyio.to_thread.run_sync(_copy, source, place)
-                    slot.copied.append(name)
-
 
 async def _stamp(slot: Slot) -> stamps.Stamp | None:
     return await anyio.to_thread.run_sync(stamps.stamp, slot.home)
@@ -290,11 +294,3 @@ async def _stamp(slot: Slot) -> stamps.Stamp | None:
 
 def _pin(slot: Slot) -> str:
     return f"refs/treadle/slots/{slot.home.name}"
-
-
-def _copy(source: Path, place: Path) -> None:
-    place.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_dir():
-        shutil.copytree(source, place, symlinks=True)
-    else:
-        shutil.copy2(source, place)

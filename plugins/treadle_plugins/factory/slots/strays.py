@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from treadle_plugins.factory.slots.left_out import LeftOut
@@ -19,6 +20,7 @@ class Strays:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._at_last_save: set[Path] = set()
+        self._lists: dict[str, set[Path]] = {}
 
     def note_written(self, paths: Collection[Path]) -> None:
         if paths and self._home.exists():
@@ -47,15 +49,18 @@ class Strays:
         return sorted(shown(path) for one in top.walk() for path in one.ignored if path in self._at_last_save)
 
     def _load(self, name: str) -> set[Path]:
+        if name in self._lists:
+            return self._lists[name]
         try:
             return set(map(Path, json.loads((self._home / name).read_bytes())))
         except (FileNotFoundError, ValueError):
             return set()
 
     def _store(self, name: str, paths: set[Path]) -> None:
-        draft = self._home / f"{name}.new"
-        draft.write_text(json.dumps(sorted(map(str, paths))))
-        draft.replace(self._home / name)
+        self._lists[name], draft = paths, self._home / f"{name}.new"
+        with suppress(OSError):  # The disk may be full, and only a later run needs the file.
+            draft.write_text(json.dumps(sorted(map(str, paths))))
+            draft.replace(self._home / name)
 
 
 def _all_strays(top: Snapshot) -> set[Path]:

@@ -87,7 +87,7 @@ class Attempts:
             return
         run.gated, attempt.is_at_gate = None, True
         if run.slot.owner:
-            with suppress(TreadleError):  # The save at the attempt's end reports it.
+            with suppress(TreadleError, OSError):  # The save at the attempt's end reports it.
                 run.gated = await self.slots.commit(run.slot)
         run.awaits_gate = True
         self._set_clocks()
@@ -103,7 +103,7 @@ class Attempts:
             yield
         finally:
             if run and run.gated:
-                with anyio.CancelScope(shield=True), suppress(TreadleError):
+                with anyio.CancelScope(shield=True), suppress(TreadleError, OSError):
                     await self.slots.disown(run.slot)
             self._gates -= 1
             self._set_clocks()

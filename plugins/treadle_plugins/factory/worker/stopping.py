@@ -33,7 +33,7 @@ class Stopping:
         if run.own_ending:
             outcome = "waits" if isinstance(run.own_ending, h.Postponed) else "gave_up"
             return Stop(outcome=outcome, reason=run.own_ending.reason.detail if run.own_ending.reason else "")
-        with suppress(TreadleError):  # The save at the attempt's end reports it.
+        with suppress(TreadleError, OSError):  # The save at the attempt's end reports it.
             if items := await self.slots.untold(run.slot):
                 return Stop(block=describe(items, "agent"))
             if run.first_answer is None and await self._is_unchanged(run):

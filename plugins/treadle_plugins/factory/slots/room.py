@@ -1,0 +1,21 @@
+"""Making room for a save. A slot that stayed on a full disk would halt every other task."""
+
+import shutil
+from contextlib import suppress
+from typing import Literal
+
+from treadle import TreadleError
+from treadle_plugins.factory.slots.clone import Clone
+
+FULL = 64 << 20
+"""A disk with fewer free bytes is taken to be why a save has failed."""
+
+
+def is_short(clone: Clone) -> bool:
+    return shutil.disk_usage(clone.home).free < FULL
+
+
+async def clear(clone: Clone, what: Literal["objects", "ignored"]) -> None:
+    """Delete the objects that a failed save has left, or what git ignores and the agent has not staged."""
+    with suppress(TreadleError):  # The save's own error says more.
+        await clone.run(["clear"], what)
