@@ -35,6 +35,11 @@ def shown(name: str | Path) -> str:
     return printable(text.replace("\r", r"\r").replace("\n", r"\n"))
 
 
+def path_line(path: str | Path) -> str:
+    """A path as git reads it on stdin, whatever it holds."""
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"\n'
+
+
 def is_id(name: str) -> bool:
     """Whether it is an object's whole id. What is known of one never goes out of date."""
     return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name) is not None

@@ -15,7 +15,7 @@ from treadle_plugins.factory.leaks.known import Secrets
 from treadle_plugins.factory.leaks.scrub import Scrubbed, Scrubber
 from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.options import Options
-from treadle_plugins.git import Git, GitError, git_problem, shown
+from treadle_plugins.git import Git, GitError, git_problem, path_line, shown
 from treadle_plugins.git_batch import Batch
 from treadle_plugins.git_objects import ObjectReader
 
@@ -162,7 +162,7 @@ class Repository:
         header = [f"tree {tree}", *(f"parent {parent}" for parent in parents), *_SCRATCH_IDENTITY]
         with NamedTemporaryFile("w") as file:
             print(*header, "", UNFINISHED, sep="\n", file=file, flush=True)
-            async with self._commit_writer.answer_to(f"{file.name}\n") as answer:
+            async with self._commit_writer.answer_to(path_line(file.name)) as answer:
                 return (await answer.receive_until(b"\n", _LONGEST_ANSWER)).decode()
 
     async def merge(self, onto: str, base: str, work: str) -> Merged:

@@ -1,11 +1,12 @@
 """What spares a slot some runs of git must not change what git would have found."""
 
 import subprocess
+import tempfile
 
 import pytest
 
 from support import need
-from support.cloning import slot_after, slots_of
+from support.cloning import add_submodule, slot_after, slots_of
 from treadle_plugins.factory.slots import stamps
 
 
@@ -99,6 +100,60 @@ async def test_a_gate_finds_the_work_committed_whatever_the_agent_did_with_git(s
     assert seen.split() == [saved.commit, tip, tip]
     assert shop.git("status", "--porcelain", cwd=slot.path) == ""
     assert not (slot.path / ".git/MERGE_HEAD").exists()
+
+
+async def test_an_agent_that_is_sent_back_finds_where_its_branch_was(shop):
+    tip = shop.git("rev-parse", "main")
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(shop, slots, "touch new")
+        await slots.commit(slot)
+    assert shop.git("rev-parse", "ORIG_HEAD", "@{1}", "HEAD@{1}", cwd=slot.path).split() == [tip] * 3
+    shop.git("fsck", cwd=slot.path)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "git repack -adq; rm .git/objects/info/alternates",
+        "echo '[broken' >> .git/config",
+        "echo broken >> .git/packed-refs",
+    ],
+)
+async def test_a_gate_in_a_slot_whose_git_does_not_work_vouches_for_no_commit(shop, damage):
+    async with slots_of(shop) as (slots, _):
+        assert not (await slots.commit(await slot_after(shop, slots, f"touch new; {damage}"))).whole
+
+
+async def test_a_file_that_is_added_by_force_is_saved_whatever_the_time_of_the_index(shop):
+    shop.commit({".gitignore": "*.log\n"})
+    async with slots_of(shop) as (slots, _):
+        moves = "touch f.log; git add -f f.log; touch -r ../saved.git/index .git/index"
+        assert "f.log" in shop.files((await slots.save(await slot_after(shop, slots, moves))).commit)
+
+
+async def test_a_slot_has_the_folders_that_git_init_makes(shop):
+    shop.git("init", "-q", "--template=", fresh := shop.root / "fresh")
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(shop, slots, "true")
+    assert all((slot.path / path.relative_to(fresh)).exists() for path in fresh.rglob("*"))
+
+
+async def test_a_persons_treadle_branch_in_a_submodule_is_not_the_agents_work(shop):
+    add_submodule(shop)
+    shop.git("config", "--global", "user.email", "shop@example.invalid")
+    shop.git("config", "--global", "user.name", "Shop Keeper")
+    mine = shop.git("commit-tree", "HEAD^{tree}", "-m", "Mine", cwd=shop.repo / "lib")
+    shop.git("branch", "treadle/fix", mine, cwd=shop.repo / "lib")
+    async with slots_of(shop) as (slots, _):
+        assert not (await slots.save(await slot_after(shop, slots, "touch new"))).left_out
+
+
+async def test_work_merges_whatever_the_temp_folder_is_called(shop, monkeypatch):
+    (temp := shop.root / 'two\nlines "é"').mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temp))
+    async with slots_of(shop) as (_, repo):
+        tree = shop.git("rev-parse", "main^{tree}")
+        assert await repo.tree(await repo.scratch_commit(tree)) == tree
 
 
 async def test_a_gate_sees_an_edit_that_keeps_the_size_and_the_second_of_a_saved_file(shop):

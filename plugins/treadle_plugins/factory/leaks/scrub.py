@@ -12,7 +12,7 @@ from treadle import TempFolder
 from treadle_plugins.factory.leaks.known import MARK, Secret, Secrets
 from treadle_plugins.factory.leaks.objects import Objects, Rewrite
 from treadle_plugins.factory.lfs import Lfs
-from treadle_plugins.git import Git, GitError, shown
+from treadle_plugins.git import Git, GitError, path_line, shown
 
 _LOSSLESS = "surrogateescape"
 # It goes through files, because the output of a command is cut to a limit.
@@ -67,7 +67,7 @@ class Scrubber:
                 clean, held = rewrite.of(commit.encode())
             for kind, files in rewrite.written.items():
                 flags = ("-w", "-t", kind.decode(), "--no-filters", "--stdin-paths")
-                await self.git("hash-object", *flags, stdin="".join(f"{file}\n" for file in files))
+                await self.git("hash-object", *flags, stdin="".join(map(path_line, files)))
         origins = {shown(os.fsdecode(path)): _origins(found, known) for path, found in held.items()}
         return Scrubbed(clean.decode(), origins, _origins(in_messages, known))
 

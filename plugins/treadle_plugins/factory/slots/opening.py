@@ -11,6 +11,10 @@ from treadle_plugins.factory.slots.clone import SAVED_BRANCH, Clone, gitlinks
 from treadle_plugins.factory.slots.origin import ALTERNATES, Origin, Settings
 from treadle_plugins.git import Git, GitError, shown
 
+_FOLDERS = ("objects/pack", "refs/heads", "refs/tags")
+"""Git makes these when it needs them, but its libraries do not."""
+_GROUNDWORK = ("HEAD", "config", "packed-refs", "shallow", ALTERNATES)
+
 
 @dataclass
 class Opened:
@@ -24,6 +28,8 @@ class Opened:
     """Whether git takes some file for changed already."""
     problems: list[str] = field(default_factory=list)
     """What the slot lacks."""
+    groundwork: Mapping[str, bytes] = field(default_factory=dict)
+    """The files of its `.git` that every git command depends on, as they were made."""
 
 
 async def fill(clone: Clone, repo: Repository, origin: Origin, start: str) -> Opened:
@@ -37,7 +43,7 @@ async def fill(clone: Clone, repo: Repository, origin: Origin, start: str) -> Op
     )
     tracking = [(f"branch.{repo.target}.remote", remote), (f"branch.{repo.target}.merge", repo.branch)]
     await _download(clone, repo.lfs, start, opened)
-    opened.changed = await _check_out(clone, origin, start, opened, tracking)
+    await _check_out(clone, origin, start, opened, tracking)
     await _fill_submodules(clone, repo, repo.git, opened)
     return opened
 
@@ -53,29 +59,33 @@ async def checked_out(git: Git, path: str | Path) -> tuple[Git, Path] | None:
 
 
 async def _check_out(
-    clone: Clone, origin: Origin, commit: str, opened: Opened | None = None, settings: Settings | None = None
-) -> bool:
-    """On the branch of `opened`, or on none. Gives whether git takes some file for changed already."""
+    clone: Clone, origin: Origin, commit: str, opened: Opened, settings: Settings | None = None
+) -> None:
+    """The slot's top gets the branches that `opened` names. A submodule is on none."""
+    is_top = not clone.path.parts
     clone.folder.mkdir(parents=True, exist_ok=True)
-    files, refs = await origin.files(clone.folder, commit, settings or []), await origin.refs()
-    files["HEAD"] = f"ref: {SAVED_BRANCH}\n".encode()
-    ours = refs.without("treadle").updated({SAVED_BRANCH: commit, "refs/treadle/start": commit})
-    alternates = files[ALTERNATES] + bytes(clone.work / ".git/objects") + b"\n"
-    _lay_out(clone.saved_git, files | ours.files | {ALTERNATES: alternates})
-    if opened:
+    files = await origin.files(clone.folder, commit, settings or [])
+    files["HEAD"], refs = f"ref: {SAVED_BRANCH}\n".encode(), (await origin.refs()).without("treadle")
+    ours = files | refs.updated({SAVED_BRANCH: commit, "refs/treadle/start": commit}).files
+    ours[ALTERNATES] += bytes(clone.work / ".git/objects") + b"\n"
+    _lay_out(clone.saved_git, ours)
+    if is_top:
+        files["HEAD"] = f"ref: refs/heads/{opened.branch}\n".encode()
         refs = refs.without(opened.branch).updated(dict.fromkeys(opened.target_refs, opened.base))
-    branch = opened.branch if opened else "treadle"
-    _lay_out(clone.work / ".git", files | refs.files | {"HEAD": f"ref: refs/heads/{branch}\n".encode()})
+    _lay_out(clone.work / ".git", theirs := files | refs.files)
 
-    await clone.run(["open"], *(("-B", branch) if opened else ("--detach",)), commit)
+    await clone.run(["open"], *(("-B", opened.branch) if is_top else ("--detach",)), commit)
+    if is_top:
+        theirs["config"] = (clone.saved_git / "config").read_bytes()  # The script adds to it.
+        opened.groundwork = {name: theirs[name] for name in _GROUNDWORK if name in theirs}
     entries = clone.listed("entries")
     links = (f"{entry[2:]}\0" for entry in entries if entry.startswith("H 160000"))
     (clone.folder / "links.start").write_bytes(os.fsencode("".join(links)))
-    return any(entry.startswith("C") for entry in entries)
+    opened.changed |= any(entry.startswith("C") for entry in entries)
 
 
 def _lay_out(git_dir: Path, files: Mapping[str, bytes]) -> None:
-    for folder in sorted({"refs/heads", *(name.rpartition("/")[0] for name in files)}):
+    for folder in sorted({*_FOLDERS, *(name.rpartition("/")[0] for name in files)}):
         (git_dir / folder).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (git_dir / name).write_bytes(content)
@@ -104,7 +114,7 @@ async def _fill_submodule(
         if await git.ask("cat-file", "-e", commit) is None:
             await git(*fetch, "origin", commit)
     await _download(clone, Lfs(git, git_dir), commit, opened)
-    opened.changed |= await _check_out(clone, Origin(git, git_dir, repo.identity), commit)
+    await _check_out(clone, Origin(git, git_dir, repo.identity), commit, opened)
     if not git_dir.is_relative_to(repo.git_dir):
         # Its objects lie among the checkout's files, which a gate cannot read.
         await clone.theirs("repack", "-a", "-d", "--quiet")

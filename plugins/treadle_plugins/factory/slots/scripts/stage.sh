@@ -20,8 +20,8 @@ link() {
 }
 drop() { [ ! -s "$1" ] || ours update-index -z --force-remove --stdin <"$1"; }
 unstaged() { ours ls-files -z --others --modified --exclude-standard; }
-# shellcheck disable=SC3013,SC2154 # Every sh compares the times of files, and head.sh finds the index.
-is_rewritten() { [ "$their_index" -nt "$here/index" ] || [ "$their_index" -ot "$here/index" ]; }
+# shellcheck disable=SC2154 # head.sh finds their index.
+is_rewritten() { [ -f "$their_index" ] && ! cmp -s "$their_index" "$here/index"; }
 find_nested() { ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; }
 
 for lock in ./*.lock saved.git/*.lock saved.git/refs/heads/treadle.lock; do
