@@ -54,7 +54,7 @@ class Clone:
         file = self.folder / name
         return os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else []
 
-    async def run(self, scripts: list[str], *args: str | Path, stdin: str | None = None) -> str:
+    async def run(self, scripts: list[str], *args: str | Path) -> str:
         """Run some of the scripts as one, in the sandbox, where all of the slot's home is writable."""
         name = scripts[-1]
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,6 @@ class Clone:
             ["sh", "-ec", "".join(map(_script, ("head", *scripts))), name, self.work, *args],
             cwd=self.folder,
             slot=self.home,
-            stdin=None if stdin is None else os.fsencode(stdin),
         )
         return _output(name, done)
 
