@@ -79,14 +79,15 @@ class ObjectReader:
 
     async def differences(self, old: str, new: str) -> list[Difference]:
         """Between two commits or trees."""
-        return await self._compare(await self._tree(old), await self._tree(new))
+        return await self._compare(await self.tree(old), await self.tree(new))
 
     async def files(self, commit: str) -> list[Difference]:
         """Each as if it were deleted."""
-        tree = await self._tree(commit)
+        tree = await self.tree(commit)
         return await self._compare(tree, (sha1 if len(tree) == 40 else sha256)(b"tree 0\0").hexdigest())
 
-    async def _tree(self, name: str) -> str:
+    async def tree(self, name: str) -> str:
+        """The id of a tree, or of a commit's."""
         if known := self._commits.get(name):
             return known.tree
         return (await self.read(f"{name}^{{tree}}"))[0]

@@ -166,10 +166,10 @@ class Repository:
                 return (await answer.receive_until(b"\n", _LONGEST_ANSWER)).decode()
 
     async def merge(self, onto: str, base: str, work: str) -> Merged:
-        """The tree of `onto`, with the change from `base` to `work`."""
+        """The tree of `onto`, which may be a tree itself, with the change from `base` to `work`."""
         if onto == base:
             return Merged(await self.tree(work), [])
-        merged = await self._merge(await self.tree(onto), base, await self.tree(work))
+        merged = await self._merge(await self.objects.tree(onto), base, await self.tree(work))
         marked = await self.unresolved(onto, merged.tree) if merged.conflicts else []
         if not (unmarked := [name for name in merged.conflicts if name not in marked]):
             return merged
