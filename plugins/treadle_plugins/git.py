@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -43,6 +44,11 @@ def path_line(path: str | Path) -> str:
 def is_id(name: str) -> bool:
     """Whether it is an object's whole id. What is known of one never goes out of date."""
     return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name) is not None
+
+
+def object_format(id: str | bytes) -> str:
+    """The hash that made this id, as git and `hashlib` both call it."""
+    return "sha1" if len(id) == 40 else "sha256"
 
 
 def remember(answers: dict[K, V], question: K, answer: V) -> None:
@@ -101,6 +107,11 @@ class Git:
         if done.exit_code not in ok:
             raise GitError(f"git {args[0]} failed: {(done.stderr or printable(done.stdout)).strip()[-2000:]}")
         return done
+
+    async def output(self, *args: str) -> bytes:
+        """All of it, however long. Raises `GitError`."""
+        await self.stream(*args, into=(buffer := BytesIO()))
+        return buffer.getvalue()
 
     async def stream(self, *args: str, stdin: IO[bytes] | None = None, into: IO[bytes] | None = None) -> None:
         """For more than `run` takes or gives. All of `stdin` goes first. Raises `GitError`."""

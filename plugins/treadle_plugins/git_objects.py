@@ -1,15 +1,15 @@
 """Reading a repository's commits and trees."""
 
+import hashlib
 import os
 import re
 import secrets
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import sha1, sha256
 from typing import NamedTuple
 
-from treadle_plugins.git import Git, GitError, remember, shown
+from treadle_plugins.git import Git, GitError, object_format, remember, shown
 from treadle_plugins.git_batch import Batch
 
 LINK, SUBMODULE = "120000", "160000"
@@ -84,7 +84,7 @@ class ObjectReader:
     async def files(self, commit: str) -> list[Difference]:
         """Each as if it were deleted."""
         tree = await self.tree(commit)
-        return await self._compare(tree, (sha1 if len(tree) == 40 else sha256)(b"tree 0\0").hexdigest())
+        return await self._compare(tree, hashlib.new(object_format(tree), b"tree 0\0").hexdigest())
 
     async def tree(self, name: str) -> str:
         """The id of a tree, or of a commit's."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from treadle_plugins.factory.slots.stale_installs import PNPM_FLAG
 from treadle_plugins.setup.manifests import Manifests, Recipe, head, table
 
 _LOCKS = {
@@ -20,7 +21,7 @@ _TESTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "test:e2e", "
 _NEVER_ENDS = re.compile(
     r"--(watch|watchAll|ui)(=true)?(\s|$)|\bvitest (watch|dev)\b|\bnodemon\b|\bcypress open\b"
 )
-_EVEN_IF_KEPT = {"pnpm": " --config.optimistic-repeat-install=false", "yarn": " --force"}
+_EVEN_IF_KEPT = {"pnpm": f" {PNPM_FLAG}", "yarn": " --force"}
 """In a kept node_modules, pnpm would skip `postinstall`, and Yarn 1 would keep old `file:` dependencies."""
 
 

@@ -4,7 +4,6 @@ Both run in the checkout and outside the sandbox, where no file is the version o
 """
 
 from dataclasses import dataclass, field, replace
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -103,7 +102,6 @@ class Committer:
 
     async def _messages_of(self, task: Task) -> dict[str, str]:
         flags = ("-z", "--no-show-signature", "--first-parent", "--no-merges", "--reverse", "--format=%H %B")
-        commits, log = f"{task.base}..{task.work}", BytesIO()
-        await self.repo.git.stream("log", *flags, "--encoding=UTF-8", commits, "--", into=log)
-        entries = log.getvalue().decode(errors="backslashreplace").split("\0")[:-1]
+        log = await self.repo.git.output("log", *flags, "--encoding=UTF-8", f"{task.base}..{task.work}", "--")
+        entries = log.decode(errors="backslashreplace").split("\0")[:-1]
         return dict(entry.partition(" ")[::2] for entry in entries)

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from treadle_plugins.factory.leaks.known import MARK
 from treadle_plugins.factory.lfs import place_in
+from treadle_plugins.git import object_format
 from treadle_plugins.git_objects import tree_entries
 
 Held = dict[bytes, set[bytes]]
@@ -77,7 +78,7 @@ class Rewrite:
                 b"commit": self._commit,
             }
             new, held = rewriters[kind](old)
-            self._done[id] = id if new == old else self._write(kind, new, len(id)), held
+            self._done[id] = id if new == old else self._write(kind, new, object_format(id)), held
         return self._done[id]
 
     def in_messages(self, commit: bytes) -> set[bytes]:
@@ -145,9 +146,9 @@ class Rewrite:
     def _marked(self, content: bytes) -> bytes:
         return self._pattern.sub(lambda found: self._marks[found[0]], content)
 
-    def _write(self, kind: bytes, content: bytes, id_length: int) -> bytes:
+    def _write(self, kind: bytes, content: bytes, algorithm: str) -> bytes:
         whole = b"%s %d\0%s" % (kind, len(content), content)
-        id = hashlib.new("sha1" if id_length == 40 else "sha256", whole).hexdigest()
+        id = hashlib.new(algorithm, whole).hexdigest()
         (self._folder / id).write_bytes(content)
         self.written.setdefault(kind, []).append(self._folder / id)
         return id.encode()

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from io import BytesIO
 
 from treadle_plugins.factory.connection import Connection
 from treadle_plugins.factory.landing import approvals
@@ -68,8 +67,8 @@ async def collect(connection: Connection, repo: Repository, *, dry_run: bool) ->
 async def _local_refs(repo: Repository) -> dict[str, str]:
     """Each with its commit. A branch that is checked out is left alone."""
     form = "--format=%(if)%(worktreepath)%(then)%(else)%(refname) %(objectname)%(end)"
-    await repo.git.stream("for-each-ref", form, *_FOLDERS, into=(listing := BytesIO()))
-    return dict(line.split() for line in listing.getvalue().decode(errors="replace").split("\n") if line)
+    listing = await repo.git.output("for-each-ref", form, *_FOLDERS)
+    return dict(line.split() for line in listing.decode(errors="replace").split("\n") if line)
 
 
 def _task_of(ref: str) -> str:

@@ -10,6 +10,7 @@ from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.clone import SAVED_BRANCH, Clone, gitlinks
 from treadle_plugins.factory.slots.origin import ALTERNATES, Origin, Settings
 from treadle_plugins.git import Git, GitError, shown
+from treadle_plugins.git_objects import SUBMODULE
 
 _FOLDERS = ("objects/pack", "refs/heads", "refs/tags")
 """Git makes these when it needs them, but its libraries do not."""
@@ -34,8 +35,8 @@ class Opened:
 
 async def fill(clone: Clone, repo: Repository, origin: Origin, start: str) -> Opened:
     """Check out `start`, with its LFS content and the submodules that the checkout has."""
-    urls = {key for key, _ in await origin.settings()}
-    remote = repo.remote if repo.remote and f"remote.{repo.remote}.url" in urls else "origin"
+    settings = await origin.settings()
+    remote = repo.remote if repo.remote and f"remote.{repo.remote}.url" in dict(settings) else "origin"
     opened = Opened(
         branch="treadle-work" if repo.target.partition("/")[0] == "treadle" else "treadle",
         base=await repo.fork_point(start),
@@ -43,7 +44,7 @@ async def fill(clone: Clone, repo: Repository, origin: Origin, start: str) -> Op
     )
     tracking = [(f"branch.{repo.target}.remote", remote), (f"branch.{repo.target}.merge", repo.branch)]
     await _download(clone, repo.lfs, start, opened)
-    await _check_out(clone, origin, start, opened, tracking)
+    await _check_out(clone, origin, start, opened, [*settings, *tracking])
     await _fill_submodules(clone, repo, repo.git, opened)
     return opened
 
@@ -58,14 +59,13 @@ async def checked_out(git: Git, path: str | Path) -> tuple[Git, Path] | None:
     return (inner, Path(git_dir)) if git_dir else None
 
 
-async def _check_out(
-    clone: Clone, origin: Origin, commit: str, opened: Opened, settings: Settings | None = None
-) -> None:
+async def _check_out(clone: Clone, origin: Origin, commit: str, opened: Opened, settings: Settings) -> None:
     """The slot's top gets the branches that `opened` names. A submodule is on none."""
     is_top = not clone.path.parts
     clone.folder.mkdir(parents=True, exist_ok=True)
-    files = await origin.files(clone.folder, commit, settings or [])
-    files["HEAD"], refs = f"ref: {SAVED_BRANCH}\n".encode(), (await origin.refs()).without("treadle")
+    files = await origin.files(clone.folder, commit, settings)
+    files["HEAD"] = f"ref: {SAVED_BRANCH}\n".encode()
+    refs = (await origin.refs()).without("treadle")
     ours = files | refs.updated({SAVED_BRANCH: commit, "refs/treadle/start": commit}).files
     ours[ALTERNATES] += bytes(clone.work / ".git/objects") + b"\n"
     _lay_out(clone.saved_git, ours)
@@ -79,7 +79,7 @@ async def _check_out(
         theirs["config"] = (clone.saved_git / "config").read_bytes()  # The script adds to it.
         opened.groundwork = {name: theirs[name] for name in _GROUNDWORK if name in theirs}
     entries = clone.listed("entries")
-    links = (f"{entry[2:]}\0" for entry in entries if entry.startswith("H 160000"))
+    links = (f"{entry[2:]}\0" for entry in entries if entry.startswith(f"H {SUBMODULE}"))
     (clone.folder / "links.start").write_bytes(os.fsencode("".join(links)))
     opened.changed |= any(entry.startswith("C") for entry in entries)
 
@@ -114,7 +114,8 @@ async def _fill_submodule(
         if await git.ask("cat-file", "-e", commit) is None:
             await git(*fetch, "origin", commit)
     await _download(clone, Lfs(git, git_dir), commit, opened)
-    await _check_out(clone, Origin(git, git_dir, repo.identity), commit, opened)
+    origin = Origin(git, git_dir, repo.identity)
+    await _check_out(clone, origin, commit, opened, await origin.settings())
     if not git_dir.is_relative_to(repo.git_dir):
         # Its objects lie among the checkout's files, which a gate cannot read.
         await clone.theirs("repack", "-a", "-d", "--quiet")
@@ -122,7 +123,7 @@ async def _fill_submodule(
 
 
 async def _is_new(repo: Repository, base: str, path: str) -> bool:
-    return not (await repo.git("--literal-pathspecs", "ls-tree", base, "--", path)).startswith("160000")
+    return not (await repo.git("--literal-pathspecs", "ls-tree", base, "--", path)).startswith(SUBMODULE)
 
 
 async def _download(clone: Clone, lfs: Lfs, commit: str, opened: Opened) -> None:

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 from urllib.parse import urlsplit
 
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.git import Git
+from treadle_plugins.git import Git, object_format
 
 Settings = list[tuple[str, str]]
 
@@ -64,15 +63,15 @@ class Origin:
         return cls(repo.git, repo.git_dir, repo.identity, repo.remote)
 
     async def refs(self) -> Refs:
-        form, output = "--format=%(objectname) %(refname) %(symref)", BytesIO()
-        await self.git.stream("for-each-ref", form, "refs/heads", "refs/remotes", "refs/tags", into=output)
-        rows = [line.split(" ") for line in os.fsdecode(output.getvalue()).split("\n")[:-1]]
+        form = "--format=%(objectname) %(refname) %(symref)"
+        output = await self.git.output("for-each-ref", form, "refs/heads", "refs/remotes", "refs/tags")
+        rows = [line.split(" ") for line in os.fsdecode(output).split("\n")[:-1]]
         return Refs({name: id for id, name, to in rows if not to}, {name: to for _, name, to in rows if to})
 
-    async def files(self, folder: Path, commit: str, more: Settings) -> dict[str, bytes]:
+    async def files(self, folder: Path, commit: str, settings: Settings) -> dict[str, bytes]:
         """All but the refs, for a clone in `folder` that is to hold `commit`."""
         files = {name: file.read_bytes() for name in _COPIED if (file := self.git_dir / name).is_file()}
-        config = _as_config([*await self.settings(), *more]).encode(errors="surrogateescape")
+        config = _as_config(settings).encode(errors="surrogateescape")
         return files | {
             "config": await self._initial_config_in(folder, commit) + config,
             "info/exclude": files.get("info/exclude", b"") + b"\n",
@@ -89,7 +88,7 @@ class Origin:
     async def _initial_config_in(self, folder: Path, commit: str) -> bytes:
         """Git tries out what a file system can do, and all clones lie on the same one."""
         if not self._initial_config:
-            flags = ("--quiet", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
+            flags = ("--quiet", "--template=", f"--object-format={object_format(commit)}")
             with TemporaryDirectory(dir=folder) as trial:
                 await Git(self.git.api, Path(trial), env={"GIT_DEFAULT_REF_FORMAT": "files"})("init", *flags)
                 self._initial_config = Path(trial, ".git/config").read_bytes()

@@ -20,9 +20,9 @@ async def settle(top: Snapshot, opened: Opened, commit: str) -> None:
     if commit == top.commit and not top.has_links:
         with suppress(OSError), TheirFiles(top.clone.work / ".git") as git_dir:
             if _is_as_opened(git_dir, opened):
-                return _settle_directly(git_dir, top.clone, opened, commit)
+                _settle_directly(git_dir, top.clone, opened, commit)
+                return
     await top.clone.run_as_agent("settle", commit, opened.branch, opened.base, *opened.target_refs)
-    return None
 
 
 def _is_as_opened(git_dir: TheirFiles, opened: Opened) -> bool:

@@ -12,6 +12,7 @@ from treadle_plugins.factory.repository import UNFINISHED
 from treadle_plugins.factory.slots.clone import Clone, gitlinks
 from treadle_plugins.factory.slots.stamps import Stamp
 from treadle_plugins.git import GitError
+from treadle_plugins.git_objects import SUBMODULE
 
 Script = Literal["save", "disown"]
 _FEW_ENTRIES = 500
@@ -101,7 +102,7 @@ async def _links(clone: Clone) -> tuple[dict[str, str], dict[str, str]]:
 def _write_links(clone: Clone, began_with: dict[str, str], links: dict[str, str]) -> None:
     """Tell the stage script which submodules the commit has."""
     removed = [f"0 {commit}\t{path}\0" for path, commit in began_with.items() if path not in links]
-    kept = [f"160000 {commit}\t{path}\0" for path, commit in links.items()]
+    kept = [f"{SUBMODULE} {commit}\t{path}\0" for path, commit in links.items()]
     (clone.folder / "links").write_bytes(os.fsencode("".join([*removed, *kept])))
     (clone.folder / "linked").write_bytes(os.fsencode("".join(f"{path}\0" for path in links)))
 

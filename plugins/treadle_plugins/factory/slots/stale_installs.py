@@ -20,7 +20,7 @@ class _Install:
 
 _PACKAGES_STAY = "leaves a package that the project has dropped"
 _DO_NOT_KEEP = "Take that folder out of `keep`"
-_PNPM_FLAG = "--config.optimistic-repeat-install=false"
+PNPM_FLAG = "--config.optimistic-repeat-install=false"
 _YARN_1 = _Install(
     "node_modules",
     r"yarn(\s+install\b|\s+--|\s*$)",
@@ -30,7 +30,7 @@ _YARN_1 = _Install(
 )
 _INSTALLS = (
     _Install(
-        "node_modules", r"pnpm\s+(i|install)\b", "may skip `postinstall`", f"Add {_PNPM_FLAG}", _PNPM_FLAG
+        "node_modules", r"pnpm\s+(i|install)\b", "may skip `postinstall`", f"Add {PNPM_FLAG}", PNPM_FLAG
     ),
     _YARN_1,
     _Install("node_modules", r"bun\s+(i|install)\b", _PACKAGES_STAY, _DO_NOT_KEEP),

@@ -13,7 +13,7 @@ from treadle_plugins.factory.slots.left_out import Kind, LeftOut
 from treadle_plugins.factory.slots.opening import checked_out
 from treadle_plugins.factory.slots.origin import public_address
 from treadle_plugins.factory.slots.snapshot import Snapshot
-from treadle_plugins.git import Git, GitError, shown
+from treadle_plugins.git import Git, GitError, object_format, shown
 from treadle_plugins.git_objects import SUBMODULE
 
 
@@ -95,9 +95,9 @@ class SubmoduleWork:
             return f"Its address, {address}, lies in a slot."
         with TemporaryDirectory(prefix="treadle-", dir=clone.home) as folder:
             git = Git(clone.api, Path(folder), slot=None if trusted else clone.home)
-            object_format = "sha1" if len(commit) == 40 else "sha256"
             try:
-                await git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+                flags = ("--quiet", "--bare", "--template=", f"--object-format={object_format(commit)}")
+                await git("init", *flags)
                 git = replace(git, env={"GIT_DIR": folder})
                 if found := await checked_out(self.repo.git, clone.path):
                     # So only what the checkout lacks is downloaded.
