@@ -36,7 +36,8 @@ class WorkspaceProbe:
             )
         self.choose(trial.case, trial.run, trial.scale)
         trial.env.update(dict.fromkeys(_TIMEOUTS))
-        if trial.scale != 1:
+        # The gate's case has no use for a short timeout, which its own commands would have to outrun.
+        if trial.scale != 1 and isinstance(self.case, TimeoutCase):
             trial.env["BASH_DEFAULT_TIMEOUT_MS"] = self._millis(DEFAULT_TIMEOUT)
         return self.case.plugins()
 
