@@ -1,5 +1,15 @@
 // An opencode plugin. Over ACP, opencode shows the tokens of a prompt's last request only, no HTTP
 // status for a failure, and no compaction. This adds them to the same stream.
+
+// opencode passes each answer to a permission request to its own HTTP server, and never tries again. If the
+// server closes an idle connection just then, the call waits for ever. So each answer gets a new connection.
+const ownFetch = globalThis.fetch
+const isAnswer = (request) => /\/permission\/[^/]+\/reply(\?|$)/.test(request?.url ?? "")
+globalThis.fetch = Object.assign(
+  (request, options) => ownFetch(request, isAnswer(request) ? { ...options, keepalive: false } : options),
+  ownFetch,
+)
+
 export const TreadleEvents = async () => {
   let texts // of the request that is under way, if one is
   const notify = (method, params) =>
