@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from treadle._process import supervisor
-from treadle._process.command import GRACE, PATIENCE, OnExit, Stdio
+from treadle._process.command import GRACE, PATIENCE, Command, OnExit, Stdio
 from treadle._process.sandboxes.protocol import Confinement
 
 # The supervisor comes over its socket, ahead of its orders. To compile it would take a fifth of its start.
@@ -33,12 +33,20 @@ def _compiled() -> bytes:
     return b"%d\n%s" % (len(code), code)
 
 
+def _places(command: Command) -> list[bytes]:
+    """Where its program may be. Only the supervisor can look, because a sandbox shows other files."""
+    name = os.fspath(command.argv[0])
+    folders = [""] if "/" in name else os.get_exec_path(command.env)
+    return [os.fsencode(os.path.join(folder, name)) for folder in folders]  # noqa: PTH118 (pathlib drops "./")
+
+
 class Supervised:
     def __init__(self, confinement: Confinement, stdio: Stdio, on_exit: OnExit) -> None:
         command, wrapper, ruleset = confinement.command, confinement.wrapper, confinement.ruleset
         self._orders = marshal.dumps(
             {
                 "argv": [os.fsencode(word) for word in command.argv],
+                "places": _places(command),
                 "cwd": os.fsencode(command.cwd.absolute()),
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()},
                 "merged": command.merged,

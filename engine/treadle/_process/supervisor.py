@@ -5,11 +5,14 @@ It reads its orders from a socket, and reports there, a line each: `started PID`
 all when the socket ends, by the engine's wish or its death. Orphans become its children, so neither `setsid`
 nor a double fork gets away.
 
-It starts once for each command, under `python -IS`, so it imports little, and nothing of Treadle's.
+It starts once for each command, under `python -IS`, and imports nothing of Treadle's. Of `os`, `signal` and
+`ctypes` it takes only the parts that are written in C, because the rest would add a third to its cost.
 """
 
+import _ctypes
 import marshal
-import os
+import posix
+import resource
 import select
 import sys
 import time
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     import signal
     from typing import Any, NoReturn
 else:
-    import _signal as signal  # `signal` brings in `enum`, which takes as long as all the rest
+    import _signal as signal
 
 LINUX = sys.platform == "linux"
 HASTY_GRACE = 0.3
@@ -34,7 +37,7 @@ PATH_BENEATH, READ_AND_MOVE = 1, 1 << 2 | 1 << 13
 def living() -> list[tuple[int, int, int]]:
     """The id, parent and group of each process that has not ended."""
     found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+    for name in filter(str.isdigit, posix.listdir("/proc")):
         try:
             with open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
                 fields = stat.read().rpartition(b")")[2].split()
@@ -46,39 +49,54 @@ def living() -> list[tuple[int, int, int]]:
     return found
 
 
-def libc(function: str, *args: int | bytes) -> None:
-    import ctypes
+class CLong(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "l"
 
-    words = [ctypes.c_long(arg) if isinstance(arg, int) else ctypes.create_string_buffer(arg) for arg in args]
-    if getattr(ctypes.CDLL(None, use_errno=True), function)(*words) < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), function)
+
+class CFunction(_ctypes.CFuncPtr):
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+
+
+def libc(name: str, *args: int | bytes) -> None:
+    function = CFunction(_ctypes.dlsym(_ctypes.dlopen(None), name))  # type: ignore[arg-type]
+    if function(*(CLong(arg) if isinstance(arg, int) else arg for arg in args)) < 0:
+        raise OSError(_ctypes.get_errno(), posix.strerror(_ctypes.get_errno()), name)
 
 
 def confine(ruleset: int, own_mounts: list[str]) -> None:
     for folder in own_mounts:
-        fd = os.open(folder, os.O_PATH)
+        fd = posix.open(folder, posix.O_PATH)
         rule = READ_AND_MOVE.to_bytes(8, sys.byteorder) + fd.to_bytes(4, sys.byteorder)
         libc("syscall", LANDLOCK_ADD_RULE, ruleset, PATH_BENEATH, rule, 0)
     libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     libc("capset", CAPABILITY_VERSION.to_bytes(4, sys.byteorder) + bytes(4), bytes(24))
     libc("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
+    posix.close(ruleset)
 
 
 def lower(number: int, limit: int) -> None:
     """Lower the soft and the hard limit. One that is lower already stays."""
-    import resource
-
     soft, hard = (limit if old < 0 else min(old, limit) for old in resource.getrlimit(number))
     resource.setrlimit(number, (soft, hard))
+
+
+def execute(places: list[bytes], argv: list[bytes], env: dict[bytes, bytes]) -> "NoReturn":
+    """Become the first of `places` that runs. A program that is there says more than one that is not."""
+    errors = []
+    for place in places:
+        try:
+            posix.execve(place, argv, env)
+        except OSError as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: isinstance(error, FileNotFoundError | NotADirectoryError))
 
 
 class Supervisor:
     def __init__(self, line: int, orders: "dict[str, Any]") -> None:
         self.line, self.orders = line, orders
         self.command = 0
-        self.wakeup, alarm = os.pipe()
-        os.set_blocking(alarm, False)
+        self.wakeup, alarm = posix.pipe()
+        posix.set_blocking(alarm, False)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
         self.events = select.poll()
         self.events.register(self.wakeup, select.POLLIN)
@@ -92,24 +110,24 @@ class Supervisor:
     def report(self, word: str, detail: object = "") -> bool:
         """Returns whether the engine is still there."""
         try:
-            os.write(self.line, " ".join(f"{word} {detail}".splitlines()).encode(errors="replace") + b"\n")
+            posix.write(self.line, " ".join(f"{word} {detail}".splitlines()).encode(errors="replace") + b"\n")
         except OSError:
             return False
         return True
 
     def launch(self) -> bool:
-        error_reader, error_writer = os.pipe()
-        self.command = os.fork()
+        error_reader, error_writer = posix.pipe()
+        self.command = posix.fork()
         if not self.command:
             self.become_command(error_writer)
-        os.close(error_writer)
-        if why := os.read(error_reader, 4096):
-            self.report("failed", os.fsdecode(why))
-            os.wait()
+        posix.close(error_writer)
+        if why := posix.read(error_reader, 4096):
+            self.report("failed", why.decode(errors="replace"))
+            posix.wait()
             return False
-        nothing = os.open(os.devnull, os.O_RDWR)
-        os.dup2(nothing, 0)
-        os.dup2(nothing, 1)
+        nothing = posix.open("/dev/null", posix.O_RDWR)
+        posix.dup2(nothing, 0)
+        posix.dup2(nothing, 1)
         self.report("started", self.command)
         return True
 
@@ -117,8 +135,8 @@ class Supervisor:
         orders = self.orders
         subject = orders["cwd"]
         try:
-            os.setsid()
-            os.chdir(subject)
+            posix.setsid()
+            posix.chdir(subject)
             subject = b"a limit"
             for number, limit in orders["rlimits"].items():
                 lower(number, limit)
@@ -126,36 +144,35 @@ class Supervisor:
             if orders["ruleset"] is not None:
                 confine(orders["ruleset"], orders["own_mounts"])
             if orders["merged"]:
-                os.dup2(1, 2)
+                posix.dup2(1, 2)
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             subject = orders["argv"][0]
-            os.execvpe(subject, orders["argv"], orders["env"])
+            execute(orders["places"], orders["argv"], orders["env"])
         except Exception as error:
-            os.write(
-                error_writer, os.fsencode(getattr(error, "strerror", None) or str(error)) + b": " + subject
-            )
+            why = getattr(error, "strerror", None) or str(error)
+            posix.write(error_writer, why.encode(errors="replace") + b": " + subject)
         finally:
-            os._exit(127)
+            posix._exit(127)
 
     def pause(self, seconds: float | None) -> bool:
         """Sleep until a child ends or the socket does. Returns whether it was the socket."""
         ready = dict(self.events.poll(None if seconds is None else seconds * 1000))
         if self.wakeup in ready:
-            os.read(self.wakeup, 4096)
+            posix.read(self.wakeup, 4096)
         return self.line in ready
 
     def reap(self) -> bool:
         """Returns whether any child is left."""
         while True:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status = posix.waitpid(-1, posix.WNOHANG)
             except ChildProcessError:
                 return False
             if not pid:
                 return True
             if pid == self.command:
-                self.report("exited", os.waitstatus_to_exitcode(status))
+                self.report("exited", posix.waitstatus_to_exitcode(status))
 
     def signal_all(self, *numbers: int) -> bool:
         """Returns whether anything is left to signal."""
@@ -166,7 +183,7 @@ class Supervisor:
             children: dict[int, list[int]] = {}
             for pid, parent, _ in living():
                 children.setdefault(parent, []).append(pid)
-            targets = children.pop(os.getpid(), [])
+            targets = children.pop(posix.getpid(), [])
             for pid in targets:
                 targets += children.pop(pid, [])
         else:
@@ -174,7 +191,7 @@ class Supervisor:
         for target in targets:
             for number in numbers:
                 try:
-                    os.kill(target, number)
+                    posix.kill(target, number)
                 except OSError:
                     break
                 left = True
@@ -203,9 +220,9 @@ class Supervisor:
             self.report("lost", getattr(error, "strerror", "it does not answer"))
             return "unknown"
         if done.returncode:
-            self.report("lost", os.fsdecode(done.stderr[-1000:]))
+            self.report("lost", done.stderr[-1000:].decode(errors="replace"))
             return "unknown"
-        return os.fsdecode(done.stdout)
+        return done.stdout.decode(errors="replace")
 
     def end(self) -> None:
         grace = self.orders["grace"] if self.report("ending") else HASTY_GRACE
@@ -222,7 +239,7 @@ class Supervisor:
 
 
 def main(line: int) -> None:
-    os.set_inheritable(line, False)
+    posix.set_inheritable(line, False)
     with open(line, "rb", closefd=False) as socket:
         supervisor = Supervisor(line, marshal.load(socket))
     if supervisor.launch() and supervisor.watch():
@@ -231,4 +248,4 @@ def main(line: int) -> None:
 
 if __name__ == "__main__":
     main(int(sys.argv[1]))
-    os._exit(0)  # the engine is waiting, and there is nothing to flush
+    posix._exit(0)  # the engine is waiting, and there is nothing to flush

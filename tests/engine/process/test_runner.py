@@ -97,6 +97,17 @@ async def test_what_cannot_start_is_an_error_that_names_the_cause(run, tmp_path)
             await run(argv, **options)
 
 
+async def test_a_program_is_looked_for_on_the_commands_own_path(run, tmp_path):
+    for folder, mode in [("unfit", 0o644), ("first", 0o755), ("second", 0o755)]:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "tool").write_text(f"#!/bin/sh\necho {folder}\n")
+        (tmp_path / folder / "tool").chmod(mode)
+    assert (await run(["tool"], env={"PATH": "gone:unfit:first:second"})).stdout == "first\n"
+    assert (await run(["second/tool"], env={"PATH": "first"})).stdout == "second\n"
+    with pytest.raises(ProcessError, match="Permission denied: tool"):
+        await run(["tool"], env={"PATH": "gone:unfit:gone"})
+
+
 async def test_a_child_that_holds_the_pipe_neither_delays_the_result_nor_outlives_it(run):
     sleeper = Sleeper()
     done = await run(sh(f"{sleeper} & echo ready"), timeout=60)
