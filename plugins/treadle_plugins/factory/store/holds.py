@@ -18,6 +18,7 @@ BREAKER = 3
 
 _PAUSED = sa.select(control.c.paused)
 _IN_FORCE = holds.select().where(holds.c.until > sa.bindparam("now"))
+_WORKED = holds.update().where(holds.c.backend == sa.bindparam("of_backend")).values(errors=0, trips=0)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def spend(tx: Transaction, cost: float, limit: float | None) -> None:
 
 
 def backend_worked(tx: Transaction, backend: str) -> None:
-    tx.db.execute(holds.update().where(holds.c.backend == backend).values(errors=0, trips=0))
+    tx.db.execute(_WORKED, {"of_backend": backend})
 
 
 def backend_failed(tx: Transaction, backend: str, detail: str) -> None:

@@ -10,6 +10,10 @@ from treadle_plugins.factory.store.tasks import Transaction, find, get
 from treadle_plugins.factory.tasks.happenings import Flaked
 from treadle_plugins.factory.tasks.model import FINISHED
 
+_PASS = passed.select().where(passed.c.tree == sa.bindparam("tree"))
+_FORGET_PASS = passed.delete().where(passed.c.tree == sa.bindparam("tree"))
+_RECORD_PASS = passed.insert()
+
 
 def stored_target(db: sa.Connection) -> str:
     target: str = db.execute(sa.select(control.c.target)).scalar_one()
@@ -36,13 +40,13 @@ def set_target(db: sa.Connection, target: str, backend: str, *, is_named: bool) 
 
 
 def has_passed(db: sa.Connection, tree: str) -> bool:
-    return db.execute(passed.select().where(passed.c.tree == tree)).first() is not None
+    return db.execute(_PASS, {"tree": tree}).first() is not None
 
 
 def record_gate(db: sa.Connection, tree: str, *, passes: bool) -> None:
-    db.execute(passed.delete().where(passed.c.tree == tree))
+    db.execute(_FORGET_PASS, {"tree": tree})
     if passes:
-        db.execute(passed.insert().values(tree=tree))
+        db.execute(_RECORD_PASS, {"tree": tree})
 
 
 def count_flake(tx: Transaction, task_ids: Sequence[str]) -> None:
