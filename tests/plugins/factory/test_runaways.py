@@ -2,15 +2,19 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from support import need
+from support.cloning import slot_after, slots_of
 from support.processes import run_as
+from treadle import TreadleError
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
@@ -43,3 +47,14 @@ def test_a_task_that_fills_a_real_disk_loses_no_work_and_halts_no_other(tmp_path
     assert said in night["result"]
     assert night["states"] == {"endless": "merged", "honest": "merged"}
     assert night["landed"] == [".gitignore", "endless", "honest"]
+
+
+@pytest.mark.parametrize(("size", "stays"), [(0, True), (1 << 30, False)])
+async def test_only_a_disk_that_has_a_size_is_taken_for_full(shop, monkeypatch, size, stays):
+    shop.commit({".gitignore": "*.log\n"})
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(total=size, free=0))
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(shop, slots, "touch work debug.log; rm ../saved.git/index")
+        with pytest.raises(TreadleError, match="could not be saved"):
+            await slots.close(slot)
+    assert (slot.path / "debug.log").exists() == stays

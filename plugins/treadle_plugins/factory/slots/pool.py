@@ -245,8 +245,8 @@ class Slots:
             if not room.is_short(self._clone(slot)):
                 raise
         slot.passes_on = False
-        await room.clear(self._clone(slot), "ignored")
-        self._api.session.tell(f"The disk was full, so what git ignores in {slot.path} was deleted first.")
+        how = "was deleted" if await room.clear(self._clone(slot), "ignored") else "may have been deleted"
+        self._api.session.tell(f"The disk was full, so what git ignores in {slot.path} {how} first.")
         return await self.save(slot)
 
     async def _save(self, slot: Slot, top: snapshot.Snapshot) -> Saved:

@@ -12,10 +12,17 @@ FULL = 64 << 20
 
 
 def is_short(clone: Clone) -> bool:
-    return shutil.disk_usage(clone.home).free < FULL
+    """A FUSE file system may give no size at all, and so no free bytes either."""
+    disk = shutil.disk_usage(clone.home)
+    return disk.total > 0 and disk.free < FULL
 
 
-async def clear(clone: Clone, what: Literal["objects", "ignored"]) -> None:
-    """Delete the objects that a failed save has left, or what git ignores and the agent has not staged."""
+async def clear(clone: Clone, what: Literal["objects", "ignored"]) -> bool:
+    """Delete the objects that a failed save has left, or what git ignores and the agent has not staged.
+
+    Gives whether that worked.
+    """
     with suppress(TreadleError):  # The save's own error says more.
         await clone.run(["clear"], what)
+        return True
+    return False
