@@ -1,10 +1,13 @@
 """From an issue to a merge, on a real Gitea and on the fake GitHub, with a protected main."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from support.forges.team import work
+from treadle import on
 from treadle.testing import Call, Say
-from treadle_plugins import Protect
+from treadle_plugins import Protect, TaskStart
 
 WORKFLOW = (
     "name: ci\non:\n  push:\n    branches: ['treadle/**']\njobs:\n  test:\n    runs-on: any\n    steps:\n"
@@ -207,3 +210,21 @@ async def test_lfs_content_reaches_the_forge_by_the_token(start):
     assert [file.read_text() for file in (team.colleague.repo / ".git/lfs/objects").glob("*/*/*")] == [
         "picture\n"
     ]
+
+
+@pytest.mark.parametrize("kind", ["gitea"])
+async def test_nothing_is_pushed_for_a_pull_request_that_is_deleted_during_a_round(start):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    await team.run()
+    pull = team.pull("t")
+
+    @on(TaskStart, attempt=2, budget=300)
+    async def delete_meanwhile(api, e, next):
+        team.hub.call("DELETE", f"/repos/{team.hub.name}/issues/{pull['number']}")
+        await next(e)
+
+    team.hub.review(pull["number"], "changes", "$ touch b.txt")
+    task = (await team.run(SimpleNamespace(hook=delete_meanwhile)))["t"]
+    assert (task["state"], task["reason"]) == ("cancelled", "Its pull request was deleted.")
+    assert team.read("treadle/t", "rev-parse", "FETCH_HEAD") == pull["head"]

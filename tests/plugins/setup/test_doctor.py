@@ -93,6 +93,13 @@ async def test_a_detached_head_fails_unless_the_factory_has_a_target_that_exists
     assert not await found(person, "FAIL")
 
 
+async def test_an_install_that_leaves_old_code_in_a_kept_folder_is_a_note(person):
+    options = 'keep = [".venv"]\nsetup = ["poetry install"]'
+    person.write({**AGENT, "treadle.toml": f"{SCRIPT}{GATE}[plugins.factory]\n{options}"})
+    person.commit()
+    assert "poetry sync" in person.treadle("doctor")
+
+
 async def test_claude_is_ok_only_once_there_is_a_login(person):
     person.write({"treadle.toml": 'backend = "claude"\n[backends.claude]\ntools = "engine"'})
     assert "claude auth login" in (await found(person, "note"))["claude"]

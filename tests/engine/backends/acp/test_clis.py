@@ -10,6 +10,7 @@ from support import need, records, until
 from support.processes import Sleeper
 from treadle import Engine, Usage, Verdict, on, tool
 from treadle.backends import Gemini, Opencode
+from treadle.backends.acp.opencode import OpencodeProfile
 from treadle.testing import Call, Fail, Say
 from treadle_plugins import SlotGuard
 
@@ -156,3 +157,36 @@ async def test_with_the_engines_tools_it_takes_no_orders_from_the_slot_or_the_pr
         began + timedelta(seconds=600) <= limited.error.retry_at <= datetime.now(UTC) + timedelta(seconds=600)
     )
     assert records(tmp_path / "run", "cli.oddity") == []
+
+
+FETCH_SPY = """
+import { appendFileSync } from "node:fs"
+const own = globalThis.fetch
+globalThis.fetch = Object.assign((request, options) => {
+  if (request?.url?.includes("/permission")) appendFileSync("SEEN", `${options?.keepalive}\\n`)
+  return own(request, options)
+}, own)
+export const Spy = async () => ({})
+"""
+
+
+async def test_opencode_keeps_no_connection_for_the_answers_to_its_requests(tmp_path, slot, monkeypatch):
+    """On a kept one, its own server now and then loses an answer, and the call waits for ever."""
+    need("opencode")
+    spy, seen, own_config = tmp_path / "spy.js", tmp_path / "seen", OpencodeProfile._config
+    spy.write_text(FETCH_SPY.replace('"SEEN"', json.dumps(str(seen))))
+
+    def config_with_spy(*args):
+        config = own_config(*args)
+        return config | {"plugin": [spy.as_uri(), *config["plugin"]]}
+
+    def script(prompt):
+        yield Call("Bash", command="touch one")
+        yield Call("Bash", command="touch two")
+        yield Say("Finished.")
+
+    monkeypatch.setattr(OpencodeProfile, "_config", config_with_spy)
+    async with Engine([], run_dir=tmp_path / "run", backend=Opencode(), model=script) as engine:
+        agent = await engine.api.agent.spawn("Work.", cwd=slot)
+        assert (await engine.api.agent.wait(agent.id)).outcome == "done"
+    assert seen.read_text().split() == ["false", "false"]
