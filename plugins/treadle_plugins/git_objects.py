@@ -48,11 +48,11 @@ class ObjectReader:
 
     async def find(self, name: str) -> str | None:
         """The id of the object that `name` stands for, if it is here."""
-        if not _fits_a_line(name):
-            return None
-        async with self._objects.answer_to(f"info {name}\n") as answer:
-            id, *_, size = (await answer.receive_until(b"\n", sys.maxsize)).split(b" ")
-        return id.decode() if size.isdigit() else None
+        return (await self._info(name))[0]
+
+    async def size(self, name: str) -> int:
+        """In bytes, and 0 for an object that is not here."""
+        return (await self._info(name))[1]
 
     async def read(self, name: str) -> tuple[str, bytes]:
         """The id and the content of the object that `name` stands for."""
@@ -91,6 +91,14 @@ class ObjectReader:
         if known := self._commits.get(name):
             return known.tree
         return (await self.read(f"{name}^{{tree}}"))[0]
+
+    async def _info(self, name: str) -> tuple[str | None, int]:
+        if _fits_a_line(name):
+            async with self._objects.answer_to(f"info {name}\n") as answer:
+                id, *_, size = (await answer.receive_until(b"\n", sys.maxsize)).split(b" ")
+            if size.isdigit():
+                return id.decode(), int(size)
+        return None, 0
 
     async def _compare(self, old: str, new: str) -> list[Difference]:
         request = f"{old} {new}\n"

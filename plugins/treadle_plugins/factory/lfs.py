@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
+from treadle_plugins.factory.disk import require_room
 from treadle_plugins.git import Git, GitError, is_id, shown
 from treadle_plugins.git_objects import ObjectReader
 
@@ -151,6 +152,7 @@ def _copy_if_genuine(source: Path, store: Path, oid: str) -> None:
         return
     try:
         ours.parent.mkdir(parents=True, exist_ok=True)
+        require_room(store, theirs.stat().st_size)
         with TemporaryDirectory(dir=store.parent) as folder:
             draft = Path(shutil.copyfile(theirs, Path(folder, oid)))
             with draft.open("rb") as file:

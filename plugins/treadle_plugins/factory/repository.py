@@ -11,6 +11,7 @@ from typing import Self
 import anyio
 
 from treadle import Api, SetupError
+from treadle_plugins.factory.disk import require_room
 from treadle_plugins.factory.leaks.known import Secrets
 from treadle_plugins.factory.leaks.scrub import Scrubbed, Scrubber
 from treadle_plugins.factory.lfs import Lfs
@@ -227,6 +228,7 @@ class Repository:
         revisions = BytesIO("".join(f"{line}\n" for line in (commit, "--not", *known)).encode())
         with SpooledTemporaryFile(_MOST_IN_MEMORY, dir=str(source)) as pack:
             await theirs.stream("pack-objects", "--quiet", "--revs", "--stdout", stdin=revisions, into=pack)
+            require_room(self.git_dir, pack.tell())
             pack.seek(0)
             count = int.from_bytes(pack.read(12)[8:])
             pack.seek(0)

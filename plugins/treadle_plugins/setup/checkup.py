@@ -158,7 +158,7 @@ async def _factory(
         from treadle_plugins.factory.slots import stale_installs
         from treadle_plugins.factory.slots.clone import Clone
         from treadle_plugins.factory.slots.filters import refuse_broken_filters
-        from treadle_plugins.factory.slots.pool import slots_root
+        from treadle_plugins.factory.slots.root import slots_root
 
         slots_root(api, options)
         for advice in stale_installs.warnings(options, api.session.cwd):

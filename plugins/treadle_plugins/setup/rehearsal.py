@@ -13,7 +13,8 @@ from treadle import Api, Completed, Engine, Next, ProcessRun, on
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.import_isolation import HINT, ImportIsolation
-from treadle_plugins.factory.slots.pool import Owner, Slots, slots_root
+from treadle_plugins.factory.slots.pool import Owner, Slots
+from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.gate import GateRun
 from treadle_plugins.setup.machine import no_moves
 from treadle_plugins.slot_guard import SlotGuard

@@ -94,7 +94,7 @@ async def test_neither_the_value_nor_its_mark_lands_if_agents_leave_them(shop):
 async def test_a_save_is_pushed_without_the_value_wherever_it_is(shop, command, named):
     saved, pushed = await pushed_after(shop, command)
     assert VALUE not in pushed and MARK in pushed
-    assert [item.path for item in saved.left_out] == named
+    assert [item.path for item in saved.left_out if item.kind != "aside"] == named
 
 
 async def test_lfs_content_is_pushed_without_the_value(shop):

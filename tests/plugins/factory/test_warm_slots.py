@@ -65,6 +65,14 @@ async def test_a_kept_folder_that_fills_its_slot_fails_no_later_task(shop):
     assert shop.states() == {"hog": "parked", "modest": "merged"}
 
 
+async def test_a_kept_folder_that_an_agent_has_spoilt_fails_no_later_task(shop):
+    shop.add(spoiler="touch spoiler; echo spoilt > env/home")
+    shop.add(honest="touch honest")
+    gate = Gate(commands=[IS_AT_HOME], max_blocks=0)
+    await shop.drain(gate=gate, keep=["env"], setup=[SETUP], slots=1, attempts=1)
+    assert shop.states() == {"spoiler": "parked", "honest": "merged"}
+
+
 async def test_what_is_planted_in_a_kept_folder_turns_no_merge_green(shop):
     # The first plants with its own hands. The second has the merge gate plant for it, and is turned down.
     shop.add(by_hand="touch env/planted BROKEN")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from treadle_plugins.factory.disk import require_room
 from treadle_plugins.factory.landing.rollback import holds, rollback
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.reasons import Reason
@@ -64,6 +65,8 @@ async def _move(repo: Repository, old: str, new: str) -> None:
         reason = await _overlap(checkout, old, new, changed)
     if reason:
         raise GitError(sentence(reason))
+    if checkout:
+        require_room(checkout.cwd, await _size_of_new_files(repo, old, new))
     git = replace(
         checkout or repo.git,
         settings=(*repo.git.settings, f"core.hooksPath={_hooks(repo)}"),
@@ -102,6 +105,11 @@ async def _checkout(repo: Repository) -> Git | None:
 
 async def _changes(repo: Repository, old: str, new: str) -> dict[str, str]:
     return {one.path: one.status for one in await repo.objects.differences(old, new)}
+
+
+async def _size_of_new_files(repo: Repository, old: str, new: str) -> int:
+    files = [one for one in await repo.objects.differences(old, new) if one.new_mode.startswith("100")]
+    return sum([await repo.objects.size(one.new_id) for one in files])
 
 
 async def _overlap(git: Git, old: str, new: str, changed: dict[str, str]) -> Reason | None:

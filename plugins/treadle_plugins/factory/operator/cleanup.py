@@ -8,7 +8,7 @@ from functools import partial
 from treadle_plugins.factory.connection import Connection
 from treadle_plugins.factory.landing import approvals
 from treadle_plugins.factory.repository import BRANCH_COPIES, UNFINISHED, Repository
-from treadle_plugins.factory.slots.pool import slots_root
+from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.factory.store.tasks import Transaction, in_state
 from treadle_plugins.factory.tasks.happenings import RefDeleted
 from treadle_plugins.factory.tasks.model import FINISHED, State, Task

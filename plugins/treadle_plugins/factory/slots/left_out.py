@@ -13,6 +13,9 @@ Kind = Literal[
     "submodule",  # A submodule holds edits, branches or stashes.
     "pointer",  # A fresh clone could not fetch a submodule's commit.
     "lfs",  # A Git LFS pointer has no content.
+    "unfinished",  # A rebase, or the like, is half done.
+    "conflict",  # A file has the markers of a conflict that the agent met.
+    "aside",  # A stash, a branch or a detached commit holds what the folder lacks.
     "secret",  # A file holds a secret value, or the mark that stands for one.
     "secret-message",  # A commit's message holds a secret value.
 ]
@@ -25,7 +28,7 @@ class LeftOut:
 
     kind: Kind
     path: str
-    """From the top of the slot."""
+    """From the top of the slot, or words for what is no file."""
     place: str = ""
     """The folder that keeps it: the slot, or the repository that has `ref`."""
     ref: str = ""
@@ -35,7 +38,7 @@ class LeftOut:
     @property
     def needs_person(self) -> bool:
         """Whether the task must wait, because `merged` would not be true."""
-        return self.kind in ("unsavable", "submodule", "pointer", "lfs")
+        return self.kind in ("unsavable", "submodule", "pointer", "lfs", "unfinished", "conflict")
 
 
 def describe(items: Iterable[LeftOut], reader: Literal["agent", "person"] = "person") -> str:
@@ -74,6 +77,12 @@ def _why(item: LeftOut) -> str:
             return f"a fresh clone could not fetch this submodule's commit. {item.detail}".rstrip()
         case "lfs":
             return "it is a Git LFS pointer whose content is nowhere."
+        case "unfinished":
+            return "it is half done, so the folder may lack some of the commits."
+        case "conflict":
+            return "it has conflict markers."
+        case "aside":
+            return "it is in a stash, on another branch or on none, and only the folder's files land."
         case "secret":
             return f"it holds a secret from {item.detail}. What is saved has `[removed secret: ...]` there."
         case "secret-message":
@@ -90,12 +99,18 @@ def _advice(item: LeftOut, reader: Literal["agent", "person"]) -> str:
             return "Delete the file, or take the value or that mark out of it, or else the attempt fails."
         if item.kind == "secret-message":
             return "Reword it."
+        if item.kind == "aside":
+            return "If it is part of the work, bring it into the folder."
+        if item.kind == "unfinished":
+            return "Finish or abort it, or else the task waits for a person."
         if item.ref:
             return "If you leave it, it is kept, and the task waits for a person."
         return "If you leave it, the task waits for a person." if item.needs_person else ""
     if item.ref:
         look = shlex.join(["git", "-C", item.place, "log", "-p", item.ref])
         return f"It is kept: see `{look}`. Push what should land to the submodule's repository."
+    if item.kind in ("aside", "unfinished"):
+        return "The commits are kept in the history of the task's ref."
     if item.place:
         return f"It stays in {item.place} until you delete that folder."
     return ""

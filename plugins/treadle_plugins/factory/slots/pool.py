@@ -6,13 +6,13 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
-from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
 import anyio
 
-from treadle import Api, SetupError, ToolCall, TreadleError
+from treadle import Api, ToolCall, TreadleError
+from treadle_plugins.factory.disk import is_nearly_full
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots import opening, room, snapshot, stamps, warmth, written
@@ -20,6 +20,7 @@ from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.copying import copy_into
 from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
+from treadle_plugins.factory.slots.loose_ends import loose_ends
 from treadle_plugins.factory.slots.origin import Origin
 from treadle_plugins.factory.slots.setting_up import set_up
 from treadle_plugins.factory.slots.settling import settle
@@ -28,24 +29,7 @@ from treadle_plugins.factory.slots.submodules import SubmoduleWork
 from treadle_plugins.factory.slots.trash import Trash
 from treadle_plugins.git import GitError, shown
 
-__all__ = ["Owner", "Saved", "Slot", "Slots", "slots_root"]
-
-
-def slots_root(api: Api, options: Options) -> Path:
-    """Not under /tmp, because the work in a slot must outlive a reboot."""
-    home, checkout = Path(api.env.get("HOME") or Path.home()), api.session.cwd
-    default = Path(api.env.get("XDG_STATE_HOME") or home / ".local/state", "treadle/slots")
-    given = options.slots_dir or default
-    try:
-        parent = (checkout / given.expanduser()).resolve()
-        if parent.is_relative_to(checkout):
-            raise SetupError(f"slots must lie outside the checkout, and {parent} does not. Set slots_dir.")
-        nearest = next(folder for folder in (parent, *parent.parents) if folder.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise OSError(f"{nearest} is not a folder that you can write.")
-    except (OSError, RuntimeError, ValueError) as error:
-        raise SetupError(f"cannot keep slots in {given}. Set slots_dir. {error}") from None
-    return parent / sha256(os.fsencode(api.session.state_dir)).hexdigest()[:12]
+__all__ = ["Owner", "Saved", "Slot", "Slots"]
 
 
 class Slots:
@@ -122,9 +106,10 @@ class Slots:
         top = await self._read(slot)
         saved, slot.settled = await self._save(slot, top), None
         with suppress(GitError):
-            await settle(top, slot.opened, saved.commit)
+            is_like_fresh = await settle(top, slot.opened, saved.commit)
             slot.settled = await _stamp(slot)
-            return saved
+            if is_like_fresh:
+                return saved
         return replace(saved, whole=False)
 
     async def is_as_committed(self, slot: Slot) -> bool:
@@ -171,18 +156,24 @@ class Slots:
         names = {path.name.removesuffix(".json") for path in self._root.glob("*")} - {warmth.FOLDER}
         await self._warmth.drop_if_unwanted()
         for name in sorted(names):
-            slot = Slot(self._root / name)
             try:
-                if slot.label.exists():
-                    slot.owner = Owner(**json.loads(slot.label.read_bytes()))
-                if was_closed := (slot.home / "kept").exists():
-                    slot.taken, _, slot.saved = (slot.home / "kept").read_text().partition(" ")
-                owner = slot.owner
+                slot = Slot.left_at(self._root / name)
+                owner, was_closed = slot.owner, slot.saved is not None
                 if (saved := await self.close(slot)) and owner and not was_closed:
                     saves.append((owner, saved))
             except (TreadleError, ValueError, TypeError) as error:
-                self._api.session.tell(f"The slot {slot.home} is left as it is. {error}")
+                self._api.session.tell(f"The slot {self._root / name} is left as it is. {error}")
         return saves
+
+    async def save_again(self, ref: str) -> str | None:
+        """Close the slot that has stayed with this work, which a person may have mended. Gives its commit."""
+        for label in self._root.glob("*.json"):
+            with suppress(TreadleError, OSError, ValueError, TypeError):  # Each start names such a slot.
+                slot = Slot.left_at(label.with_suffix(""))
+                if slot.saved and slot.owner and slot.owner.ref == ref:
+                    await self.close(slot)
+                    return slot.saved
+        return None
 
     async def _open(
         self, name: str, pool: str, start: str, *, borrows: bool = False, cold: bool = False
@@ -230,7 +221,7 @@ class Slots:
         try:
             top = await snapshot.take(clone, "save", self._repo.identity, owner.start, owner.copied, stamp)
         except GitError:
-            if room.is_short(clone):
+            if is_nearly_full(slot.home):
                 await room.clear(clone, "objects")
             raise
         if stamp is not None:
@@ -242,7 +233,7 @@ class Slots:
         try:
             return await self.save(slot)
         except (GitError, OSError):
-            if not room.is_short(self._clone(slot)):
+            if not is_nearly_full(slot.home):
                 raise
         slot.passes_on = False
         how = "was deleted" if await room.clear(self._clone(slot), "ignored") else "may have been deleted"
@@ -258,7 +249,8 @@ class Slots:
         if slot.submodules is None:
             refs = f"refs/treadle/submodules/{owner.task_id}/{owner.job}"
             slot.submodules = SubmoduleWork(repo, owner.base, refs)
-        items = [*slot.strays.left_out(top, owner.copied), *await slot.submodules.left_out(top)]
+        items = [*slot.strays.left_out(top, owner.copied), *loose_ends(top.clone)]
+        items += await slot.submodules.left_out(top)
         if commit != owner.base:
             items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, commit)]
         items = [replace(item, path=repo.secrets.mask(item.path)) for item in (*items, *slot.leaks)]

@@ -1,20 +1,10 @@
 """Making room for a save. A slot that stayed on a full disk would halt every other task."""
 
-import shutil
 from contextlib import suppress
 from typing import Literal
 
 from treadle import TreadleError
 from treadle_plugins.factory.slots.clone import Clone
-
-FULL = 64 << 20
-"""A disk with fewer free bytes is taken to be why a save has failed."""
-
-
-def is_short(clone: Clone) -> bool:
-    """A FUSE file system may give no size at all, and so no free bytes either."""
-    disk = shutil.disk_usage(clone.home)
-    return disk.total > 0 and disk.free < FULL
 
 
 async def clear(clone: Clone, what: Literal["objects", "ignored"]) -> bool:

@@ -15,14 +15,18 @@ _ORDINARY = {
 """A `.git` with any other entry may be locked, in mid-merge, or keep its refs in another way."""
 
 
-async def settle(top: Snapshot, opened: Opened, commit: str) -> None:
-    """`commit` is the one that was kept of the snapshot. Raises `GitError`."""
+async def settle(top: Snapshot, opened: Opened, commit: str) -> bool:
+    """`commit` is the one that was kept of the snapshot. Raises `GitError`.
+
+    Gives whether the rest of `.git` is surely as in a fresh slot too. A gate may ask for a tag or a setting.
+    """
     if commit == top.commit and not top.has_links:
         with suppress(OSError), TheirFiles(top.clone.work / ".git") as git_dir:
             if _is_as_opened(git_dir, opened):
                 _settle_directly(git_dir, top.clone, opened, commit)
-                return
+                return _has_no_additions(git_dir, opened)
     await top.clone.run_as_agent("settle", commit, opened.branch, opened.base, *opened.target_refs)
+    return False
 
 
 def _is_as_opened(git_dir: TheirFiles, opened: Opened) -> bool:
@@ -30,6 +34,13 @@ def _is_as_opened(git_dir: TheirFiles, opened: Opened) -> bool:
     return git_dir.names() <= _ORDINARY and all(
         git_dir.read(name, len(content)) == content for name, content in opened.groundwork.items()
     )
+
+
+def _has_no_additions(git_dir: TheirFiles, opened: Opened) -> bool:
+    """The refs that a slot comes with are packed, so one that has a file is the agent's."""
+    own_branches = {opened.branch, *(ref.split("/")[2] for ref in opened.target_refs)}
+    has_refs = git_dir.names("refs/tags") or git_dir.names("refs/heads") - own_branches
+    return not has_refs and "hooks" not in git_dir.names()
 
 
 def _settle_directly(git_dir: TheirFiles, clone: Clone, opened: Opened, commit: str) -> None:

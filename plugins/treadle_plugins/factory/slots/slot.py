@@ -9,8 +9,10 @@ ROOT/NAME.json       whose work it holds. Without this file there is nothing to 
 ROOT/warm/NAME/      what `keep` names, between two slots of that name
 """
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from treadle_plugins.factory.slots.left_out import LeftOut
 from treadle_plugins.factory.slots.opening import Opened
@@ -34,7 +36,7 @@ class Owner:
 class Saved:
     commit: str
     whole: bool = False
-    """Whether the slot held nothing else, not even an ignored file or an empty folder."""
+    """Whether the slot held nothing else, not even an ignored file, an empty folder or an odd mode."""
     left_out: tuple[LeftOut, ...] = ()
     ignored: tuple[str, ...] = ()
     """What git ignores in the slot, but for what `setup` and gates made. A folder stands for all in it."""
@@ -75,6 +77,16 @@ class Slot:
 
     def __post_init__(self) -> None:
         self.strays = Strays(self.home)
+
+    @classmethod
+    def left_at(cls, home: Path) -> Self:
+        """As its files describe it. Raises `ValueError` or `TypeError` if they are damaged."""
+        slot = cls(home)
+        if slot.label.exists():
+            slot.owner = Owner(**json.loads(slot.label.read_bytes()))
+        if (home / "kept").exists():
+            slot.taken, _, slot.saved = (home / "kept").read_text().partition(" ")
+        return slot
 
     @property
     def path(self) -> Path:

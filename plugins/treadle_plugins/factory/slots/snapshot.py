@@ -1,6 +1,7 @@
 """Reading a slot: a commit of each repository in it, and what those commits lack."""
 
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +32,8 @@ class Snapshot:
     moved: bool = False
     """For a submodule, whether its parent now points to another commit than at the start."""
     has_links: bool = False
+    has_odd_files: bool = False
+    """Whether it has what a checkout would not make: another mode, a hard link, a pipe or a socket."""
     ignored: list[Path] = field(default_factory=list)
     """A folder stands for all that it holds."""
     unsavable: list[Path] = field(default_factory=list)
@@ -80,7 +83,8 @@ async def take(
     if script == "save":
         snapshot.commit, more, lacking = output.split("\n", 2)
         snapshot.beyond_head = bool(more)
-        snapshot.whole = not (lacking or submodules or snapshot.unsavable or snapshot.git_folders)
+        is_odd = snapshot.has_odd_files or snapshot.unsavable or snapshot.git_folders
+        snapshot.whole = not (lacking or submodules or is_odd)
     return snapshot
 
 
@@ -108,8 +112,9 @@ def _write_links(clone: Clone, began_with: dict[str, str], links: dict[str, str]
 
 
 def _find_what_git_passes_over(snapshot: Snapshot, skipped: set[Path]) -> None:
-    """Git says nothing of an entry named `.git`, and only warns of a folder that it cannot open."""
+    """Git says nothing of an odd file or one named `.git`, and only warns of a folder that it cannot open."""
     clone = snapshot.clone
+    allowed = stat.S_IMODE(clone.saved_git.stat().st_mode)  # The same umask has made this folder.
     was_refused = b"Permission denied" in (clone.folder / "warnings").read_bytes()
     folders = [clone.path]
     while folders:
@@ -129,8 +134,20 @@ def _find_what_git_passes_over(snapshot: Snapshot, skipped: set[Path]) -> None:
             if entry.name == ".git":
                 if folder != clone.path:
                     snapshot.git_folders.append(folder / entry.name)
-            elif entry.is_dir(follow_symlinks=False) and folder / entry.name not in skipped:
+                continue
+            snapshot.has_odd_files = snapshot.has_odd_files or _is_odd(entry, allowed)
+            if entry.is_dir(follow_symlinks=False) and folder / entry.name not in skipped:
                 folders.append(folder / entry.name)
+
+
+def _is_odd(entry: os.DirEntry[str], allowed: int) -> bool:
+    try:
+        about = entry.stat(follow_symlinks=False)
+    except OSError:
+        return True
+    if stat.S_ISREG(about.st_mode):
+        return about.st_nlink > 1 or stat.S_IMODE(about.st_mode) not in (allowed & 0o666, allowed & 0o777)
+    return not entry.is_symlink() and about.st_mode != stat.S_IFDIR | allowed
 
 
 def _is_folder(clone: Clone, path: str) -> bool:

@@ -22,8 +22,9 @@ class TheirFiles:
     def __exit__(self, *_: object) -> None:
         os.close(self._top)
 
-    def names(self) -> set[str]:
-        return {*os.listdir(self._top)}  # noqa: PTH208 (pathlib takes no descriptor.)
+    def names(self, folder: str = ".") -> set[str]:
+        with self._folder_of(f"{folder}/") as (opened, _):
+            return {*os.listdir(opened)}  # noqa: PTH208 (pathlib takes no descriptor.)
 
     def read(self, path: str, most: int = 1 << 16) -> bytes:
         with self._folder_of(path) as (folder, name), _opened(folder, name, os.O_RDONLY) as file:

@@ -164,6 +164,8 @@ class Attempts:
         """Save a slot and remove it. Gives why a person must see to it, if so. They have been told."""
         attempt.runs.remove(run)
         owner, trouble = run.slot.owner, None
+        if run.gate_exit_code:  # What `keep` names may be the cause, and would fail the next task too.
+            run.slot.passes_on = False
         try:
             if (saved := await self.slots.close(run.slot)) and saved.needs_person:
                 trouble = Reason("left-out", describe(saved.left_out))

@@ -7,7 +7,8 @@ from treadle import Api
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.left_out import describe
-from treadle_plugins.factory.slots.pool import Slots, slots_root
+from treadle_plugins.factory.slots.pool import Slots
+from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.factory.slots.slot import Owner
 from treadle_plugins.factory.store.tasks import TaskStore, lookup
 from treadle_plugins.factory.tasks import happenings as h

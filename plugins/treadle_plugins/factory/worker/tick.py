@@ -19,7 +19,7 @@ from treadle_plugins.factory.landing.watch import Standstill
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.import_isolation import ImportIsolation
-from treadle_plugins.factory.slots.pool import slots_root
+from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.factory.store import history, holds, picking, views
 from treadle_plugins.factory.store.database import StateError
 from treadle_plugins.factory.store.tasks import TaskStore, Transaction, held_by_jobs

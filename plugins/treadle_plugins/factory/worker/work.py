@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,11 @@ class Workshop:
 
     async def work(self, attempt: Attempt) -> h.Passed | h.Ending:
         task = attempt.task
-        if caught_up := await branches.catch_up(self.repo, task, attempt.job):
-            if not isinstance(newer := await self.store.apply(task.id, caught_up), Task):
-                return h.Interrupted(attempt.job)
-            attempt.follow(task := newer)
+        for find_news in (self._mended_work, partial(branches.catch_up, self.repo)):
+            if news := await find_news(task, attempt.job):
+                if not isinstance(newer := await self.store.apply(task.id, news), Task):
+                    return h.Interrupted(attempt.job)
+                attempt.follow(task := newer)
         base = start = await self.repo.tip()
         conflicts: Sequence[str] = ()
         if task.base and task.work and await self.repo.obtain(task.work, task.ref):
@@ -75,6 +77,11 @@ class Workshop:
         await self.api.emit(TaskStart(task_id=task.id, text=task.text, attempt=task.attempts, slot=slot))
         text = prompt(task, carried=start != base, conflicts=conflicts, setup_problem=first.slot.problem)
         return await self._let_agents_work(attempt, task, first, text)
+
+    async def _mended_work(self, task: Task, job: str) -> h.Saved | None:
+        if task.ref and task.base and (commit := await self.slots.save_again(task.ref)):
+            return h.Saved(job, Work(task.ref, task.base, commit))
+        return None
 
     async def _let_agents_work(
         self, attempt: Attempt, task: Task, first: Run, text: str

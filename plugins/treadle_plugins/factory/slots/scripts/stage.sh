@@ -1,6 +1,7 @@
 #!/bin/sh -e
 # Puts a clone's files in a scratch index, for the script that follows this one.
-# Lists in `unsaved` what git would not take, and in `ignored` what it ignores.
+# Lists in `unsaved` what git would not take, in `ignored` what it ignores, and in `conflicted` each file in
+# which the agent has had a conflict.
 # Starting programs is most of a save's cost, so none is started on an empty list.
 : "${here?}" "${work?}" # The scripts before this one set these.
 start=$1
@@ -22,6 +23,7 @@ drop() { [ ! -s "$1" ] || ours update-index -z --force-remove --stdin <"$1"; }
 unstaged() { ours ls-files -z --others --modified --exclude-standard; }
 # shellcheck disable=SC2154 # head.sh finds their index.
 is_rewritten() { [ -f "$their_index" ] && ! cmp -s "$their_index" "$here/index"; }
+with_tag() { tr '\0\n' '\n\0' <"$here/unusual" | sed -n "s/^$1 //p" | tr '\0\n' '\n\0'; }
 find_nested() { ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; }
 
 for lock in ./*.lock saved.git/*.lock saved.git/refs/heads/treadle.lock; do
@@ -32,6 +34,7 @@ done
 cp -p saved.git/index index
 : >lacking
 : >unsaved
+: >unusual
 : >>made
 [ $# = 0 ] || printf '%s\n' "$@" | patterns >>saved.git/info/exclude # So they are not even read.
 cd "$work"
@@ -51,6 +54,7 @@ if is_rewritten && on_their_index ls-files -z --stage --ignored --cached --exclu
     drop "$here/unforced"
     [ ! -s "$here/forced" ] || matching -v ^160000 <"$here/forced" | ours update-index -z --index-info
     link
+    on_their_index ls-files -z -t --stage | matching '^[MS] ' >"$here/unusual"
 fi
 
 # Git takes no file from a nested repository that is no submodule, unless it already tracks something there.
@@ -75,6 +79,14 @@ if [ $code -gt 1 ]; then
 fi
 uncopy "$@"
 if [ $code != 0 ]; then unstaged >"$here/unsaved" 2>/dev/null; fi
+if [ -s "$here/unusual" ]; then
+    with_tag M >>"$here/conflicted" # The list only grows, because a gate finds the agent's index reset.
+    # A file that a sparse checkout has taken away is not deleted. Those that are there come last, and win.
+    { with_tag S | matching -v ^160000 && ours ls-files -z --stage; } >"$here/with-sparse"
+    ours update-index -z --index-info <"$here/with-sparse"
+    uncopy "$@"
+    echo unusual >>"$here/lacking"
+fi
 [ ! -s "$here/warnings" ] || cat "$here/warnings" >>"$here/lacking"
 ours ls-files -z --others --directory >"$here/ignored" 2>/dev/null # So far with the empty folders.
 if [ -s "$here/ignored" ]; then

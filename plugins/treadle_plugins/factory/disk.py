@@ -1,0 +1,25 @@
+"""How much room a disk has. A file system that gives no size, as one on FUSE may, is never short of it."""
+
+import os
+from pathlib import Path
+
+from treadle_plugins.git import GitError
+
+FEW_BYTES, FEW_INODES = 64 << 20, 1000
+SHARE_OF_ROOM = 0.8
+"""What one task's work may take of the free space. The rest is for the database and the other tasks."""
+
+
+def is_nearly_full(folder: Path) -> bool:
+    disk = os.statvfs(folder)
+    lacks_bytes = disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < FEW_BYTES
+    return lacks_bytes or (disk.f_files > 0 and disk.f_favail < FEW_INODES)
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Raises `GitError`. Git itself would write until the disk is full, and leave it so."""
+    disk = os.statvfs(folder)
+    free = disk.f_bavail * disk.f_frsize
+    if disk.f_blocks > 0 and size > SHARE_OF_ROOM * free:
+        room = f"the disk of {folder} has only {free / 1e6:,.1f} MB free"
+        raise GitError(f"the work takes {size / 1e6:,.1f} MB, and {room}")
