@@ -278,13 +278,7 @@ class Loop:
         return task is not None
 
     async def _land(self, job: str) -> None:
-        """What becomes ready during a landing is the next batch, and needs no job of its own."""
-        survey = await self._survey()
-        while survey.merging:
-            await self._landings.run(_subject(survey), partial(self._merge_queue.advance, job))
-            survey = await self._survey()
-            if not self._landings.is_wanted(_subject(survey)):
-                return
+        await self._landings.run(_subject(await self._survey()), partial(self._merge_queue.advance, job))
 
 
 def _subject(survey: Survey) -> object:
