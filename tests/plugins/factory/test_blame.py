@@ -1,5 +1,6 @@
 """Only a "no" is an agent's fault. What could not be told is tried again, and costs no attempt."""
 
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -266,3 +267,36 @@ async def test_an_outage_during_a_batch_blames_nobody(shop, result):
     await shop.person.approve(["a", "b"])
     await shop.drain(work, outage, attempts=1)
     assert shop.states() == {"a": "merging", "b": "merging"}
+
+
+async def test_a_conflict_in_the_checkouts_index_needs_a_person(shop):
+    shop.write({"base.txt": "stashed\n"})
+    shop.git("stash", "-q")
+    shop.commit({"base.txt": "committed\n"})
+    subprocess.run(["git", "stash", "pop"], cwd=shop.repo, env=shop.env, capture_output=True)
+    shop.add(task="touch other")
+
+    async with shop.running() as factory:
+        await until(lambda: shop.tasks()["task"]["needs_person"] and factory._loop.is_idle)
+        assert "Conflicts are left in base.txt" in shop.tasks()["task"]["reason"]
+        shop.git("add", "base.txt")
+        await until(lambda: shop.states() == {"task": "merged"})
+
+
+async def test_a_loop_that_winds_down_lands_only_what_was_under_way(shop):
+    shop.add(first="touch first", late="touch late")
+    await shop.drain(review=True)
+    await shop.person.approve(["first"])
+
+    @hook("gate.run", purpose="merge", budget=300)
+    async def approve_meanwhile(api, e, next):
+        if not shop.landed():
+            factory.wind_down()
+            await factory._loop.tick()
+            await shop.person.approve(["late"])
+        return await next(e)
+
+    async with shop.factory(work, approve_meanwhile) as factory:
+        await factory.run()
+
+    assert shop.states() == {"first": "merged", "late": "merging"}

@@ -138,8 +138,11 @@ async def test_a_push_that_is_refused_for_its_content_goes_to_that_tasks_agent(c
     assert len(fresh.git("log", "--oneline", "--all").splitlines()) == 3
 
 
-async def test_a_branch_that_takes_no_push_pauses_the_loop_and_blames_nobody(cloned):
-    hook = set_hook(cloned, PROTECTED)
+@pytest.mark.parametrize(
+    "words", ["main is protected", "main is protected (request r$$-x at $(date +%T.%N))"]
+)
+async def test_a_branch_that_takes_no_push_pauses_the_loop_and_blames_nobody(cloned, words):
+    hook = set_hook(cloned, PROTECTED.replace("main is protected", words))
     cloned.add(a="touch a")
     cloned.add(later="touch later", after=["a"])
 
@@ -147,11 +150,29 @@ async def test_a_branch_that_takes_no_push_pauses_the_loop_and_blames_nobody(clo
 
     assert (found["a"]["state"], found["a"]["attempts"]) == ("merging", 1)
     assert "main is protected" in found["a"]["reason"]
+    assert found["a"]["needs_person"] and "treadle resume" in found["a"]["reason"]
     assert "treadle resume" in cloned.records("hold")[0]["reason"]
     hook.unlink()
     await cloned.person.resume()
     await cloned.drain(remote="origin")
     assert cloned.landed() == ["a", "later"]
+
+
+async def test_a_cancelled_task_whose_push_got_through_counts_as_merged(cloned):
+    remote, away = cloned.root.parent / "remote.git", cloned.root.parent / "away.git"
+    # The remote takes the push, and goes away before it has answered.
+    vanish = f'#!/bin/sh\n[ "$1" != committed ] || {{ rm "$0"; mv {remote} {away}; kill -9 $PPID; }}\n'
+    set_hook(cloned, vanish).rename(remote / "hooks/reference-transaction")
+    cloned.add(a="touch a")
+    cloned.add(later="touch later", after=["a"])
+    assert (await cloned.drain(remote="origin"))["a"]["state"] == "merging"
+    await cloned.person.cancel(["a"])
+    away.rename(remote)
+
+    await cloned.drain(remote="origin")
+
+    assert cloned.states() == {"a": "merged", "later": "merged"}
+    assert cloned.landed(remote) == ["a", "later"]
 
 
 async def test_a_hook_that_refuses_once_blames_nobody(cloned):

@@ -7,6 +7,8 @@ import pytest
 
 from support import until
 from support.factory import Shop, wait_for
+from treadle.testing import FakeClock
+from treadle_plugins.factory.worker.landings import TURN_OF_OTHERS
 
 
 @pytest.fixture
@@ -112,3 +114,20 @@ async def test_after_an_outage_of_the_database_no_worker_takes_a_live_one_for_de
         assert (first.wait(150), second.wait(150)) == (0, 0), a.output + b.output
 
     assert not a.records("takeover") + b.records("takeover")
+
+
+async def test_a_worker_that_cannot_land_leaves_the_queue_to_others_for_a_while(shop, shops, postgres):
+    (a, _), clock, tries = shops, FakeClock(), shop.root / "tries"
+    a.add(first="touch first", second="touch second", fields={"review": True})
+    options = {"database": postgres.url, "remote": "origin", "clock": clock}
+
+    async with a.running(message_command=f"echo >> {tries}; exit 127; :", **options) as factory:
+        await until(lambda: set(a.states().values()) == {"review"})
+        await a.person.approve(["first"])
+        await until(lambda: tries.exists() and not factory._loop.jobs.running)
+        await a.person.approve(["second"])
+        outlook = await factory._loop.tick()
+        assert (outlook.awaits_job, outlook.is_idle, tries.read_text()) == (False, False, "\n")
+
+        await clock.advance(TURN_OF_OTHERS)
+        await until(lambda: tries.read_text() != "\n")

@@ -113,9 +113,11 @@ async def _size_of_new_files(repo: Repository, old: str, new: str) -> int:
 
 
 async def _overlap(git: Git, old: str, new: str, changed: dict[str, str]) -> Reason | None:
-    """A person's files that the move would overwrite, named for them to read."""
+    """A person's files that the move would overwrite or that keep git from moving, named for them to read."""
     entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
     dirty = {entry[3:]: entry[:2] for entry in entries}
+    if unmerged := [shown(name) for name, how in dirty.items() if "U" in how or how in ("AA", "DD")]:
+        return Reason("unmerged", subject=str(git.cwd), names=unmerged)
     # A move leaves a submodule's folder alone, as `git pull` does, so nothing in there is at stake.
     submodules = {name for name, how in dirty.items() if how == " M" and (git.cwd / name / ".git").exists()}
     found = (changed.keys() & dirty.keys()) - {name for name in submodules if changed.get(name) == "M"}

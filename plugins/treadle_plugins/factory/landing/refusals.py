@@ -15,7 +15,8 @@ from treadle_plugins.git import GitError
 
 _REJECTED = re.compile(r"^ ! \[remote rejected\] +\S+ -> (?P<branch>\S+) \((?P<why>.*)\)$", re.MULTILINE)
 _REMOTE_SAYS = re.compile(r"(?:^|failed: )remote: *(.*?) *$", re.MULTILINE)
-_OBJECT_ID = re.compile(r"\b[0-9a-f]{7,64}\b")
+_ID_OR_TIME = re.compile(r"\b[0-9a-f]{7,64}\b|[\w-]*\d[\w-]*")
+"""Two refusals for one reason may differ in these."""
 # These are git's own names for a ref that is busy, and for one that failed only because another did.
 _BUSY = ("lock", "failed to update ref", "incorrect old value")
 _ONLY_BY_ANOTHER = "atomic"
@@ -124,4 +125,4 @@ async def push_warning(repo: Repository, branch: str) -> str | None:
 
 
 def _without_ids(lines: tuple[str, ...]) -> set[str]:
-    return {_OBJECT_ID.sub("", line) for line in lines}
+    return {_ID_OR_TIME.sub("", line) for line in lines}

@@ -20,7 +20,7 @@ from treadle_plugins.factory.tasks.wording import commands_that_work, explanatio
 
 Report = dict[str, Any]
 
-_FOR_A_PERSON = ("call", "overlap", "unfinished", "rebase")
+_FOR_A_PERSON = ("call", "overlap", "unfinished", "unmerged", "rebase", "branch-refused")
 _AS_THEY_ARE = ("priority", "model", "backend", "review", "progress", "last_words", "flakes", "work", "link")
 
 

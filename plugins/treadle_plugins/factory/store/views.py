@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import sqlalchemy as sa
 
-from treadle_plugins.factory.store import history, holds, picking, workers
+from treadle_plugins.factory.store import history, holds, picking, schema, workers
 from treadle_plugins.factory.store.schema import control, needs, tasks
 from treadle_plugins.factory.store.tasks import contenders, find, held_by_jobs, in_state
 from treadle_plugins.factory.tasks.model import FINISHED, FREEING, OPEN, State, Task
@@ -104,6 +104,12 @@ def in_states(db: sa.Connection, states: Collection[State], most_finished: int |
         latest = finished.order_by(tasks.c.since.desc(), tasks.c.seq.desc()).limit(most_finished)
         listed = sorted([*listed, *find(db, tasks.c.seq.in_(latest))], key=lambda task: task.seq)
     return listed
+
+
+def cancelled_from_merge_queue(db: sa.Connection, since: float) -> list[Task]:
+    entries = schema.history.c
+    was_merging = sa.exists().where(entries.task_id == tasks.c.id, entries.previous == State.MERGING)
+    return find(db, tasks.c.state == State.CANCELLED, tasks.c.since >= since, was_merging)
 
 
 def surroundings(db: sa.Connection, now: float, of: Sequence[Task]) -> Surroundings:

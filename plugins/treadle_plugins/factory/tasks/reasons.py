@@ -46,6 +46,7 @@ Kind = Literal[
     "absent",
     "rebase",
     "unfinished",
+    "unmerged",
     "overlap",
     "landing-error",
     # What has happened on a pull request, or on its branch.

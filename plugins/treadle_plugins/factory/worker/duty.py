@@ -7,18 +7,26 @@ from pathlib import Path
 import anyio
 
 from treadle_plugins.factory.landing.watch import Standstill, fingerprint
+from treadle_plugins.factory.store.views import Survey
 
 QUICK_RETRIES = 3
 """Of an error. A loop that runs until it is idle waits for these, and no more."""
 MAX_DELAY = 60
 
 
+def subject_of(survey: Survey) -> object:
+    """What a landing depends on in the rows. So does a start, because a landing may mend the target."""
+    ready = [(task.id, task.work, task.approved, task.review) for task in survey.merging]
+    return ready, [(task.id, task.state) for task in survey.contenders], survey.paused
+
+
 class Duty:
     """Owns the last standstill of its job: what that was about, and how the watched files stood before it."""
 
-    def __init__(self, now: Callable[[], float]) -> None:
-        self.retry_at = inf
-        self._now = now
+    def __init__(self, now: Callable[[], float], rest: float = 0) -> None:
+        """For `rest` seconds after an error or a red target, not even a change is a reason to ask again."""
+        self.retry_at, self.rests_until = inf, -inf
+        self._now, self._rest = now, rest
         self._stuck_on: object = None
         self._files: dict[Path, object] = {}
         self._errors = 0
@@ -46,4 +54,6 @@ class Duty:
         elif self._files.keys() <= before.keys():  # Otherwise it runs once more, with the new files watched.
             delay = min(2 ** min(self._errors - QUICK_RETRIES, 10), MAX_DELAY) if self._errors else inf
             self._stuck_on, self.retry_at = subject, min(standstill.retry_at, self._now() + delay)
+        if self._rest and (standstill.is_error or standstill.retry_at < inf):
+            self.rests_until = self._now() + self._rest
         return None

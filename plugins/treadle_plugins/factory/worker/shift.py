@@ -61,6 +61,7 @@ async def work_shift(loop: Loop, *, until_idle: bool) -> None:
                 await salvage(store, loop.slots)
                 await loop.slots.check_filters()
                 await _check_target(loop)
+                await loop.landings.record_late_ones()
                 await _serve(loop, heartbeat, until_idle=until_idle)
                 group.cancel_scope.cancel()
         finally:

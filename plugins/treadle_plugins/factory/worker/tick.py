@@ -2,7 +2,6 @@
 
 import secrets
 from dataclasses import dataclass
-from functools import partial
 from math import inf
 
 import anyio
@@ -31,8 +30,9 @@ from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.factory.worker.attempts import Attempts
 from treadle_plugins.factory.worker.check import Checker
 from treadle_plugins.factory.worker.costs import Costs
-from treadle_plugins.factory.worker.duty import Duty
+from treadle_plugins.factory.worker.duty import Duty, subject_of
 from treadle_plugins.factory.worker.jobs import Handler, Jobs, Kind
+from treadle_plugins.factory.worker.landings import Landings
 from treadle_plugins.factory.worker.notices import IdleNotice, Notices
 from treadle_plugins.factory.worker.recovery import slots_of
 from treadle_plugins.factory.worker.stopping import Stopping
@@ -96,7 +96,7 @@ class Loop:
             on_start=self.wake,
         )
         committer, destination = Committer(repo, options), OntoBranch if by_pull_request else OntoTarget
-        self._merge_queue = MergeQueue(
+        merge_queue = MergeQueue(
             store=store,
             repo=repo,
             gates=gates,
@@ -107,7 +107,8 @@ class Loop:
         self.syncs = Syncs(api, store, repo.target) if by_pull_request else None
         self._notices = Notices(api, store, options.backoff)
         self._backend = api.agent.backend().name
-        self._starts, self._landings = Duty(store.now), Duty(store.now)
+        self._starts = Duty(store.now)
+        self.landings = Landings(merge_queue, self._survey, by_pull_request=by_pull_request)
         self._woken = anyio.Event()
         self._trouble: Reason | None = None
         self._recorded_holds: set[str] = set()
@@ -117,7 +118,7 @@ class Loop:
         return {
             "start": self._start_attempts,
             "attempt": self.attempts.run,
-            "landing": self._land,
+            "landing": self.landings.run,
             "notices": self._notices.deliver,
             **({"sync": self.syncs.run} if self.syncs else {}),
         }
@@ -161,9 +162,12 @@ class Loop:
         wanted: list[Kind] = []
         if has_room and any(task.not_before <= now for task in survey.awaiting_checks):
             await self.store.transact(self._claim_check)
-        elif has_room and survey.startable and self._starts.is_wanted(_subject(survey)):
+        elif has_room and survey.startable and self._starts.is_wanted(subject_of(survey)):
             wanted.append("start")
-        if survey.merging and self._landings.is_wanted(_subject(survey)):
+        if self.is_winding_down:
+            self.landings.wind_down(survey, ours)
+        has_to_land = self.landings.is_wanted(survey)
+        if has_to_land and self.landings.duty.rests_until <= now:
             wanted.append("landing")
         if survey.notices_due is not None and not self._notices.has_listeners:
             await self.store.write(history.mark_all_heard)
@@ -179,14 +183,15 @@ class Loop:
         if not survey.startable:
             self._starts.forget()
         if not survey.merging:
-            self._landings.forget()
+            self.landings.duty.forget()
 
-        times = [self._starts.retry_at, self._landings.retry_at, survey.notices_due or inf]
-        times.append(self.syncs.poll_at if self.syncs else inf)
+        times = [self._starts.retry_at, self.landings.duty.retry_at, survey.notices_due or inf]
+        times += [self.landings.duty.rests_until, self.syncs.poll_at if self.syncs else inf]
         times += [hold.until for hold in survey.holds] + [task.not_before for task in survey.awaiting_checks]
+        is_busy = wanted or has_to_land or ours or self.jobs.running
         return Outlook(
             revision=survey.revision,
-            is_idle=was_still and not (wanted or ours or self.jobs.running or self._expects_more(survey)),
+            is_idle=was_still and not (is_busy or self._expects_more(survey)),
             next_due=min((time for time in times if time > now), default=inf),
             awaits_job=unstarted or any(not self.jobs.running[kind] for kind in asked),
             is_dry=not survey.ready,
@@ -216,7 +221,7 @@ class Loop:
                 await anyio.sleep(wait)
                 wait = min(wait * 1.1, SLOW_POLL)
                 has_changed = await self.store.read(views.revision) != outlook.revision
-                if has_changed or self._starts.files_changed() or self._landings.files_changed():
+                if has_changed or self._starts.files_changed() or self.landings.duty.files_changed():
                     self.wake()
 
         async with anyio.create_task_group() as group:
@@ -241,7 +246,7 @@ class Loop:
         return [task for task in busy if task.worker == self.worker and task.state is not State.MERGING]
 
     async def _start_attempts(self, job: str) -> None:
-        await self._starts.run(_subject(await self._survey()), self._start_if_green)
+        await self._starts.run(subject_of(await self._survey()), self._start_if_green)
 
     async def _start_if_green(self) -> Standstill | None:
         """An attempt on a target that a person has broken would fail, and take the blame."""
@@ -276,12 +281,3 @@ class Loop:
         if task and task.job:
             self.jobs.enqueue_attempt(tx.db, task.job)
         return task is not None
-
-    async def _land(self, job: str) -> None:
-        await self._landings.run(_subject(await self._survey()), partial(self._merge_queue.advance, job))
-
-
-def _subject(survey: Survey) -> object:
-    """What a landing depends on in the rows. So does a start, because a landing may mend the target."""
-    ready = [(task.id, task.work, task.approved, task.review) for task in survey.merging]
-    return ready, [(task.id, task.state) for task in survey.contenders], survey.paused
