@@ -199,11 +199,16 @@ class Repository:
 
     async def unresolved(self, base: str, work: str) -> list[str]:
         """The files in which `work` has left the markers of a `merge`, and its note if that is left."""
-        pattern = "-G^(<{3,}|>{3,}) [0-9a-f]{40}"  # an attribute sets their length
-        touched = await self.git.names("diff-tree", "-r", "-z", "--name-only", "--text", pattern, base, work)
-        grep = ("--literal-pathspecs", "grep", "--quiet", "--extended-regexp", pattern[2:], work, "--")
-        marked = [shown(name) for name in touched if await self.git.ask(*grep, name) is not None]
+        marker = "^(<{3,}|>{3,}) [0-9a-f]{40}"  # an attribute sets their length
+        marked = [*map(shown, await self.with_new_lines(base, work, marker))]
         return marked + [_NOTE] * await self._has(f"{work}:{_NOTE}")
+
+    async def with_new_lines(self, base: str, work: str, pattern: str) -> list[str]:
+        """The files in which `work` has changed lines that match the pattern, and still has some."""
+        flags = ("-r", "-z", "--name-only", "--text", f"-G{pattern}")
+        touched = await self.git.names("diff-tree", *flags, base, work)
+        grep = ("--literal-pathspecs", "grep", "--quiet", "--extended-regexp", pattern, work, "--")
+        return [name for name in touched if await self.git.ask(*grep, name) is not None]
 
     async def landed(self, work: str, tip: str) -> str | None:
         """The commit in which `work` has landed, if it has. The target itself is the record of that."""

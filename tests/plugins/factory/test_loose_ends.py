@@ -25,6 +25,8 @@ COMMIT = "touch fix; git add fix; git commit -qm 'The fix'"
             "the cherry-pick or revert: ",
         ),
         (STASH_CONFLICT, "base.txt: it has conflict markers"),
+        (f"{STASH_CONFLICT}; git commit -qam Unresolved", "base.txt: it has conflict markers"),
+        (f"echo '* conflict-marker-size=32' > .gitattributes; {STASH_CONFLICT}", "base.txt: it has conflict"),
     ],
 )
 async def test_work_that_is_half_done_in_git_waits_for_a_person(shop, moves, named):
@@ -56,6 +58,18 @@ async def test_a_conflict_is_remembered_past_a_gate_until_its_markers_are_gone(s
         assert not (await slots.save(slot)).left_out
 
 
+async def test_markers_that_a_file_always_had_are_no_conflict(shop):
+    shop.commit({"base.txt": "<<<<<<< example\n1\n2\n3\nold\n"})
+    moves = (
+        "sed -i s/old/a/ base.txt; git stash -q; sed -i s/old/b/ base.txt; git commit -qam B; git stash pop"
+    )
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(
+            shop, slots, f"{moves}; git show stash:base.txt > base.txt; git stash drop -q"
+        )
+        assert not (await slots.save(slot)).left_out
+
+
 async def test_markers_that_come_of_no_conflict_land(shop):
     shop.add(task="echo '<<<<<<< ours' > example; git add example")
     assert (await shop.drain())["task"]["state"] == "merged"
@@ -67,6 +81,12 @@ async def test_markers_that_come_of_no_conflict_land(shop):
         ("touch fix; git stash -qum 'The fix'", "On treadle: The fix"),
         (f"git checkout -qb side; {COMMIT}; git checkout -q main", "The fix"),
         (f"git checkout -q --detach; {COMMIT}; git checkout -q treadle", "The fix"),
+        (f"git worktree add -q --detach $TMPDIR/tree; (cd $TMPDIR/tree; {COMMIT})", "The fix"),
+        (
+            f"git checkout -qb side; {COMMIT}; git checkout -q -; echo x > base.txt; "
+            "git merge --autostash --no-ff --no-commit side",
+            "On treadle: autostash",
+        ),
     ],
 )
 async def test_a_commit_that_the_folder_lacks_is_kept_and_named(shop, moves, subject):
@@ -75,7 +95,7 @@ async def test_a_commit_that_the_folder_lacks_is_kept_and_named(shop, moves, sub
 
     task = (await shop.drain(script))["task"]
 
-    assert shop.files() == {"base.txt", "rest"}
+    assert ("rest" in shop.files(), "fix" in shop.files()) == (True, "autostash" in subject)
     assert all(f"({subject}): it is in a stash, on another" in text for text in (told[0], notes(shop)))
     assert subject in shop.git("log", "--format=%s", task["ref"])
 
@@ -86,11 +106,49 @@ async def test_a_commit_that_the_folder_lacks_is_kept_and_named(shop, moves, sub
         f"git checkout -qb side; {COMMIT}; git checkout -q treadle; git merge -q side; git tag v1",
         f"{COMMIT}; git commit -q --amend -m Better; git checkout -q HEAD^; git checkout -q treadle",
         "touch fix; git stash -qu; git stash pop -q",
+        "touch fix; echo x > base.txt; git stash -qu; git stash apply -q",
+        f"git checkout -qb side; {COMMIT}; git checkout -q -; git merge -q --no-ff --no-commit side; rm fix",
+        f"{THREE_COMMITS}; git branch backup; git reset -q --soft main; git commit -qm All",
+        f"{THREE_COMMITS}; git checkout -q HEAD^; git checkout -q -; git reset -q main; rm part1",
+        "touch fix; git add fix; git commit -q --amend --no-edit",
+        "git checkout -q --orphan new; echo x > base.txt; git commit -qam New",
     ],
 )
 async def test_ordinary_use_of_git_leaves_nothing_out(shop, moves):
     async with slots_of(shop) as (slots, _):
         assert not (await slots.save(await slot_after(shop, slots, f"set -e; {moves}"))).left_out
+
+
+async def test_a_commit_that_the_folder_lacks_is_still_named_after_a_gate(shop):
+    async with slots_of(shop) as (slots, _):
+        slot = await slot_after(shop, slots, "touch fix; git stash -qu; touch rest")
+        await slots.commit(slot)
+        assert [item.kind for item in (await slots.save(slot)).left_out] == ["aside"]
+        (slot.path / "fix").touch()
+        assert not (await slots.save(slot)).left_out
+
+
+@pytest.mark.parametrize(
+    "look", ["git checkout -q private^", "git checkout -q v1", "git branch mine private^"]
+)
+async def test_a_persons_commit_is_not_the_agents(shop, look):
+    shop.git("checkout", "-qb", "private")
+    diary = shop.commit({"diary": "one\n"})
+    shop.git("tag", "-am", "Annotated", "v1")
+    shop.commit({"diary": "two\n"})
+    shop.git("checkout", "-q", "main")
+    async with slots_of(shop) as (slots, _):
+        saved = await slots.save(await slot_after(shop, slots, f"{look}; git checkout -q treadle; touch fix"))
+    assert not saved.left_out and diary not in shop.git("rev-list", saved.commit)
+
+
+async def test_an_agent_that_stays_on_an_old_commit_is_told_what_that_undoes(shop):
+    tip = shop.commit({"feature": "x\n"})
+    script, told = listener("git checkout -q HEAD^; touch fix", then="git checkout -q treadle")
+    shop.add(task="task")
+    await shop.drain(script)
+    assert f"the target's commit {tip[:10]}: HEAD is not built on it" in told[0]
+    assert shop.files() == {"base.txt", "feature", "fix"}
 
 
 async def test_a_sparse_checkout_deletes_nothing(tmp_path):
@@ -111,6 +169,7 @@ async def test_a_sparse_checkout_deletes_nothing(tmp_path):
         ("ln new same", "test new -ef same"),
         ("git tag v1", "git describe --tags"),
         ("git branch release", "git rev-parse --verify release"),
+        ("git update-ref refs/remotes/origin/next HEAD", "git rev-parse --verify origin/next"),
         ("git config my.key 1", "git config my.key"),
         ("mkdir .git/hooks; touch .git/hooks/pre-push", "test -e .git/hooks/pre-push"),
     ],
@@ -143,4 +202,4 @@ async def test_a_retry_goes_on_with_what_a_person_has_mended_in_the_slot_that_st
         group.cancel_scope.cancel()
     assert ("mended/two" in shop.files()) == is_mended
     assert any(shop.slots.glob("*/*/repo")) != is_mended
-    assert "- .GIT/two: git cannot read it" in shop.prompts("task")[-1]
+    assert "missing from its work, or half done: .GIT/two." in shop.prompts("task")[-1]

@@ -3,6 +3,7 @@
 import signal
 
 import anyio
+import psycopg
 import pytest
 
 from support import until
@@ -131,3 +132,13 @@ async def test_a_worker_that_cannot_land_leaves_the_queue_to_others_for_a_while(
 
         await clock.advance(TURN_OF_OTHERS)
         await until(lambda: tries.read_text() != "\n")
+
+
+async def test_a_database_with_no_encoding_takes_any_text(shops, postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as db:
+        db.execute("CREATE DATABASE plain ENCODING 'SQL_ASCII' TEMPLATE template0")
+    a, _ = shops
+    a.configure(database=postgres.url.removesuffix("postgres") + "plain", remote="origin")
+    a.add(task="touch task # café")
+    assert a.treadle("factory", "--until-idle").returncode == 0
+    assert (a.tasks()["task"]["text"], a.states()) == ("touch task # café", {"task": "merged"})

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, assert_never
 
+from treadle_plugins.factory.tasks.reasons import Reason
+
 Kind = Literal[
     "ignored",  # The agent wrote it, and git ignores it.
     "copied",  # The agent wrote to a `copy` file.
@@ -16,6 +18,7 @@ Kind = Literal[
     "unfinished",  # A rebase, or the like, is half done.
     "conflict",  # A file has the markers of a conflict that the agent met.
     "aside",  # A stash, a branch or a detached commit holds what the folder lacks.
+    "behind",  # The agent has gone back to an older commit, so its work undoes some of the target's.
     "secret",  # A file holds a secret value, or the mark that stands for one.
     "secret-message",  # A commit's message holds a secret value.
 ]
@@ -55,6 +58,11 @@ def describe(items: Iterable[LeftOut], reader: Literal["agent", "person"] = "per
     return "\n".join([opening, *lines, closing])
 
 
+def as_reason(items: Sequence[LeftOut]) -> Reason:
+    """Why a task waits for a person."""
+    return Reason("left-out", describe(items), names=[item.path for item in items[:_MOST_NAMED]])
+
+
 def describe_ignored(paths: Sequence[str]) -> str:
     """For a task that changed nothing, whose work may have been among these."""
     more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
@@ -82,7 +90,9 @@ def _why(item: LeftOut) -> str:
         case "conflict":
             return "it has conflict markers."
         case "aside":
-            return "it is in a stash, on another branch or on none, and only the folder's files land."
+            return "it is in a stash, on another branch or on none, and the folder lacks its change."
+        case "behind":
+            return "HEAD is not built on it, so the work undoes some of what the target has."
         case "secret":
             return f"it holds a secret from {item.detail}. What is saved has `[removed secret: ...]` there."
         case "secret-message":
@@ -101,6 +111,8 @@ def _advice(item: LeftOut, reader: Literal["agent", "person"]) -> str:
             return "Reword it."
         if item.kind == "aside":
             return "If it is part of the work, bring it into the folder."
+        if item.kind == "behind":
+            return "Unless that is the task, move your change onto that commit."
         if item.kind == "unfinished":
             return "Finish or abort it, or else the task waits for a person."
         if item.ref:

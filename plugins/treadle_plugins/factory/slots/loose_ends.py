@@ -2,10 +2,12 @@
 
 import os
 
+from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.left_out import LeftOut
 from treadle_plugins.git import shown
 
+_MARKER = "^(<{7,}|>{7,}) "
 _OPERATIONS = {
     "rebase-merge": "the rebase",
     "rebase-apply": "the rebase or `git am`",
@@ -15,12 +17,14 @@ _OPERATIONS = {
 """By the entry that each has in `.git`. A merge is none of them, because the folder holds all of it."""
 
 
-def loose_ends(clone: Clone) -> list[LeftOut]:
-    """Just after a save, whose lists it reads."""
+async def loose_ends(clone: Clone, repo: Repository, base: str, commit: str) -> list[LeftOut]:
+    """Just after the save that gave `commit`, whose lists it reads."""
     under_way = [what for name, what in _OPERATIONS.items() if os.path.lexists(clone.work / ".git" / name)]
     conflicted = {entry.partition("\t")[2] for entry in clone.listed("conflicted")}
+    marked = await repo.with_new_lines(base, commit, _MARKER) if conflicted else []
     return [
         *(LeftOut("unfinished", what) for what in under_way),
-        *(LeftOut("conflict", shown(name)) for name in clone.listed("marked") if name in conflicted),
-        *(LeftOut("aside", f"the commit {shown(commit)}") for commit in dict.fromkeys(clone.listed("apart"))),
+        *(LeftOut("conflict", shown(name)) for name in marked if name in conflicted),
+        *(LeftOut("aside", f"the commit {shown(other)}") for other in dict.fromkeys(clone.listed("apart"))),
+        *(LeftOut("behind", f"the target's commit {other[:10]}") for other in clone.listed("behind")),
     ]

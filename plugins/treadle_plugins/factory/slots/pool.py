@@ -219,7 +219,8 @@ class Slots:
         slot.last_read = None
         clone = self._clone(slot)
         try:
-            top = await snapshot.take(clone, "save", self._repo.identity, owner.start, owner.copied, stamp)
+            identity = self._repo.identity
+            top = await snapshot.take(clone, "save", identity, owner.start, owner.copied, stamp, owner.base)
         except GitError:
             if is_nearly_full(slot.home):
                 await room.clear(clone, "objects")
@@ -249,7 +250,8 @@ class Slots:
         if slot.submodules is None:
             refs = f"refs/treadle/submodules/{owner.task_id}/{owner.job}"
             slot.submodules = SubmoduleWork(repo, owner.base, refs)
-        items = [*slot.strays.left_out(top, owner.copied), *loose_ends(top.clone)]
+        items = slot.strays.left_out(top, owner.copied)
+        items += await loose_ends(top.clone, repo, owner.base, commit)
         items += await slot.submodules.left_out(top)
         if commit != owner.base:
             items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, commit)]

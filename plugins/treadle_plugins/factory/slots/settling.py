@@ -37,10 +37,10 @@ def _is_as_opened(git_dir: TheirFiles, opened: Opened) -> bool:
 
 
 def _has_no_additions(git_dir: TheirFiles, opened: Opened) -> bool:
-    """The refs that a slot comes with are packed, so one that has a file is the agent's."""
-    own_branches = {opened.branch, *(ref.split("/")[2] for ref in opened.target_refs)}
-    has_refs = git_dir.names("refs/tags") or git_dir.names("refs/heads") - own_branches
-    return not has_refs and "hooks" not in git_dir.names()
+    """The refs that a slot comes with are packed, but for each remote's HEAD."""
+    ours = {f"refs/heads/{opened.branch}", *opened.target_refs}
+    is_known = (ref in ours or ref.endswith("/HEAD") for ref in git_dir.files_in("refs"))
+    return all(is_known) and "hooks" not in git_dir.names()
 
 
 def _settle_directly(git_dir: TheirFiles, clone: Clone, opened: Opened, commit: str) -> None:

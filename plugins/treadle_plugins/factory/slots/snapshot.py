@@ -53,8 +53,12 @@ async def take(
     start: str,
     copied: Sequence[str] = (),
     stamp: Stamp | None = None,
+    base: str = "",
 ) -> Snapshot:
-    """Run `script` on the clone, and on each submodule that has files. A fresh `stamp` spares it steps."""
+    """Run `script` on the clone, and on each submodule that has files. A fresh `stamp` spares it steps.
+
+    `base` is the target's commit that the work is built on.
+    """
     began_with, links = await _links(clone)
     submodules, failed = [], []
     for path, staged in links.items():
@@ -73,7 +77,8 @@ async def take(
     _write_links(clone, began_with, links)
     is_small = "yes" if stamp and stamp.entries < _FEW_ENTRIES else ""
     is_flat = "yes" if stamp and not stamp.has_inner_git else ""
-    output = await clone.run(["stage", script], start, UNFINISHED, is_small, is_flat, *copied)
+    scripts = ["stage", "elsewhere", script]
+    output = await clone.run(scripts, start, base, UNFINISHED, is_small, is_flat, *copied)
 
     snapshot = Snapshot(clone=clone, submodules=submodules, unsavable=failed, has_links=bool(links))
     snapshot.ignored = [clone.path / name for name in clone.listed("ignored")]

@@ -22,9 +22,13 @@ class TheirFiles:
     def __exit__(self, *_: object) -> None:
         os.close(self._top)
 
-    def names(self, folder: str = ".") -> set[str]:
-        with self._folder_of(f"{folder}/") as (opened, _):
-            return {*os.listdir(opened)}  # noqa: PTH208 (pathlib takes no descriptor.)
+    def names(self) -> set[str]:
+        return {*os.listdir(self._top)}  # noqa: PTH208 (pathlib takes no descriptor.)
+
+    def files_in(self, folder: str) -> list[str]:
+        """At any depth."""
+        walk = os.fwalk(folder, dir_fd=self._top)
+        return [f"{parent}/{name}" for parent, _, names, _ in walk for name in names]
 
     def read(self, path: str, most: int = 1 << 16) -> bytes:
         with self._folder_of(path) as (folder, name), _opened(folder, name, os.O_RDONLY) as file:

@@ -41,6 +41,8 @@ class Database:
             except (ValueError, sa.exc.ArgumentError):
                 raise SetupError("database must look like postgresql://USER@HOST:PORT/NAME") from None
             self.name = self.url.difference_update_query(["password"]).render_as_string()
+            # From a database in SQL_ASCII, the driver would give bytes for text.
+            self.url = self.url.update_query_dict({"client_encoding": "utf8"})
             self.engine = sa.create_engine(
                 self.url.set(drivername="postgresql+psycopg"),
                 pool_pre_ping=True,

@@ -30,6 +30,7 @@ Kind = Literal[
     "slot-error",
     "hook-error",
     "left-out",
+    "was-left-out",
     "foreign-result",
     # What the `task.merge` hooks said.
     "denied",

@@ -226,8 +226,9 @@ def _end(task: Task, ending: h.Ending, given: Circumstances) -> Task:
         case h.Postponed():
             # It gives up its turn at any path, where the task that it waits for may be behind it.
             return replace(queued, reason=None, feedback=reason, attempts=counted, contested=())
-        case h.Stuck() if reason and reason.kind == "left-out":  # The next agent's folder may lack that.
-            return replace(task, state=State.PARKED, reason=reason, feedback=reason)
+        case h.Stuck() if reason and reason.kind == "left-out" and reason.names:
+            feedback = Reason("was-left-out", names=reason.names)  # The next agent's folder may lack those.
+            return replace(task, state=State.PARKED, reason=reason, feedback=feedback)
         case h.Stuck():
             return replace(task, state=State.PARKED, reason=reason)
         case h.Errored():

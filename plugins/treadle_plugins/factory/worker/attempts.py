@@ -10,7 +10,7 @@ import anyio
 
 from treadle import Agent, Api, HookError, TreadleError, UnknownAgent
 from treadle_plugins.factory.options import Options
-from treadle_plugins.factory.slots.left_out import describe
+from treadle_plugins.factory.slots.left_out import as_reason
 from treadle_plugins.factory.slots.pool import Slots
 from treadle_plugins.factory.store.tasks import TaskStore, held_by_jobs
 from treadle_plugins.factory.tasks import happenings as h
@@ -168,7 +168,7 @@ class Attempts:
             run.slot.passes_on = False
         try:
             if (saved := await self.slots.close(run.slot)) and saved.needs_person:
-                trouble = Reason("left-out", describe(saved.left_out))
+                trouble = as_reason(saved.left_out)
         except TreadleError as error:
             self.api.session.tell(str(error))
             trouble = Reason("left-out", str(error))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from treadle import Api
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots.left_out import describe
+from treadle_plugins.factory.slots.left_out import as_reason
 from treadle_plugins.factory.slots.pool import Slots
 from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.factory.slots.slot import Owner
@@ -31,7 +31,7 @@ async def salvage(store: TaskStore, slots: Slots) -> None:
     """Save the slots that an earlier run has left. A task waits if its next slot would lack some of that."""
     for owner, saved in await slots.salvage():
         if saved.needs_person and await store.read(lookup, owner.task_id) is not None:
-            await store.apply(owner.task_id, h.Stuck(owner.job, Reason("left-out", describe(saved.left_out))))
+            await store.apply(owner.task_id, h.Stuck(owner.job, as_reason(saved.left_out)))
 
 
 async def release_interrupted(store: TaskStore, repo: Repository, tasks: Iterable[Task]) -> None:

@@ -16,7 +16,7 @@ from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.import_isolation import ImportIsolation
-from treadle_plugins.factory.slots.left_out import describe, describe_ignored
+from treadle_plugins.factory.slots.left_out import as_reason, describe_ignored
 from treadle_plugins.factory.slots.pool import Slots
 from treadle_plugins.factory.slots.slot import Owner, Saved
 from treadle_plugins.factory.store import picking
@@ -219,7 +219,7 @@ class Workshop:
     async def _judge(self, attempt: Attempt, run: Run, saved: Saved, if_empty: Reason) -> h.Passed | h.Ending:
         """Of a slot whose gate has passed."""
         if saved.needs_person:
-            return h.Stuck(attempt.job, Reason("left-out", describe(saved.left_out)))
+            return h.Stuck(attempt.job, as_reason(saved.left_out))
         if saved.files_with_secrets:
             return h.Failed(attempt.job, Reason("secret", names=saved.files_with_secrets))
         tree = await self.repo.tree(saved.commit)

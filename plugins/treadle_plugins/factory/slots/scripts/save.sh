@@ -1,9 +1,9 @@
 #!/bin/sh -e
 # Commits a clone's files on the branch of `saved.git`, with all of the agent's commits as ancestors.
 # Prints three lines: the commit; a word if the clone holds more than its own HEAD; and a word if the clone
-# holds something that the commit lacks. Lists in `apart` the agent's commits that its HEAD lacks, and in
-# `marked` the files that have conflict markers, if it has had a conflict.
-: "${here?}" "${start?}" "${message?}" # The scripts before this one set these.
+# holds something that the commit lacks. Lists in `apart` the agent's commits whose changes it lacks, and in
+# `behind` the commit $base, if it lacks that one's.
+: "${here?}" "${start?}" "${base?}" "${message?}" # The scripts before this one set these.
 
 # Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
 fit() (
@@ -28,17 +28,13 @@ if [ -s "$here/made" ]; then
         ours update-index --index-info
 fi
 tree=$(ours write-tree)
-[ ! -s "$here/conflicted" ] || ours grep --cached -zlE '^(<{7}|>{7}) ' >"$here/marked" || true
 
 last=$(ours rev-parse HEAD 'HEAD^{tree}')
 last_tree=${last#*[!0-9a-f]} last=${last%%[!0-9a-f]*}
 head=$(theirs rev-parse --verify HEAD) || head=$start
 others='' tips=''
 theirs for-each-ref --format='%(objectname)' refs/heads refs/tags >"$here/tips" || true
-# Only the log of HEAD knows of a commit that was made on no branch, and then left.
-[ ! -f .git/logs/HEAD ] || while read -r old _ entry; do
-    case $entry in *"checkout: moving from $old to "*) echo "$old" ;; esac
-done <.git/logs/HEAD >>"$here/tips" || true
+unnamed_tips >>"$here/tips" || true
 # shellcheck disable=SC2094 # The list of tips is only read, by the loop and by grep.
 while read -r tip; do
     if [ "$tip" = "$head" ] || [ "$tip" = "$start" ]; then continue; fi
@@ -53,13 +49,20 @@ if [ -e .git/logs/refs/stash ] || [ ! -d .git/refs/heads ]; then # Other kinds o
     tips="$tips $(theirs rev-list --walk-reflogs refs/stash || true)"
 fi
 : >"$here/apart"
+: >"$here/behind"
+: >>"$here/lacked"
 for other in $tips; do
     other=$(theirs rev-parse --verify "$other^{commit}") || continue
-    new=$(theirs rev-list -1 "$other" --not --remotes) || new=$other
-    [ "$new" ] || continue
+    is_the_agents "$other" || continue
     others="$others $(fit "$other" "$@")"
-    ours log -z -1 --no-show-signature --format='%h (%s)' "$other" --not "$head" "$start" >>"$here/apart" || true
+    if is_lacking "$other"; then
+        ours log -z -1 --no-show-signature --format='%h (%s)' "$other" >>"$here/apart" || true
+    fi
 done
+if [ "$base" ] && [ "$head" != "$start" ] && is_lacking "$base"; then
+    # A history that begins afresh is built on nothing older.
+    ! ours merge-base "$base" "${parent?}" >/dev/null || printf '%s\0' "$base" >"$here/behind"
+fi
 [ "$head" = "$start" ] || head=$(fit "$head" "$@")
 head=${head:-$start}
 head_tree=$last_tree

@@ -5,11 +5,11 @@
 # Starting programs is most of a save's cost, so none is started on an empty list.
 : "${here?}" "${work?}" # The scripts before this one set these.
 start=$1
-# shellcheck disable=SC2034 # save.sh reads it.
-message=$2
-is_small=$3 is_flat=$4 # Each is empty unless it is known. A flat clone has no other repository in it.
+# shellcheck disable=SC2034 # save.sh reads them.
+base=$2 message=$3
+is_small=$4 is_flat=$5 # Each is empty unless it is known. A flat clone has no other repository in it.
 case $start in refs/*) start=$(ours rev-parse --verify "$start") ;; esac
-shift 4 # The rest are the copied files, which must reach no commit.
+shift 5 # The rest are the copied files, which must reach no commit.
 
 uncopy() { [ $# = 0 ] || ours rm -r --quiet --cached --force --ignore-unmatch -- "$@"; }
 patterns() { sed 's/[][*?\\ ]/\\&/g; s|^|/|'; }
@@ -54,7 +54,7 @@ if is_rewritten && on_their_index ls-files -z --stage --ignored --cached --exclu
     drop "$here/unforced"
     [ ! -s "$here/forced" ] || matching -v ^160000 <"$here/forced" | ours update-index -z --index-info
     link
-    on_their_index ls-files -z -t --stage | matching '^[MS] ' >"$here/unusual"
+    on_their_index ls-files -z -t --stage --resolve-undo | matching '^[MUS] ' >"$here/unusual"
 fi
 
 # Git takes no file from a nested repository that is no submodule, unless it already tracks something there.
@@ -80,12 +80,16 @@ fi
 uncopy "$@"
 if [ $code != 0 ]; then unstaged >"$here/unsaved" 2>/dev/null; fi
 if [ -s "$here/unusual" ]; then
-    with_tag M >>"$here/conflicted" # The list only grows, because a gate finds the agent's index reset.
+    with_tag '[MU]' >>"$here/conflicted" # The list only grows, because a gate finds the agent's index reset.
+    with_tag S | matching -v ^160000 >"$here/sparse"
+fi
+if [ -s "$here/unusual" ] && [ -s "$here/sparse" ]; then
     # A file that a sparse checkout has taken away is not deleted. Those that are there come last, and win.
-    { with_tag S | matching -v ^160000 && ours ls-files -z --stage; } >"$here/with-sparse"
-    ours update-index -z --index-info <"$here/with-sparse"
+    ours ls-files -z --stage >>"$here/sparse"
+    ours update-index -z --index-info <"$here/sparse"
     uncopy "$@"
-    echo unusual >>"$here/lacking"
+    ours update-index -q --ignore-submodules --ignore-missing --refresh >/dev/null 2>&1 || true
+    echo sparse >>"$here/lacking"
 fi
 [ ! -s "$here/warnings" ] || cat "$here/warnings" >>"$here/lacking"
 ours ls-files -z --others --directory >"$here/ignored" 2>/dev/null # So far with the empty folders.
