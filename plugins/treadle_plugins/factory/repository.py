@@ -22,7 +22,7 @@ from treadle_plugins.git_objects import ObjectReader
 
 UNFINISHED = "Work in progress, committed by Treadle"
 BRANCH_COPIES = "refs/treadle/branches/"
-_NOTE = "TREADLE-CONFLICTS"
+CONFLICT_NOTE = "TREADLE-CONFLICTS"
 _SCRATCH_IDENTITY = [
     f"{role} Treadle <treadle@localhost> 946684800 +0000" for role in ("author", "committer")
 ]
@@ -181,8 +181,10 @@ class Repository:
         )
         blob = await self.git("hash-object", "-w", "--stdin", stdin=text + "\n".join([*unmarked, ""]))
         empty = await self.scratch_commit(await self._tree_of(""))
-        noted = await self._merge(merged.tree, empty, await self._tree_of(f"100644 blob {blob}\t{_NOTE}\n"))
-        return Merged(noted.tree, [*merged.conflicts, f"(see the file {_NOTE})"])
+        noted = await self._merge(
+            merged.tree, empty, await self._tree_of(f"100644 blob {blob}\t{CONFLICT_NOTE}\n")
+        )
+        return Merged(noted.tree, [*merged.conflicts, f"(see the file {CONFLICT_NOTE})"])
 
     async def _merge(self, ours: str, base: str, theirs: str) -> Merged:
         """Of two trees."""
@@ -201,7 +203,7 @@ class Repository:
         """The files in which `work` has left the markers of a `merge`, and its note if that is left."""
         marker = "^(<{3,}|>{3,}) [0-9a-f]{40}"  # an attribute sets their length
         marked = [*map(shown, await self.with_new_lines(base, work, marker))]
-        return marked + [_NOTE] * await self._has(f"{work}:{_NOTE}")
+        return marked + [CONFLICT_NOTE] * await self._has(f"{work}:{CONFLICT_NOTE}")
 
     async def with_new_lines(self, base: str, work: str, pattern: str) -> list[str]:
         """The files in which `work` has changed lines that match the pattern, and still has some."""

@@ -13,6 +13,7 @@ from treadle_plugins.forge.standing import Standing
 from treadle_plugins.git import shown
 
 MAX_TITLE = 240
+_NO_REBASE = "If it has had a conflict, its commits cannot be rebased. Squash or merge it yourself."
 # A link in the place of one of these folders changes all that is in it.
 _RUN_BY_A_PUSH = re.compile(
     r"\.(github|gitea|forgejo)(/(workflows|actions)(/.*)?)?"
@@ -58,6 +59,8 @@ async def _merge(
     if obstacle is None:
         obstacle = await desk.forge.merge(pull, desk.options.merge, title, body)
         if obstacle and not obstacle.is_passing:
+            if desk.options.merge == "rebase" and not obstacle.is_behind:
+                obstacle = replace(obstacle, words=f"{obstacle.words}\n{_NO_REBASE}")
             pulls.note_refusal(e.task.id, standing, obstacle)
     published = Published(link=pull.link)
     if obstacle:

@@ -33,11 +33,14 @@ def status(task: PullTask, *, is_edited: bool) -> str:
     """The comment that shows a task's state."""
     # A pull request is gated again now and then, which is no news to the people who wait for it.
     state = "review" if task.state == "merging" and task.link else task.state
+    has_reason = task.cause == "branch-refused" or (
+        task.state in _WITH_REASON and task.cause != "pull-request"
+    )
     parts = [f"**Treadle:** the task `{task.id}` {_STATES[state]}"]
     if task.state == "parked" and task.cause in ASKING:
         what = "Its agent asks" if task.cause == "question" else "Its agent gave up"
         parts += [f"{what}:", inert.block(task.detail), "Anybody who can write here can reply in a comment."]
-    elif task.state in _WITH_REASON and task.reason and task.cause != "pull-request":
+    elif has_reason and task.reason:
         parts.append(inert.block(task.reason, 3000))
     if task.link:
         parts.append(f"Pull request: {task.link}")

@@ -1,8 +1,12 @@
 """A task's branch on the remote: where it stands, and taking in what people have pushed to it."""
 
-from treadle_plugins.factory.repository import Repository
+from dataclasses import replace
+
+from treadle import TempFolder
+from treadle_plugins.factory.repository import CONFLICT_NOTE, Repository
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import Task, Work
+from treadle_plugins.git import shown
 
 
 async def known_head(repo: Repository, task: Task, head: str) -> str:
@@ -22,6 +26,41 @@ async def shows(repo: Repository, head: str, tip: str, commit: str) -> bool:
     """Whether merging the branch into `tip` would give the files of `commit`."""
     merged = await repo.merge(tip, await repo.fork_point(head), head)
     return not merged.conflicts and merged.tree == await repo.tree(commit)
+
+
+async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
+    """The files in which the target's `commit` lacks the task's change. The work must be on this machine."""
+    assert task.base
+    assert task.work
+    tree = await repo.tree(commit)
+    merged = await repo.merge(commit, task.base, task.work)
+    if merged.tree == tree and not merged.conflicts:
+        return []
+    # To merge a change twice may add to it, as with `merge=union`.
+    for parent in (await repo.objects.commit(commit)).parents[:1]:
+        if (await repo.merge(parent, task.base, task.work)).tree == tree:
+            return []
+    paths = await repo.changed_paths(tree, merged.tree) - {CONFLICT_NOTE}
+    return sorted(map(shown, paths)) or merged.conflicts
+
+
+async def merged_tree(repo: Repository, head: str, tip: str, resolved: str) -> str:
+    """The branch and `tip` merged. A file with a conflict is as the tree `resolved` has it."""
+    merged = await repo.merge(tip, await repo.fork_point(head), head)
+    if not merged.conflicts:
+        return merged.tree
+    names = {*merged.conflicts, CONFLICT_NOTE}
+    changes = [
+        one for one in await repo.objects.differences(merged.tree, resolved) if shown(one.path) in names
+    ]
+    # Removals come first, so that a file can take the place of a folder.
+    lines = sorted(f"{one.new_mode} {one.new_id}\t{one.path}\0" for one in changes)
+    with TempFolder() as folder:
+        settings = (*repo.git.settings, "core.sparseCheckout=false", "core.splitIndex=false")
+        git = replace(repo.git, settings=settings, env={"GIT_INDEX_FILE": f"{folder}/index"})
+        await git("read-tree", merged.tree)
+        await git("update-index", "-z", "--index-info", stdin="".join(lines))
+        return await git("write-tree", "--missing-ok")
 
 
 async def catch_up(repo: Repository, task: Task, job: str) -> h.CaughtUp | None:

@@ -86,7 +86,15 @@ class OntoBranch:
             paths=sorted(paths),
             is_approved=is_approved,
         )
-        return await self._commit(await self._ask_hooks(round, e, layer), layer, parents)
+        message, tree = await self._ask_hooks(round, e, layer), await self.repo.tree(layer.commit)
+        # A rebase drops a merge with all that is in it, so new work gets a commit of its own.
+        if (
+            len(parents) > 1
+            and (merged := await branches.merged_tree(self.repo, parents[0], tip, tree)) != tree
+        ):
+            words = f"Merge branch '{self.repo.target}' into {task.branch}"
+            parents = [await self._commit(words, merged, parents)]
+        return await self._commit(message, tree, parents)
 
     async def _message(self, round: Round, task: Task, layer: Layer) -> str:
         """That of a later round tells only of the commits that are new."""
@@ -116,11 +124,11 @@ class OntoBranch:
         await round.report(e.task_id, h.Withheld(layer.work, denial or ""))
         raise Settled
 
-    async def _commit(self, message: str, layer: Layer, parents: Sequence[str]) -> str:
+    async def _commit(self, message: str, tree: str, parents: Sequence[str]) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
         if self.committer.options.sign:
             flags.append("-S")
-        return await self.repo.git("commit-tree", *flags, f"{layer.commit}^{{tree}}", stdin=f"{message}\n")
+        return await self.repo.git("commit-tree", *flags, tree, stdin=f"{message}\n")
 
     async def _push(self, round: Round, task: Task, tip: str, layer: Layer, head: str) -> None:
         try:
@@ -151,5 +159,8 @@ class OntoBranch:
         if published.link is None:
             raise TreadleError(published.remark or "No plugin opened a pull request for it.")
         await round.report(task.id, h.Published(layer.work, published.link, head, published.remark))
-        if published.merged_as and await self.repo.contains(await self.repo.tip(), published.merged_as):
-            await round.report(task.id, h.Landed(published.merged_as))
+        commit = published.merged_as
+        # If some of the work is lacking there, the next poll says so.
+        is_on_target = commit and await self.repo.contains(await self.repo.tip(), commit)
+        if commit and is_on_target and not await branches.lacking(self.repo, task, commit):
+            await round.report(task.id, h.Landed(commit))

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from treadle import Api
 from treadle_plugins.factory.connection import Connect, Connection
+from treadle_plugins.factory.landing import branches
 from treadle_plugins.factory.pull_events import PullTask
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.store import holds
@@ -14,7 +15,7 @@ from treadle_plugins.factory.store.target import stored_target
 from treadle_plugins.factory.store.tasks import get, lookup, with_open_pulls
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.drafts import MAX_TEXT, Refused, storable
-from treadle_plugins.factory.tasks.model import Task
+from treadle_plugins.factory.tasks.model import State, Task
 from treadle_plugins.factory.tasks.pull_view import pull_task
 from treadle_plugins.factory.tasks.reasons import Reason
 
@@ -60,28 +61,35 @@ class PullCommands:
         return await self._tell(task, h.Remark(text=text))
 
     async def withdraw(self, task: PullTask, why: str, *, is_pull_closed: bool = False) -> bool:
-        """Cancel it, with the cause `withdrawn` or `pull-closed`."""
+        """Cancel it, with the cause `withdrawn` or `pull-closed`, unless the target has its work."""
+        is_offered = task.head and task.state != State.CANCELLED
+        if is_offered and await self._is_merged_by_hand(task, await (await self._repository()).tip()):
+            return True
         return await self._tell(task, h.Withdraw(text=why, is_pull_closed=is_pull_closed))
 
     async def merged(self, task: PullTask, *, commit: str, head: str) -> bool:
         """Its pull request was merged at `head`. Nothing changes unless the target has `commit`."""
-        repo, pushed = await self._repository(), (await self._row(task)).pushed
+        repo, row = await self._repository(), await self._row(task)
         if not await repo.contains(await repo.tip(), commit):
             return False
+        pushed, is_edited = row.pushed, False
         is_whole = pushed is not None and pushed.head == head
         if pushed and not is_whole:
             # People's commits or a rebase may have come after ours. Only an older head lacks some work.
             await repo.fetch_branch(task.branch)
             is_whole = not await repo.contains(pushed.head, head)
-        return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole))
+            is_edited = await repo.contains(head, pushed.head)
+        # A rebase or a forced push may have dropped some of it. What people changed on top of it, they meant.
+        lacking = (
+            await branches.lacking(repo, row, commit) if not is_edited and await self._is_here(row) else []
+        )
+        return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole, lacking=(*lacking,)))
 
     async def merged_by_hand(self, tasks: Sequence[PullTask]) -> None:
-        """Those whose head the newest target has are merged, whatever the forge says."""
-        repo = await self._repository()
-        tip = await repo.tip()
+        """Those whose head or whose work the newest target has are merged, whatever the forge says."""
+        tip = await (await self._repository()).tip()
         for task in tasks:
-            if task.head and await repo.contains(tip, task.head):
-                await self._tell(task, h.PullMerged(commit=task.head, is_whole=True))
+            await self._is_merged_by_hand(task, tip)
 
     async def conflicting(self, tasks: Sequence[PullTask]) -> list[PullTask]:
         """Those whose work does not merge into the newest target."""
@@ -89,7 +97,7 @@ class PullCommands:
         tip = await repo.tip()
         for task in tasks:
             row = await self._row(task)
-            if not (row.base and row.work and await repo.obtain(row.work, row.ref)):
+            if not (row.base and row.work and await self._is_here(row)):
                 continue
             if row.base != tip and (await repo.merge(tip, row.base, row.work)).conflicts:
                 found.append(task)
@@ -105,6 +113,23 @@ class PullCommands:
     async def pause_for_token(self, why: str) -> None:
         connection = await self._connect()
         await connection.store.transact(holds.pause, Reason("forge-auth", why), self._by)
+
+    async def _is_merged_by_hand(self, task: PullTask, tip: str) -> bool:
+        """If so, the task is told."""
+        repo, row = await self._repository(), await self._row(task)
+        if task.head and await repo.contains(tip, task.head):
+            return await self._tell(task, h.PullMerged(commit=task.head, is_whole=True))
+        if not (task.head and row.base and row.work and await self._is_here(row)):
+            return False
+        # This is asked of each pull request when the target moves, and takes no process.
+        if (await repo.changed_paths(row.base, row.work)).isdisjoint(await repo.changed_paths(row.base, tip)):
+            return False
+        is_whole = not await branches.lacking(repo, row, tip)
+        return is_whole and await self._tell(task, h.PullMerged(commit=tip, is_whole=True))
+
+    async def _is_here(self, task: Task) -> bool:
+        """Whether this machine has its work, or can get it."""
+        return bool(task.base and task.work and await (await self._repository()).obtain(task.work, task.ref))
 
     async def _tell(self, task: PullTask, news: h.FromForge) -> bool:
         store = (await self._connect()).store

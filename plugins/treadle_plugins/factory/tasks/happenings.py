@@ -142,6 +142,8 @@ class PullMerged(FromForge):
     commit: str = ""
     is_whole: bool = False
     """Whether what was merged has all that was pushed."""
+    lacking: tuple[str, ...] = ()
+    """The files in which the target lacks the task's change all the same."""
 
 
 @dataclass(frozen=True)

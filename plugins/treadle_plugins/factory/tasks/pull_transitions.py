@@ -73,7 +73,11 @@ def catch_up(task: Task, report: h.CaughtUp) -> Task:
 
 def _merged(task: Task, news: h.PullMerged) -> Task:
     merged = replace(task, state=State.MERGED, reason=None, commit=news.commit, calls=())
-    if news.is_whole and task.is_published and task.state is not State.WORKING:
+    if not (news.is_whole and task.is_published and task.state is not State.WORKING):
+        reason = Reason("merged-early", subject=task.id)
+    elif news.lacking:
+        reason = Reason("merged-without", subject=task.id, names=news.lacking)
+    else:
         return merged
     # With no `work`, none of its refs counts as landed, so `gc` keeps them.
-    return replace(merged, reason=Reason("merged-early", subject=task.id), base=None, work=None)
+    return replace(merged, reason=reason, base=None, work=None)

@@ -58,6 +58,7 @@ Kind = Literal[
     "branch-conflict",
     "branch-taken",
     "merged-early",
+    "merged-without",
     "pull-closed",
     "withdrawn",
     # What a person did, or has yet to do.

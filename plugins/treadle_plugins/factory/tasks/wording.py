@@ -70,6 +70,10 @@ SENTENCES: dict[Kind, str] = {
         "Its pull request was merged before a later round of work reached it. That work has not landed, and "
         "is kept under refs/treadle/tasks/{subject}/."
     ),
+    "merged-without": (
+        "Its pull request was merged, but the target lacks its version of: {names}. A rebase or a forced "
+        "push may have dropped that. The work is kept under refs/treadle/tasks/{subject}/."
+    ),
     "pull-closed": "{detail}",
     "withdrawn": "{detail}",
     "proposed": "An agent filed it, and it starts only when a person says so.",
