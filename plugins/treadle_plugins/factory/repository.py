@@ -181,9 +181,8 @@ class Repository:
         )
         blob = await self.git("hash-object", "-w", "--stdin", stdin=text + "\n".join([*unmarked, ""]))
         empty = await self.scratch_commit(await self._tree_of(""))
-        noted = await self._merge(
-            merged.tree, empty, await self._tree_of(f"100644 blob {blob}\t{CONFLICT_NOTE}\n")
-        )
+        note = await self._tree_of(f"100644 blob {blob}\t{CONFLICT_NOTE}\n")
+        noted = await self._merge(merged.tree, empty, note)
         return Merged(noted.tree, [*merged.conflicts, f"(see the file {CONFLICT_NOTE})"])
 
     async def _merge(self, ours: str, base: str, theirs: str) -> Merged:

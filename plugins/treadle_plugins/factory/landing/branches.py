@@ -1,12 +1,10 @@
 """A task's branch on the remote: where it stands, and taking in what people have pushed to it."""
 
-from dataclasses import replace
-
-from treadle import TempFolder
 from treadle_plugins.factory.repository import CONFLICT_NOTE, Repository
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import Task, Work
 from treadle_plugins.git import shown
+from treadle_plugins.git_index import with_undone
 
 
 async def known_head(repo: Repository, task: Task, head: str) -> str:
@@ -50,17 +48,8 @@ async def merged_tree(repo: Repository, head: str, tip: str, resolved: str) -> s
     if not merged.conflicts:
         return merged.tree
     names = {*merged.conflicts, CONFLICT_NOTE}
-    changes = [
-        one for one in await repo.objects.differences(merged.tree, resolved) if shown(one.path) in names
-    ]
-    # Removals come first, so that a file can take the place of a folder.
-    lines = sorted(f"{one.new_mode} {one.new_id}\t{one.path}\0" for one in changes)
-    with TempFolder() as folder:
-        settings = (*repo.git.settings, "core.sparseCheckout=false", "core.splitIndex=false")
-        git = replace(repo.git, settings=settings, env={"GIT_INDEX_FILE": f"{folder}/index"})
-        await git("read-tree", merged.tree)
-        await git("update-index", "-z", "--index-info", stdin="".join(lines))
-        return await git("write-tree", "--missing-ok")
+    changes = await repo.objects.differences(resolved, merged.tree)
+    return await with_undone(repo.git, merged.tree, (one for one in changes if shown(one.path) in names))
 
 
 async def catch_up(repo: Repository, task: Task, job: str) -> h.CaughtUp | None:

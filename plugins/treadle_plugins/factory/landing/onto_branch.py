@@ -87,11 +87,8 @@ class OntoBranch:
             is_approved=is_approved,
         )
         message, tree = await self._ask_hooks(round, e, layer), await self.repo.tree(layer.commit)
-        # A rebase drops a merge with all that is in it, so new work gets a commit of its own.
-        if (
-            len(parents) > 1
-            and (merged := await branches.merged_tree(self.repo, parents[0], tip, tree)) != tree
-        ):
+        merged = await branches.merged_tree(self.repo, parents[0], tip, tree) if len(parents) > 1 else tree
+        if merged != tree:  # A rebase drops a merge with all that is in it, so new work gets its own commit.
             words = f"Merge branch '{self.repo.target}' into {task.branch}"
             parents = [await self._commit(words, merged, parents)]
         return await self._commit(message, tree, parents)

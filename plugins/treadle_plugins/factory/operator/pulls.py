@@ -80,9 +80,8 @@ class PullCommands:
             is_whole = not await repo.contains(pushed.head, head)
             is_edited = await repo.contains(head, pushed.head)
         # A rebase or a forced push may have dropped some of it. What people changed on top of it, they meant.
-        lacking = (
-            await branches.lacking(repo, row, commit) if not is_edited and await self._is_here(row) else []
-        )
+        is_checked = not is_edited and await self._is_here(row)
+        lacking = await branches.lacking(repo, row, commit) if is_checked else []
         return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole, lacking=(*lacking,)))
 
     async def merged_by_hand(self, tasks: Sequence[PullTask]) -> None:

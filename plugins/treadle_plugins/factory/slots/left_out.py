@@ -22,6 +22,14 @@ Kind = Literal[
     "secret",  # A file holds a secret value, or the mark that stands for one.
     "secret-message",  # A commit's message holds a secret value.
 ]
+_FOR_THE_AGENT: dict[Kind, str] = {
+    "ignored": "If it is part of the work, stage it with `git add -f`.",
+    "unfinished": "Finish or abort it, or else the task waits for a person.",
+    "aside": "If it is part of the work, bring it into the folder.",
+    "behind": "Unless that is the task, move your change onto that commit.",
+    "secret": "Delete the file, or take the value or that mark out of it, or else the attempt fails.",
+    "secret-message": "Reword it.",
+}
 _MOST_NAMED = 20
 
 
@@ -103,18 +111,8 @@ def _why(item: LeftOut) -> str:
 
 def _advice(item: LeftOut, reader: Literal["agent", "person"]) -> str:
     if reader == "agent":
-        if item.kind == "ignored":
-            return "If it is part of the work, stage it with `git add -f`."
-        if item.kind == "secret":
-            return "Delete the file, or take the value or that mark out of it, or else the attempt fails."
-        if item.kind == "secret-message":
-            return "Reword it."
-        if item.kind == "aside":
-            return "If it is part of the work, bring it into the folder."
-        if item.kind == "behind":
-            return "Unless that is the task, move your change onto that commit."
-        if item.kind == "unfinished":
-            return "Finish or abort it, or else the task waits for a person."
+        if item.kind in _FOR_THE_AGENT:
+            return _FOR_THE_AGENT[item.kind]
         if item.ref:
             return "If you leave it, it is kept, and the task waits for a person."
         return "If you leave it, the task waits for a person." if item.needs_person else ""
