@@ -65,10 +65,16 @@ async def test_a_slot_that_nearly_fills_the_disk_is_stopped_below_its_limit(tmp_
 
 
 async def test_a_disk_with_little_room_does_not_wait_for_the_next_look(tmp_path, monkeypatch):
-    (file := tmp_path / "f").touch()
+    def free_space(folder):
+        """The room shrinks in one step, and only after it has first been asked for."""
+        free = MIB if (tmp_path / "written").exists() else 6 * MIB
+        (tmp_path / "asked").touch()
+        return free
+
     monkeypatch.setattr(watch, "INTERVAL", 1000)
-    monkeypatch.setattr(disk, "free_space", lambda folder: 6 * MIB - file.stat().st_size)
-    done = await shell("head -c 5M /dev/zero > f; sleep 60; echo late", tmp_path, max_disk=1 << 40)
+    monkeypatch.setattr(disk, "free_space", free_space)
+    write = "until [ -e asked ]; do sleep 0.01; done; head -c 5M /dev/zero > f; touch written"
+    done = await shell(f"{write}; sleep 60; echo late", tmp_path, max_disk=1 << 40)
     assert "nearly filled the disk" in done.stderr
     assert done.stdout == ""
 

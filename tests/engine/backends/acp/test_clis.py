@@ -166,7 +166,8 @@ globalThis.fetch = Object.assign((request, options) => {
   if (request?.url?.includes("/permission")) appendFileSync("SEEN", `${options?.keepalive}\\n`)
   return own(request, options)
 }, own)
-export const Spy = async () => ({})
+// opencode loads its plugins in any order, and Treadle's must come after the spy.
+export const { TreadleEvents } = await import("PLUGIN")
 """
 
 
@@ -174,11 +175,12 @@ async def test_opencode_keeps_no_connection_for_the_answers_to_its_requests(tmp_
     """On a kept one, its own server now and then loses an answer, and the call waits for ever."""
     need("opencode")
     spy, seen, own_config = tmp_path / "spy.js", tmp_path / "seen", OpencodeProfile._config
-    spy.write_text(FETCH_SPY.replace('"SEEN"', json.dumps(str(seen))))
 
     def config_with_spy(*args):
         config = own_config(*args)
-        return config | {"plugin": [spy.as_uri(), *config["plugin"]]}
+        (plugin,) = config["plugin"]
+        spy.write_text(FETCH_SPY.replace("PLUGIN", plugin).replace('"SEEN"', json.dumps(str(seen))))
+        return config | {"plugin": [spy.as_uri()]}
 
     def script(prompt):
         yield Call("Bash", command="touch one")
