@@ -1,6 +1,7 @@
 """How much room a disk has. A file system that gives no size, as one on FUSE may, is never short of it."""
 
 import os
+from math import inf
 from pathlib import Path
 
 from treadle_plugins.git import GitError
@@ -12,14 +13,16 @@ SHARE_OF_ROOM = 0.8
 
 def is_nearly_full(folder: Path) -> bool:
     disk = os.statvfs(folder)
-    lacks_bytes = disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < FEW_BYTES
-    return lacks_bytes or (disk.f_files > 0 and disk.f_favail < FEW_INODES)
+    return _free_bytes(disk) < FEW_BYTES or (disk.f_files > 0 and disk.f_favail < FEW_INODES)
 
 
 def require_room(folder: Path, size: int) -> None:
     """Raises `GitError`. Git itself would write until the disk is full, and leave it so."""
-    disk = os.statvfs(folder)
-    free = disk.f_bavail * disk.f_frsize
-    if disk.f_blocks > 0 and size > SHARE_OF_ROOM * free:
+    free = _free_bytes(os.statvfs(folder))
+    if size > SHARE_OF_ROOM * free:
         room = f"the disk of {folder} has only {free / 1e6:,.1f} MB free"
         raise GitError(f"the work takes {size / 1e6:,.1f} MB, and {room}")
+
+
+def _free_bytes(disk: os.statvfs_result) -> float:
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else inf

@@ -45,6 +45,9 @@ class Merged:
     def __post_init__(self) -> None:
         vars(self)["conflicts"] = [*map(shown, self.conflicts)]
 
+    def gives(self, tree: str) -> bool:
+        return not self.conflicts and self.tree == tree
+
 
 class Repository:
     def __init__(

@@ -1,6 +1,6 @@
 """A task's branch on the remote: where it stands, and taking in what people have pushed to it."""
 
-from treadle_plugins.factory.repository import CONFLICT_NOTE, Repository
+from treadle_plugins.factory.repository import CONFLICT_NOTE, Merged, Repository
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import Task, Work
 from treadle_plugins.git import shown
@@ -20,10 +20,9 @@ async def known_head(repo: Repository, task: Task, head: str) -> str:
     return (task.pushed.head and await repo.resolve(task.pushed.head)) or ""
 
 
-async def shows(repo: Repository, head: str, tip: str, commit: str) -> bool:
-    """Whether merging the branch into `tip` would give the files of `commit`."""
-    merged = await repo.merge(tip, await repo.fork_point(head), head)
-    return not merged.conflicts and merged.tree == await repo.tree(commit)
+async def merged_into(repo: Repository, head: str, tip: str) -> Merged:
+    """What merging the branch into `tip` would give."""
+    return await repo.merge(tip, await repo.fork_point(head), head)
 
 
 async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
@@ -32,7 +31,7 @@ async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
     assert task.work
     tree = await repo.tree(commit)
     merged = await repo.merge(commit, task.base, task.work)
-    if merged.tree == tree and not merged.conflicts:
+    if merged.gives(tree):
         return []
     # To merge a change twice may add to it, as with `merge=union`.
     for parent in (await repo.objects.commit(commit)).parents[:1]:
@@ -42,9 +41,8 @@ async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
     return sorted(map(shown, paths)) or merged.conflicts
 
 
-async def merged_tree(repo: Repository, head: str, tip: str, resolved: str) -> str:
-    """The branch and `tip` merged. A file with a conflict is as the tree `resolved` has it."""
-    merged = await repo.merge(tip, await repo.fork_point(head), head)
+async def without_conflicts(repo: Repository, merged: Merged, resolved: str) -> str:
+    """The merge's tree, in which a file with a conflict is as the tree `resolved` has it."""
     if not merged.conflicts:
         return merged.tree
     names = {*merged.conflicts, CONFLICT_NOTE}

@@ -1,6 +1,7 @@
 """Moving the target, and with it the index and the files of whoever has it checked out."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
@@ -12,6 +13,7 @@ from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.git import Git, GitError, shown
+from treadle_plugins.git_objects import Difference
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
 # hook fails. So the files move if and only if the branch does, and no commit can come between the two.
@@ -54,26 +56,27 @@ async def _operation_in(repo: Repository, git: Git | None) -> Reason | None:
 async def overlap(repo: Repository, old: str, new: str) -> Reason | None:
     """The files that a person must clear before the local branch can move from `old` to the tree of `new`."""
     git = await _checkout(repo)
-    return await _overlap(git, old, new, await _changes(repo, old, new)) if git else None
+    return await _overlap(git, old, new, await repo.objects.differences(old, new)) if git else None
 
 
 async def _move(repo: Repository, old: str, new: str) -> None:
     checkout = await _checkout(repo)
-    changed = await _changes(repo, old, new) if checkout else {}
+    changes = await repo.objects.differences(old, new) if checkout else []
     reason = await _operation_in(repo, checkout)
     if checkout and not reason:
-        reason = await _overlap(checkout, old, new, changed)
+        reason = await _overlap(checkout, old, new, changes)
     if reason:
         raise GitError(sentence(reason))
     if checkout:
-        require_room(checkout.cwd, await _size_of_new_files(repo, old, new))
+        sizes = [await repo.objects.size(one.new_id) for one in changes if one.new_mode.startswith("100")]
+        require_room(checkout.cwd, sum(sizes))
     git = replace(
         checkout or repo.git,
         settings=(*repo.git.settings, f"core.hooksPath={_hooks(repo)}"),
         env={"TREADLE_BRANCH": repo.branch, "TREADLE_OLD": old, "TREADLE_NEW": new},
         detached=True,
     )
-    async with rollback(checkout or repo.git, old, new, changed):
+    async with rollback(checkout or repo.git, old, new, [one.path for one in changes]):
         await git("update-ref", "-m", "treadle: land", repo.branch, new, old)
 
 
@@ -103,17 +106,9 @@ async def _checkout(repo: Repository) -> Git | None:
     return None
 
 
-async def _changes(repo: Repository, old: str, new: str) -> dict[str, str]:
-    return {one.path: one.status for one in await repo.objects.differences(old, new)}
-
-
-async def _size_of_new_files(repo: Repository, old: str, new: str) -> int:
-    files = [one for one in await repo.objects.differences(old, new) if one.new_mode.startswith("100")]
-    return sum([await repo.objects.size(one.new_id) for one in files])
-
-
-async def _overlap(git: Git, old: str, new: str, changed: dict[str, str]) -> Reason | None:
+async def _overlap(git: Git, old: str, new: str, changes: Sequence[Difference]) -> Reason | None:
     """A person's files that the move would overwrite or that keep git from moving, named for them to read."""
+    changed = {one.path: one.status for one in changes}
     entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
     dirty = {entry[3:]: entry[:2] for entry in entries}
     if unmerged := [shown(name) for name, how in dirty.items() if "U" in how or how in ("AA", "DD")]:

@@ -39,7 +39,7 @@ class OntoBranch:
         known = head and await branches.known_head(self.repo, task, head)
         if head is None or known == head:
             return True
-        if not known and await branches.shows(self.repo, head, tip, tip):
+        if not known and (await branches.merged_into(self.repo, head, tip)).gives(await self.repo.tree(tip)):
             return True  # It is left from a pull request that was merged long ago.
         if not known and await self.repo.git("rev-list", "-1", "--grep=^Treadle-Work: ", f"{tip}..{head}"):
             await round.report(task.id, h.Unpushable(task.work, Reason("branch-taken", subject=task.branch)))
@@ -71,13 +71,17 @@ class OntoBranch:
         self, round: Round, task: Task, tip: str, layer: Layer, old: str | None, *, is_approved: bool
     ) -> str:
         """A commit that adds the work to the branch, or the `old` one if that has it."""
-        parents = [tip]
+        parents, tree = [tip], await self.repo.tree(layer.commit)
+        with_target = tree
         if old and not await self.repo.contains(tip, old):
             is_behind = not await self.repo.contains(old, tip)
             wants_target = is_behind and task.pushed is not None and task.pushed.wants_target
-            if not wants_target and await branches.shows(self.repo, old, tip, layer.commit):
+            merged = await branches.merged_into(self.repo, old, tip)
+            if not wants_target and merged.gives(tree):
                 return old
             parents = [old, tip] if is_behind else [old]
+            if is_behind:
+                with_target = await branches.without_conflicts(self.repo, merged, tree)
         paths = await self.repo.changed_paths(tip, layer.commit)
         paths &= await self.repo.changed_paths(parents[0], layer.commit)
         e = TaskPush(
@@ -86,11 +90,11 @@ class OntoBranch:
             paths=sorted(paths),
             is_approved=is_approved,
         )
-        message, tree = await self._ask_hooks(round, e, layer), await self.repo.tree(layer.commit)
-        merged = await branches.merged_tree(self.repo, parents[0], tip, tree) if len(parents) > 1 else tree
-        if merged != tree:  # A rebase drops a merge with all that is in it, so new work gets its own commit.
+        message = await self._ask_hooks(round, e, layer)
+        # A rebase drops a merge with all that is in it, so new work gets its own commit.
+        if with_target != tree:
             words = f"Merge branch '{self.repo.target}' into {task.branch}"
-            parents = [await self._commit(words, merged, parents)]
+            parents = [await self._commit(words, with_target, parents)]
         return await self._commit(message, tree, parents)
 
     async def _message(self, round: Round, task: Task, layer: Layer) -> str:

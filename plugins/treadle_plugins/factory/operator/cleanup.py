@@ -87,7 +87,7 @@ async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bo
     if task.state is State.MERGED:
         return task.commit is not None and await repo.contains(tip, task.commit)
     merged = await repo.merge(tip, task.base, task.work)
-    return not merged.conflicts and merged.tree == await repo.tree(tip)
+    return merged.gives(await repo.tree(tip))
 
 
 async def _has_side_work(repo: Repository, base: str, commit: str) -> bool:

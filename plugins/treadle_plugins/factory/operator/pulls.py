@@ -80,7 +80,7 @@ class PullCommands:
             is_whole = not await repo.contains(pushed.head, head)
             is_edited = await repo.contains(head, pushed.head)
         # A rebase or a forced push may have dropped some of it. What people changed on top of it, they meant.
-        is_checked = not is_edited and await self._is_here(row)
+        is_checked = not is_edited and row.base and row.work and await repo.obtain(row.work, row.ref)
         lacking = await branches.lacking(repo, row, commit) if is_checked else []
         return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole, lacking=(*lacking,)))
 
@@ -96,7 +96,7 @@ class PullCommands:
         tip = await repo.tip()
         for task in tasks:
             row = await self._row(task)
-            if not (row.base and row.work and await self._is_here(row)):
+            if not (row.base and row.work and await repo.obtain(row.work, row.ref)):
                 continue
             if row.base != tip and (await repo.merge(tip, row.base, row.work)).conflicts:
                 found.append(task)
@@ -118,17 +118,13 @@ class PullCommands:
         repo, row = await self._repository(), await self._row(task)
         if task.head and await repo.contains(tip, task.head):
             return await self._tell(task, h.PullMerged(commit=task.head, is_whole=True))
-        if not (task.head and row.base and row.work and await self._is_here(row)):
+        if not (task.head and row.base and row.work and await repo.obtain(row.work, row.ref)):
             return False
         # This is asked of each pull request when the target moves, and takes no process.
         if (await repo.changed_paths(row.base, row.work)).isdisjoint(await repo.changed_paths(row.base, tip)):
             return False
         is_whole = not await branches.lacking(repo, row, tip)
         return is_whole and await self._tell(task, h.PullMerged(commit=tip, is_whole=True))
-
-    async def _is_here(self, task: Task) -> bool:
-        """Whether this machine has its work, or can get it."""
-        return bool(task.base and task.work and await (await self._repository()).obtain(task.work, task.ref))
 
     async def _tell(self, task: PullTask, news: h.FromForge) -> bool:
         store = (await self._connect()).store

@@ -55,7 +55,7 @@ for other in $tips; do
     other=$(theirs rev-parse --verify "$other^{commit}") || continue
     is_the_agents "$other" || continue
     others="$others $(fit "$other" "$@")"
-    if is_lacking "$other"; then
+    if [ "$base" ] && is_lacking "$other"; then # A submodule has no base, and is named as a whole.
         ours log -z -1 --no-show-signature --format='%h (%s)' "$other" >>"$here/apart" || true
     fi
 done

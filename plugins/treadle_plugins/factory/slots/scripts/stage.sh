@@ -35,6 +35,7 @@ cp -p saved.git/index index
 : >lacking
 : >unsaved
 : >unusual
+: >sparse
 : >>made
 [ $# = 0 ] || printf '%s\n' "$@" | patterns >>saved.git/info/exclude # So they are not even read.
 cd "$work"
@@ -83,7 +84,7 @@ if [ -s "$here/unusual" ]; then
     with_tag '[MU]' >>"$here/conflicted" # The list only grows, because a gate finds the agent's index reset.
     with_tag S | matching -v ^160000 >"$here/sparse"
 fi
-if [ -s "$here/unusual" ] && [ -s "$here/sparse" ]; then
+if [ -s "$here/sparse" ]; then
     # A file that a sparse checkout has taken away is not deleted. Those that are there come last, and win.
     ours ls-files -z --stage >>"$here/sparse"
     ours update-index -z --index-info <"$here/sparse"
