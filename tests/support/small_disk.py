@@ -33,6 +33,7 @@ async def main(crowded, size, command, max_disk, top):
         "landed": sorted(shop.files()),
         "litter": [*map(str, shop.repo.rglob("tmp_*")), *shop.git("status", "--porcelain").splitlines()],
         "slots": len([*shop.slots.glob("*/*/repo")]),
+        "leftovers": [*map(str, shop.leftovers())],
     }
     print(json.dumps(night))
 

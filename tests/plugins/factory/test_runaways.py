@@ -53,6 +53,7 @@ def test_a_task_that_fills_a_real_disk_loses_no_work_and_halts_no_other(
     assert said in night["result"]
     assert night["states"] == {"endless": "merged", "honest": "merged"}
     assert (night["landed"], night["slots"]) == ([".gitignore", "endless", "honest"], 0)
+    assert not night["leftovers"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A secret that an agent was given reaches no commit, row or record. All of these are dummies."""
 
+import re
 import subprocess
 from dataclasses import replace
 
@@ -86,15 +87,18 @@ async def test_neither_the_value_nor_its_mark_lands_if_agents_leave_them(shop):
         ("ln -s $v link", ["link"]),
         ('git commit -q --allow-empty -m "Use $v"', ["the commit messages"]),
         ("echo $v > f; git add f; git commit -qm Add; git rm -q f; git commit -qm Remove", []),
-        ("git checkout -qb side; echo $v > f; git add f; git commit -qm Add; git checkout -q -", []),
-        ("echo $v > f; git stash -qu", []),
+        (
+            "git checkout -qb side; echo $v > f; git add f; git commit -qm Add; git checkout -q -",
+            ["the commit ID (Add)"],
+        ),
+        ("echo $v > f; git stash -qu", ["the commit ID (WIP on treadle: ID Start)"]),
         ('git commit -q --allow-empty -m Add --author="$v <a@example.invalid>"', []),
     ],
 )
 async def test_a_save_is_pushed_without_the_value_wherever_it_is(shop, command, named):
     saved, pushed = await pushed_after(shop, command)
     assert VALUE not in pushed and MARK in pushed
-    assert [item.path for item in saved.left_out if item.kind != "aside"] == named
+    assert [re.sub(r"\b[0-9a-f]{7}\b", "ID", item.path) for item in saved.left_out] == named
 
 
 async def test_lfs_content_is_pushed_without_the_value(shop):
