@@ -102,3 +102,5 @@ class TaskPublish(Event[Published]):
     """Whether the pull request has yet to be seen with it, so that CI may not have begun."""
     message: str
     """For the whole work as one commit."""
+    left_out: Sequence[str] = ()
+    """A line for each thing that its agents have left in their slots, and that the work went on without."""

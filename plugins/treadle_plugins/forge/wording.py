@@ -60,6 +60,8 @@ def pull_body(e: TaskPublish, issue: int | None, old: str = "") -> str:
     parts += ["### The agent's summary", inert.block(task.summary or "It gave none.")]
     if task.concerns:
         parts += ["### Needs a close look", inert.block("\n\n".join(task.concerns))]
+    if e.left_out:
+        parts += ["### Left out by its agents", inert.block("\n".join(e.left_out))]
     facts = [
         f"- **Gate:** passed for {e.head[:10]}, as merged onto the target at {e.tip[:10]}",
         f"- **Flagged:** {'see above' if task.concerns else 'nothing'}",

@@ -153,6 +153,12 @@ def test_a_task_that_failed_shows_its_gate_and_its_denial(shop, page):
     expect(page.locator(".steps .denied")).to_contain_text("is outside your slot")
 
 
+def test_a_task_shows_what_was_left_out(shop, page):
+    shop.add(untidy="touch idea; git stash -qum '<i>An idea'; touch rest", fields=FOR_REVIEW)
+    open_task(page, "untidy", "review")
+    expect(page.locator("#left-out .text")).to_contain_text("<i>An idea): it is in a stash")
+
+
 def test_a_task_shows_its_gate_in_the_merge_queue(shop, page):
     shop.add(overtaken="touch overtaken", fields=FOR_REVIEW)
     open_task(page, "overtaken", "review")

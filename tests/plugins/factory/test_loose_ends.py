@@ -58,6 +58,21 @@ async def test_a_conflict_is_remembered_past_a_gate_until_its_markers_are_gone(s
         assert not (await slots.save(slot)).left_out
 
 
+@pytest.mark.parametrize("name", ["base.txt", "$(printf 'caf\\351')"])
+async def test_a_retry_lands_no_markers_that_parked_the_task(shop, name):
+    conflict = f"touch {name}; git add -A; git commit -qm New; {STASH_CONFLICT.replace('base.txt', name)}"
+    shop.add(task="task")
+    await shop.drain(listener(conflict)[0])
+
+    await shop.person.retry("task")
+    task = (await shop.drain(listener("touch other")[0]))["task"]
+    assert task["state"] == "parked" and "it has conflict markers" in task["reason"]
+
+    await shop.person.retry("task")
+    task = (await shop.drain(listener(f"echo both > {name}")[0]))["task"]
+    assert task["state"] == "merged"
+
+
 async def test_markers_that_a_file_always_had_are_no_conflict(shop):
     shop.commit({"base.txt": "<<<<<<< example\n1\n2\n3\nold\n"})
     moves = (
@@ -149,6 +164,22 @@ async def test_an_agent_that_stays_on_an_old_commit_is_told_what_that_undoes(sho
     await shop.drain(script)
     assert f"the target's commit {tip[:10]}: HEAD is not built on it" in told[0]
     assert shop.files() == {"base.txt", "feature", "fix"}
+
+
+async def test_a_reviewer_reads_what_any_attempt_has_left_out(shop):
+    tip = shop.commit({"feature": "x\n"})
+    shop.add(task="task", fields={"review": True})
+    await shop.drain(listener("git checkout -q HEAD^; echo BROKEN > fix")[0], attempts=1)
+    await shop.person.retry("task")
+    await shop.drain(listener("echo good > fix; git add fix; git commit -qm Fix; touch x; git stash -qu")[0])
+
+    shop.configure()
+    block = shop.treadle("task", "show", "task").stdout.partition("Left out by its agents:\n")[2]
+
+    assert shop.states() == {"task": "review"}
+    behind, aside = block.partition("\n\n")[0].splitlines()
+    assert f"the target's commit {tip[:10]}: HEAD is not built on it" in behind
+    assert "it is in a stash" in aside
 
 
 async def test_a_sparse_checkout_deletes_nothing(tmp_path):

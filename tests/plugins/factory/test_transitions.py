@@ -48,6 +48,7 @@ def something(rng, task):
         h.AgentEnded(job, "Done.", "agent", len(task.notes)),
         h.CallWaits(job, PendingCall(f"q{rng.randrange(1000)}", "Bash", "May it?")),
         h.Saved(job, work),
+        h.Omitted(why),
         h.Blocked(commit, why),
         h.Conflicted(commit, ("CHANGES",)),
         h.TurnedDown(commit, why),

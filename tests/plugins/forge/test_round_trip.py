@@ -54,6 +54,13 @@ async def test_an_issue_goes_through_review_and_ci_to_a_merge(start):
     assert tasks["later"]["link"] == team.pull("later")["link"]
 
 
+async def test_a_pull_request_names_what_was_left_out(start):
+    team = start({".gitignore": "*.log\n"})
+    team.shop.add(t="touch a.txt expected.log")
+    await team.run()
+    assert "expected.log: git ignores it." in team.pull("t")["body"].partition("### Left out")[2]
+
+
 async def test_a_failed_job_comes_with_the_end_of_its_log(start):
     team = start({".gitea/workflows/ci.yml": WORKFLOW}, private=False)
     team.shop.add(t="touch a.txt")

@@ -78,6 +78,7 @@ def page(task: Report) -> str:
         "Text": task["text"],
         "Why": task["reason"],
         "Change": task["diffstat"],
+        "Left out by its agents": "\n".join(task["left_out"]),
         "The agent's last words": task["last_words"],
         "History": "\n".join(map(_history_line, task["history"])),
         "What you can do": "\n".join(

@@ -12,6 +12,7 @@ from treadle_plugins.factory.landing.refusals import Refusals
 from treadle_plugins.factory.landing.stack import Layer, Round
 from treadle_plugins.factory.pull_events import TaskPublish, TaskPush
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.store import history
 from treadle_plugins.factory.store.tasks import TaskStore, get
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import Task
@@ -155,6 +156,7 @@ class OntoBranch:
             head=head,
             is_new_head=shown.head != head,
             message=await self.repo.message_of(layer.commit),
+            left_out=await self.store.read(history.omissions, task.id),
         )
         published = await self.api.emit(e)
         if published.link is None:

@@ -100,6 +100,7 @@ def details(db: sa.Connection, given: Circumstances, task_id: str) -> tuple[Task
         **with_next_steps(task, views.surroundings(db, given.now, [task]), given),
         "after": filing.comes_after(db, task_id),
         "notes": [*map(asdict, task.notes)],
+        "left_out": history.omissions(db, task_id),
         "history": [*map(_of_entry, history.of_task(db, task_id))],
     }
 

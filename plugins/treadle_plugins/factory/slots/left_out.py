@@ -51,14 +51,13 @@ class LeftOut:
         """Whether the task must wait, because `merged` would not be true."""
         return self.kind in ("unsavable", "submodule", "pointer", "lfs", "unfinished", "conflict")
 
+    @property
+    def stops_task(self) -> bool:
+        return self.needs_person or self.kind == "secret"
+
 
 def describe(items: Iterable[LeftOut], reader: Literal["agent", "person"] = "person") -> str:
-    """A line for each, with what needs a person first."""
-    ordered = sorted(items, key=lambda item: not (item.needs_person or item.kind == "secret"))
-    lines = [f"- {item.path}: {_why(item)} {_advice(item, reader)}".rstrip() for item in ordered]
-    if len(lines) > _MOST_NAMED:
-        more = f"- And {len(lines) - _MOST_NAMED} more, which the log lists under `task-left-out`."
-        lines[_MOST_NAMED:] = [more]
+    lines = [f"- {line}" for line in _lines(items, reader)]
     if reader == "person":
         return "\n".join(["Some of the work cannot land:", *lines])
     opening = "Before you finish: some of what you left will not land."
@@ -71,10 +70,26 @@ def as_reason(items: Sequence[LeftOut]) -> Reason:
     return Reason("left-out", describe(items), names=[item.path for item in items[:_MOST_NAMED]])
 
 
+def as_omission(items: Iterable[LeftOut]) -> Reason | None:
+    """What the task goes on without. All else stops it, and so is in its reason."""
+    passing = [item for item in items if not item.stops_task]
+    lines = "\n".join(_lines(passing, "person"))
+    return Reason("omitted", lines, names=[item.path for item in passing[:_MOST_NAMED]]) if passing else None
+
+
 def describe_ignored(paths: Sequence[str]) -> str:
     """For a task that changed nothing, whose work may have been among these."""
     more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
     return f"It left only what git ignores: {', '.join(paths[:_MOST_NAMED])}{more}." if paths else ""
+
+
+def _lines(items: Iterable[LeftOut], reader: Literal["agent", "person"]) -> list[str]:
+    """One for each, with the gravest first."""
+    ordered = sorted(items, key=lambda item: (not item.stops_task, item.kind != "behind"))
+    lines = [f"{item.path}: {_why(item)} {_advice(item, reader)}".rstrip() for item in ordered]
+    if (more := len(lines) - _MOST_NAMED) > 0:
+        lines[_MOST_NAMED:] = [f"And {more} more, which the log lists under `task-left-out`."]
+    return lines
 
 
 def _why(item: LeftOut) -> str:

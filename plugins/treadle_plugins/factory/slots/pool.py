@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import count
@@ -20,7 +20,7 @@ from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.copying import copy_into
 from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
-from treadle_plugins.factory.slots.loose_ends import loose_ends
+from treadle_plugins.factory.slots.loose_ends import loose_ends, note_conflicts
 from treadle_plugins.factory.slots.origin import Origin
 from treadle_plugins.factory.slots.setting_up import set_up
 from treadle_plugins.factory.slots.settling import settle
@@ -65,8 +65,9 @@ class Slots:
         """At a place that no agent has had. A trial's code may never land, so it gets a copy to spoil."""
         return await self._open(f"gate-{secrets.token_hex(4)}", "gate", start, borrows=is_trial)
 
-    def assign(self, slot: Slot, owner: Owner) -> None:
+    def assign(self, slot: Slot, owner: Owner, conflicted: Sequence[str] = ()) -> None:
         """From now on the slot holds work, which even a later run will save."""
+        note_conflicts(self._clone(slot), conflicted)
         slot.owner, draft = owner, slot.home / "owner.json"
         with draft.open("w") as file:
             json.dump(asdict(owner), file)

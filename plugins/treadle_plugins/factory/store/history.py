@@ -51,6 +51,13 @@ def of_task(db: sa.Connection, task_id: str) -> list[Entry]:
     return _entries(db, history.c.task_id == task_id)
 
 
+def omissions(db: sa.Connection, task_id: str) -> list[str]:
+    """A line for each thing that any of the task's attempts has left out, although the task went on."""
+    entries = _entries(db, history.c.task_id == task_id, history.c.what == "omitted")
+    lines = (line for entry in entries if entry.reason for line in entry.reason.detail.split("\n"))
+    return [*dict.fromkeys(lines)]
+
+
 def with_notices_due(db: sa.Connection, now: float, limit: int) -> list[Entry]:
     """All unheard entries of some tasks that have one that is due, oldest first."""
     due = sa.select(history.c.task_id).where(history.c.due <= now).order_by(history.c.due, history.c.seq)

@@ -14,7 +14,7 @@ from treadle_plugins.factory.store.history import Entry
 from treadle_plugins.factory.store.masking import masked
 from treadle_plugins.factory.store.schema import control, tasks
 from treadle_plugins.factory.tasks.drafts import Refused
-from treadle_plugins.factory.tasks.happenings import Blocked, CallWaits, Command, Happening
+from treadle_plugins.factory.tasks.happenings import Blocked, CallWaits, Command, Happening, Omitted
 from treadle_plugins.factory.tasks.model import OPEN, State, Task
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.transitions import Circumstances, Refusal, transition
@@ -58,7 +58,7 @@ class Transaction:
         changed = {name: value for name, value in columns_of(new).items() if value != getattr(task, name)}
         if changed:
             self.db.execute(_UPDATE, {"of_seq": task.seq, **changed})
-        is_notable = isinstance(happening, Command | CallWaits)
+        is_notable = isinstance(happening, Command | CallWaits | Omitted)
         if is_notable or changed.keys() & {"state", "reason", "flakes", "undecided"}:
             self.remember(new, happening, task.state)
         elif "job" in changed:
@@ -76,7 +76,7 @@ class Transaction:
             text=text,
             state=task.state,
             previous=previous,
-            reason=wait or task.reason,
+            reason=happening.reason if isinstance(happening, Omitted) else wait or task.reason,
             commit=task.commit,
             due=None if task.state is previous and not wait else 0,
         )

@@ -342,6 +342,13 @@ class Saved:
 
 
 @dataclass(frozen=True)
+class Omitted:
+    """A slot held something that does not land, and the task goes on without it."""
+
+    reason: Reason
+
+
+@dataclass(frozen=True)
 class Landed:
     """Whatever has happened to the task meanwhile, its commit is on the target."""
 
@@ -363,4 +370,4 @@ class RefDeleted:
     ref: str
 
 
-Happening = Command | Report | Finding | Started | Saved | Landed | Charged | Flaked | RefDeleted
+Happening = Command | Report | Finding | Started | Saved | Omitted | Landed | Charged | Flaked | RefDeleted

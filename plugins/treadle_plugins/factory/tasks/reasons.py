@@ -31,6 +31,7 @@ Kind = Literal[
     "hook-error",
     "left-out",
     "was-left-out",
+    "omitted",
     "foreign-result",
     # What the `task.merge` hooks said.
     "denied",

@@ -76,6 +76,8 @@ def _next(task: Task, happening: h.Happening, given: Circumstances) -> Task | Re
             return replace(task, job=job, worker=worker)
         case h.Saved(job, work) if _is_newest(task, job, work):
             return _with_work(task, work)
+        case h.Omitted():
+            return replace(task)  # Only its history has that.
         case h.Landed(commit) if task.state is not State.MERGED:
             landed = replace(task, state=State.MERGED, reason=None, commit=commit)
             return landed.released() if task.state is State.MERGING else landed

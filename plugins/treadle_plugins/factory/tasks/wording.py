@@ -37,6 +37,7 @@ SENTENCES: dict[Kind, str] = {
         "These were missing from its work, or half done: {names}. A person may have seen to them. Check each "
         "in your folder, whose files may lack a commit's change although its history has that commit."
     ),
+    "omitted": "Left out: {names}.\n{detail}",
     "foreign-result": "A task.work hook gave a result that did not come from `next`. {detail}",
     "denied": "The merge was denied: {detail}",
     "undecided": "Its task.merge hooks could not tell: {detail}",

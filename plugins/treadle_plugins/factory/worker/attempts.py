@@ -20,6 +20,7 @@ from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.factory.worker import endings
 from treadle_plugins.factory.worker.attempt import Attempt, Run, current
 from treadle_plugins.factory.worker.check import Checker
+from treadle_plugins.factory.worker.recovery import record_omissions
 from treadle_plugins.factory.worker.work import Workshop
 
 T = TypeVar("T")
@@ -129,6 +130,7 @@ class Attempts:
             *others, kept = attempt.runs
             for run in others:
                 await self._close(attempt, run)
+            await record_omissions(self.store, attempt.task.id, kept.gated)
             # What was gated is saved, and whatever a hook now writes in the slot is nobody's work.
             self.slots.unassign(kept.slot, kept.gated)
             attempt.follow(await self._settle(attempt, result))
@@ -163,7 +165,7 @@ class Attempts:
     async def _close(self, attempt: Attempt, run: Run) -> Reason | None:
         """Save a slot and remove it. Gives why a person must see to it, if so. They have been told."""
         attempt.runs.remove(run)
-        owner, trouble = run.slot.owner, None
+        owner, saved, trouble = run.slot.owner, None, None
         if run.gate_exit_code:  # What `keep` names may be the cause, and would fail the next task too.
             run.slot.passes_on = False
         try:
@@ -172,6 +174,8 @@ class Attempts:
         except TreadleError as error:
             self.api.session.tell(str(error))
             trouble = Reason("left-out", str(error))
+        if not attempt.runs:  # The earlier ones were rivals, whose work is not the task's.
+            await record_omissions(self.store, attempt.task.id, saved)
         if owner and run.slot.saved and attempt.has_had_rivals:  # One may have saved since this run last did.
             work = Work(owner.ref, owner.base, run.slot.saved)
             await self.store.apply(owner.task_id, h.Saved(owner.job, work))

@@ -6,10 +6,10 @@ from contextlib import suppress
 from treadle import Api
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots.left_out import as_reason
+from treadle_plugins.factory.slots.left_out import as_omission, as_reason
 from treadle_plugins.factory.slots.pool import Slots
 from treadle_plugins.factory.slots.root import slots_root
-from treadle_plugins.factory.slots.slot import Owner
+from treadle_plugins.factory.slots.slot import Owner, Saved
 from treadle_plugins.factory.store.tasks import TaskStore, lookup
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import State, Task, Work
@@ -30,8 +30,17 @@ def slots_of(api: Api, options: Options, repo: Repository, store: TaskStore) -> 
 async def salvage(store: TaskStore, slots: Slots) -> None:
     """Save the slots that an earlier run has left. A task waits if its next slot would lack some of that."""
     for owner, saved in await slots.salvage():
-        if saved.needs_person and await store.read(lookup, owner.task_id) is not None:
+        if await store.read(lookup, owner.task_id) is None:
+            continue
+        await record_omissions(store, owner.task_id, saved)
+        if saved.needs_person:
             await store.apply(owner.task_id, h.Stuck(owner.job, as_reason(saved.left_out)))
+
+
+async def record_omissions(store: TaskStore, task_id: str, saved: Saved | None) -> None:
+    """For whoever reviews the task, who has not read the loop's output."""
+    if saved and (reason := as_omission(saved.left_out)):
+        await store.apply(task_id, h.Omitted(reason))
 
 
 async def release_interrupted(store: TaskStore, repo: Repository, tasks: Iterable[Task]) -> None:

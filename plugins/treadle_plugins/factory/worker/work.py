@@ -240,7 +240,9 @@ class Workshop:
         attempt.runs.append(run := Run(slot, base))
         ref = f"refs/treadle/tasks/{task_id}/{name}"
         owner = Owner(task_id=task_id, job=attempt.job, ref=ref, base=base, start=start, copied=slot.copied)
-        self.slots.assign(slot, owner)
+        feedback = attempt.task.feedback
+        unmended = feedback.names if feedback and feedback.kind == "was-left-out" else ()
+        self.slots.assign(slot, owner, conflicted=unmended)
         return run
 
 
