@@ -12,6 +12,7 @@ from pathlib import Path
 import anyio
 
 from support.factory import Shop
+from treadle import TreadleError
 from treadle_plugins import SlotGuard
 
 
@@ -23,8 +24,12 @@ async def main(crowded, size, command, max_disk, top):
     shop.slots = disk if crowded == "slots" else roomy
     shop.add(endless=f"test -e endless || {{ echo work > endless; {command}; }}", honest="echo work > honest")
     guard = SlotGuard(sandbox="bwrap", max_disk=max_disk, max_file_size=max_disk)
-    async with shop.factory(guard=guard, slots=1, backoff=0.05) as factory:
-        await factory.run(until_idle=True)
+    try:
+        async with shop.factory(guard=guard, slots=1, backoff=0.05) as factory:
+            await factory.run(until_idle=True)
+    except TreadleError as error:
+        print(json.dumps({"error": str(error)}))
+        return
     first, *_ = shop.records("tool.result")
     night = {
         "states": shop.states(),

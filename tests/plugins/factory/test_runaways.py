@@ -67,6 +67,12 @@ def test_work_that_the_repositorys_disk_cannot_hold_waits_alone(tmp_path, source
     assert (night["litter"], night["slots"]) == ([], slots)
 
 
+def test_a_loop_that_a_full_cache_stops_names_the_cache(tmp_path):
+    command = "mkdir -p $XDG_CACHE_HOME; yes > $XDG_CACHE_HOME/endless"
+    night = night_on_a_small_disk(tmp_path, "repo", "size=48m", command, "0")
+    assert f"shared cache, {tmp_path}/disk/repo/.treadle/cache." in night["error"]
+
+
 @pytest.mark.parametrize(("size", "stays"), [(0, True), (1 << 30, False)])
 async def test_only_a_disk_that_has_a_size_is_taken_for_full(shop, monkeypatch, size, stays):
     shop.commit({".gitignore": "*.log\n"})

@@ -10,6 +10,7 @@ import anyio
 import sqlalchemy as sa
 
 from treadle import SetupError, TreadleError
+from treadle_plugins.factory.disk import is_nearly_full
 from treadle_plugins.factory.store import migrations, relocation
 from treadle_plugins.factory.store.home import Home
 from treadle_plugins.factory.store.schema import FORMAT
@@ -122,4 +123,14 @@ class Database:
             yield
         except sa.exc.DBAPIError as error:
             cause = " ".join(str(error.orig).split())
-            raise StateError(f"cannot use the factory's database, {self.name}: {cause}") from error
+            raise StateError(
+                f"cannot use the factory's database, {self.name}: {cause}{self._advice()}"
+            ) from error
+
+    def _advice(self) -> str:
+        """SQLite may report a full disk as a mere I/O error, and agents can fill this one."""
+        cache = self.home.state_dir / "cache"
+        with suppress(OSError):
+            if not self.shared and is_nearly_full(self.home.folder) and any(cache.iterdir()):
+                return f". The disk is nearly full. You may delete the slots' shared cache, {cache}."
+        return ""
