@@ -54,6 +54,7 @@ _HOMES = {
     "TrialMerge": "factory.events",
     "TrialMerged": "factory.events",
     "Worked": "factory.events",
+    "checkout_for": "factory.cli.task_branch",
     "operator_session": "factory.cli.session",
 }
 
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from treadle_plugins.command_hooks import CommandHooks as CommandHooks
     from treadle_plugins.container import Container as Container
     from treadle_plugins.factory.cli.session import operator_session as operator_session
+    from treadle_plugins.factory.cli.task_branch import checkout_for as checkout_for
     from treadle_plugins.factory.events import Added as Added
     from treadle_plugins.factory.events import CannotTell as CannotTell
     from treadle_plugins.factory.events import FactoryFail as FactoryFail

@@ -11,6 +11,10 @@ def work(prompt):
         yield Call("ask_user", question="Which colour?")
         yield Say("I have asked.")
         return
+    if command.endswith("# ask twice") and prompt.count("The answer: ") < 2:
+        yield Call("ask_user", question="Drop the table?" if "The answer: " in prompt else "Add an index?")
+        yield Say("I have asked.")
+        return
     if command.endswith("# echo"):
         yield Call("Write", file_path="../outside", content="")
     result = yield Call("Bash", command=command)

@@ -22,6 +22,8 @@ class Form(BaseModel, extra="forbid"):
     text: str | None = None
     commit: str = ""
     """The work that was on the screen. With none, no work in review can be approved."""
+    since: str = ""
+    """The task's, when the person began to type. An answer is for the question that stood then."""
     call: str = ""
     path: str = ""
     after: str | None = None
@@ -84,8 +86,10 @@ async def _give(commands: OperatorCommands, form: Form, checkout: Path) -> str:
             return f"Sent {task_id} back."
         case "answer":
             # Without a call's id, a "yes" to an old question would allow whichever call waits now.
-            if (await commands.show(task_id, diffstat=False))["calls"]:
+            if (task := await commands.show(task_id, diffstat=False))["calls"]:
                 raise Refused(f"{task_id} is not parked any more: a call of its agent waits for approval")
+            if task["state"] == "parked" and form.since not in ("", task["since"]):
+                raise Refused(f"{task_id} has moved on since you began to type. Read it, and answer again.")
             await commands.answer(task_id, text)
             return f"Answered {task_id}."
         case "allow" | "deny":
@@ -116,7 +120,7 @@ async def _give(commands: OperatorCommands, form: Form, checkout: Path) -> str:
 
 
 def _who_reads(task: dict[str, Any]) -> str:
-    if task["state"] == "working":
+    if task["state"] == "working" and "no-loop" not in task["causes"]:
         return f"Sent to the agent of {task['id']}."
     if task["state"] in ("review", "merging"):
         return f"Kept. An agent reads it only if {task['id']} is sent back."

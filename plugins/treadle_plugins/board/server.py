@@ -14,7 +14,7 @@ import anyio
 import uvicorn
 
 from treadle import SetupError
-from treadle_plugins import operator_session
+from treadle_plugins import checkout_for, operator_session
 from treadle_plugins.board.access import Keys
 from treadle_plugins.board.app import application
 from treadle_plugins.board.log_index import LogIndex
@@ -35,7 +35,7 @@ async def serve(port: int, opens_browser: bool) -> None:
             "the output goes to a file, where an agent could read the board's link. "
             "Run `treadle ui` in a terminal, or with its output in a pipe."
         )
-    checkout = Path.cwd()
+    checkout = checkout_for(Path.cwd())
     with _listen(port) as listener, anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         address = f"http://{HOST}:{listener.getsockname()[1]}/"
 

@@ -129,6 +129,12 @@ class Repository:
         await self.lfs.obtain(head, self._tip_ref)
         return head
 
+    def is_being_rebased(self, branch: str) -> bool:
+        """In any worktree. Until a rebase ends, its branch has the old commits and is checked out nowhere."""
+        patterns = ("rebase-*/head-name", "worktrees/*/rebase-*/head-name")
+        files = (file for pattern in patterns for file in self.git_dir.glob(pattern))
+        return any(file.read_text(errors="replace").strip() == branch for file in files)
+
     async def last_tip(self) -> str:
         """As it was when the remote last answered."""
         return (await self.objects.commit(self._tip_ref)).id
@@ -218,6 +224,12 @@ class Repository:
         """The commit in which `work` has landed, if it has. The target itself is the record of that."""
         grep = f"--grep=^Treadle-Work: {work}$"
         return await self.git("rev-list", "--max-count=1", grep, f"{work}..{tip}") or None
+
+    async def still_has(self, tip: str, commit: str | None, work: str | None) -> bool:
+        """Of work that has landed as `commit`. A person may have rebased the target since, or reset it."""
+        if commit and await self.contains(tip, commit):
+            return True
+        return bool(work and await self.git("rev-list", "-1", f"--grep=^Treadle-Work: {work}$", tip))
 
     async def pin(self, ref: str, commit: str | None) -> None:
         """Keep a commit from being pruned, or with None let it go."""

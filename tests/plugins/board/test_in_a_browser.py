@@ -1,6 +1,7 @@
 """The board in Chromium, beside a real loop. The tests share all three, and each has tasks of its own."""
 
 import shlex
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -96,6 +97,24 @@ def test_a_question_is_answered_from_the_front_page_by_keyboard(shop, page):
     page.keyboard.type("Teal, jk\n")
     expect(page.locator("#finished-asks .state")).to_have_text("merged")
     assert "The answer: Teal, jk" in shop.prompts("asks")[1]
+
+
+def test_an_answer_is_not_taken_for_a_later_question(shop, page):
+    shop.add(twice="touch twice # ask twice")
+    open_task(page, "twice", "parked")
+    page.locator("#text").fill("Yes.")
+    time.sleep(1)  # A task's time is in whole seconds.
+    by_a_person(shop, "answer", "twice", "Go ahead.")
+    expect(page.locator("#why")).to_contain_text("Drop the table?")
+
+    press(page, "Answer")
+    expect(page.locator("#outcome.refused")).to_contain_text("has moved on since you began to type")
+    expect(page.locator("[data-held-by-typing]")).to_have_value(shop.tasks()["twice"]["since"])
+    page.locator("#text").fill("No.")
+    press(page, "Answer")
+
+    reaches(page, "merged")
+    assert "Drop the table?\nThe answer: No." in shop.prompts("twice")[-1]
 
 
 def test_a_message_steers_the_agent_that_runs(shop, page):

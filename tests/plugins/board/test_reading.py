@@ -53,7 +53,7 @@ async def test_lines_have_their_numbers_on_both_sides(files):
         ("same", 1, 1, "1"),
         ("same", 2, 2, ""),
         ("removed", 3, None, "3"),
-        ("added", None, 3, "three"),
+        ("added", None, 3, "three\\r"),
         ("same", 4, 4, "4"),
     ]
 

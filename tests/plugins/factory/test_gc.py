@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.cloning import notes
 from support.factory_agent import work
 
 
@@ -94,3 +95,17 @@ async def test_a_stash_that_did_not_land_with_its_task_stays(shop):
     shop.add(a="echo aside > base.txt; git stash -q; touch a")
     ref = (await shop.drain())["a"]["ref"]
     assert (await shop.person.gc()).kept == [ref]
+
+
+async def test_work_whose_commit_a_person_has_rebased_counts_as_landed(used):
+    used.git("commit", "-q", "--amend", "--no-edit", "--date=2001-01-01T00:00:00")
+    assert (await used.person.gc()).kept == [used.tasks()["dropped"]["ref"]]
+    assert (await used.person.show("twice"))["causes"] == []
+
+
+async def test_a_merged_task_whose_commit_has_left_the_target_says_so(used):
+    used.git("reset", "-q", "--hard", "HEAD^")
+    used.add(after=["twice"], later="touch later")
+    await used.drain()
+    for text in ((await used.person.show("twice"))["reason"], used.prompts("later")[0], notes(used)):
+        assert "twice was merged, but its commit has since left the target" in text

@@ -174,3 +174,13 @@ def test_until_idle_succeeds_when_all_that_is_left_waits_for_a_person(shop, depe
 
     assert done.returncode == code, done.stdout + done.stderr
     assert "treadle task approve reviewed" in done.stdout
+
+
+async def test_no_attribute_or_line_end_hides_a_change_from_a_reviewer(shop):
+    shop.commit({".gitattributes": "*.lock -diff\n", "run": "#!/bin/sh\n", "dos": "one\r\n"})
+    shop.add(
+        a=r"echo evil > deps.lock; printf '#!/bin/sh\r\n' > run; printf 'two\r\n' >> dos; printf '\0' > bin"
+    )
+    await shop.drain(review=True)
+    diff = await shop.person.diff("a")
+    assert all(part in diff for part in ("+evil\n", "+#!/bin/sh\\r\n", "+two\r\n", "b/bin differ"))

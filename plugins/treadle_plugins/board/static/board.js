@@ -169,6 +169,8 @@ async function submit(event) {
     if (error.status) showOutcome(error.message, true);
     else showOutcome("The server did not answer.\nSee the task's history for whether the command was carried out.", false);
   }
+  // Whoever is refused for a change has now been told of it.
+  form.querySelector("[data-held-by-typing]")?.removeAttribute("data-held-by-typing");
   main.ariaBusy = isSending = false;
   await refreshFully();
 }

@@ -46,6 +46,7 @@ function morph(old, fresh) {
     return;
   }
   if (old.hasAttribute("data-load")) return; // Its content was fetched apart, and its id names that content.
+  if (old.hasAttribute("data-held-by-typing") && hasTyping(old.form)) return; // It says what the words are for.
   // Only defaults are set, and a browser leaves a field alone once a person has changed it.
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);

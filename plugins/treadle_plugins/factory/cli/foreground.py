@@ -3,22 +3,30 @@
 import signal
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 
 from treadle import Config, Engine, TreadleError, printable
 from treadle_plugins.factory.cli.listing import sections, totals
 from treadle_plugins.factory.cli.live import LiveTable
+from treadle_plugins.factory.cli.task_branch import checked_out_task, checkout_for, refuse_its_settings
 from treadle_plugins.factory.operator import reports
 from treadle_plugins.factory.plugin import Factory
 from treadle_plugins.factory.store.database import Database
 from treadle_plugins.factory.store.views import Overview
 from treadle_plugins.factory.tasks.model import OPEN, State
 from treadle_plugins.factory.tasks.waiting import all_wait_for_people
+from treadle_plugins.protect.plugin import Protect
 
 
 async def run_in_foreground(database: Database, slots: int | None, until_idle: bool) -> int:
-    config = Config.read().including(["factory"])
+    config = Config.read(checkout_for(Path())).including(["factory"])
+    if taken := checked_out_task(config.cwd):
+        # To load a plugin is to run it, so the first look comes before that.
+        run_dir = config.cwd / ".treadle"
+        async with Engine([Protect()], run_dir=run_dir, cwd=config.cwd, announce=False) as bare:
+            await refuse_its_settings(bare.api, config, taken)
     plugins = config.load_plugins()
     listed = next(plugin for plugin in plugins if isinstance(plugin, Factory))
     factory = replace(listed, slots=slots or listed.slots).fully_equipped()
@@ -41,6 +49,8 @@ async def run_in_foreground(database: Database, slots: int | None, until_idle: b
     with anyio.open_signal_receiver(signal.SIGINT, *heard) as signals:
         engine = config.engine(plugins, on_record=table.read)
         async with engine, anyio.create_task_group() as group:
+            if taken:  # By now the plugins can name their own files.
+                await refuse_its_settings(engine.api, config, taken)
             group.start_soon(listen, engine)
             group.start_soon(table.show)
             await factory.run(until_idle=until_idle)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 
 from treadle import Config, Engine, SetupError, load_plugin, require_extra
+from treadle_plugins.factory.cli.task_branch import checkout_for
 from treadle_plugins.factory.options import Options
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def _database(config: Config, options: Options) -> "Database":
 
 def _settings(checkout: Path | None = None) -> tuple[Config, Options]:
     require_extra("factory", "dbos")
-    config = Config.read(checkout)
+    config = Config.read(checkout_for(checkout or Path()))
     if not (config.cwd / ".git").exists():  # Or the task would go to a queue that no loop reads.
         top = next((folder for folder in config.cwd.parents if (folder / ".git").exists()), None)
         raise SetupError(f"run this in the top folder of a git repository{f', such as {top}' if top else ''}")

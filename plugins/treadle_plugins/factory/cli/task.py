@@ -131,7 +131,7 @@ def send(ids: Ids, text: Text) -> None:
         return await commands.status(ids)
 
     for found in _operate(act):
-        if found["state"] == "working":
+        if found["state"] == "working" and "no-loop" not in found["causes"]:
             _say(f"Sent to the agent of {found['id']}.")
         elif found["state"] in ("review", "merging"):
             _say(f"{_stands(found)}, so an agent reads this only if the task is sent back.")
@@ -148,7 +148,13 @@ def answer(
     ] = None,
 ) -> None:
     """Let a parked task go on with this answer, or say yes or no to a call that waits for approval."""
-    _change(ids, lambda commands: commands.answer(ids, text, call=call))
+
+    async def act(commands: "OperatorCommands") -> None:
+        await commands.answer(ids, text, call=call)
+        if await _is_id(commands, text):  # It may answer "Which task?", so it is not refused.
+            _say(f"The answer was {text}, which is also a task's id. To add to it, use `treadle task send`.")
+
+    _change(ids, act)
 
 
 @task.command()

@@ -38,11 +38,8 @@ async def operation_under_way(repo: Repository) -> Reason | None:
 
 
 async def _operation_in(repo: Repository, git: Git | None) -> Reason | None:
-    for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
-        if any(
-            file.read_text(errors="replace").strip() == repo.branch for file in repo.git_dir.glob(pattern)
-        ):
-            return Reason("rebase", subject=repo.target)
+    if repo.is_being_rebased(repo.branch):
+        return Reason("rebase", subject=repo.target)
     if git is None:
         return None
     if not (git_dir := git.cwd / ".git").is_dir():

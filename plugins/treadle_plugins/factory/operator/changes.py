@@ -1,11 +1,15 @@
-"""A task's change in git: showing it, and telling whether a person has added to it."""
+"""A task's change in git: showing it, and telling whether the target still has it."""
 
+import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from treadle_plugins.factory.repository import UNFINISHED, Repository
+from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.drafts import Refused
-from treadle_plugins.factory.tasks.model import Task, Work
+from treadle_plugins.factory.tasks.model import Task
+from treadle_plugins.git import GitError
 
 
 async def diff(repo: Repository, task: Task, *, stat: bool) -> str:
@@ -17,7 +21,8 @@ async def diff(repo: Repository, task: Task, *, stat: bool) -> str:
     if task.commit and not has_pulled_work and await repo.resolve(task.commit):
         old, new = f"{task.commit}^", task.commit
     elif not (task.base and task.work):
-        raise Refused(f"{task.id} is {task.state.shown}, and has no saved work to show")
+        later = ". Its slot is saved when its agent stops, or at the loop's next start" if task.job else ""
+        raise Refused(f"{task.id} is {task.state.shown}, and has no saved work to show{later}")
     elif await repo.obtain(task.work, task.ref):
         old, new = task.base, task.work
     else:
@@ -29,8 +34,27 @@ async def diff(repo: Repository, task: Task, *, stat: bool) -> str:
     with TemporaryDirectory(prefix="treadle-") as folder:
         file = Path(folder, "diff")
         shape = ("--stat=100,60,40", "--summary") if stat else ()
-        await repo.git("diff", *flags, *shape, f"--output={file}", old, new, "--")
-        return file.read_bytes().decode(errors="backslashreplace")
+        # With no files and no index, git finds no attribute that would have it take some text for binary.
+        places = {"GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": f"{folder}/index"}
+        git = replace(repo.git, env=places, settings=["core.attributesFile=/dev/null"])
+        await git("-C", folder, "diff", *flags, *shape, f"--output={file}", old, new, "--")
+        text = file.read_bytes().decode(errors="backslashreplace")
+    return "".join(map(_with_odd_line_ends_shown, re.split(r"(?m)^(?=diff --git )", text)))
+
+
+def _with_odd_line_ends_shown(part: str) -> str:
+    """Of one file. Where only some lines end in a carriage return, that may be the whole change."""
+    lines = [line for line in part.partition("\n@@")[2].split("\n")[1:] if line.startswith(("+", "-", " "))]
+    is_mixed = len({line.endswith("\r") for line in lines}) > 1
+    return part.replace("\r\n", "\\r\n") if is_mixed else part
+
+
+async def is_dropped(repo: Repository, task: Task) -> bool:
+    """Whether it is merged, and the target is known to have lost it since."""
+    with suppress(GitError):
+        if task.commit and not await repo.still_has(await repo.last_tip(), task.commit, task.work):
+            return not await repo.still_has(await repo.tip(), task.commit, task.work)
+    return False
 
 
 def refuse_other_work(task: Task, seen: str | None) -> None:
@@ -38,38 +62,3 @@ def refuse_other_work(task: Task, seen: str | None) -> None:
     if seen is not None and not (len(seen) >= 4 and (task.work or "").startswith(seen)):
         now = task.work[:10] if task.work else "gone"
         raise Refused(f"the work of {task.id} is {now} by now, not {seen[:40] or 'what was seen'}")
-
-
-async def commit_by_a_person(repo: Repository, task: Task) -> str | None:
-    """The tip of the task's ref, if somebody has moved that since the factory saved it."""
-    tip = await repo.resolve(task.ref) if task.ref else None
-    if tip is None or tip == task.work or task.job:
-        return None
-    if task.work and (not await repo.resolve(task.work) or await repo.contains(task.work, tip)):
-        return None  # Another worker has saved more than this machine has fetched.
-    if task.work and not await repo.contains(tip, task.work):
-        return tip  # The factory only ever adds to a ref, so this was amended or rebased.
-    subject = await repo.git("log", "-1", "--no-show-signature", "--format=%s", tip)
-    return None if subject == UNFINISHED else tip
-
-
-async def adopt(repo: Repository, task: Task, commit: str) -> Work:
-    """A person's commit as the task's work, under a ref of the factory's own."""
-    base = await repo.git.ask("merge-base", commit, await repo.tip())
-    if (
-        task.base
-        and await repo.contains(commit, task.base)
-        and (not base or await repo.contains(task.base, base))
-    ):
-        base = task.base  # The target may have dropped commits since, which the task must not bring back.
-    if not base:
-        raise Refused(f"the commit {commit[:10]} for {task.id} shares no history with {repo.target}")
-    ref = f"refs/treadle/tasks/{task.id}/by-hand-{commit[:12]}"
-    kept = await repo.keep(commit, base, ref)
-    if kept.commit != commit:
-        repo.git.api.session.tell(
-            f"{commit[:10]} or its history holds a secret, so {task.id} goes on from a copy without it. "
-            "Don't push your own commits."
-        )
-    await repo.share(ref)
-    return Work(ref, base, kept.commit)

@@ -7,6 +7,8 @@ from functools import partial
 
 from treadle_plugins.factory.connection import Connection
 from treadle_plugins.factory.landing import approvals
+from treadle_plugins.factory.operator.handover import HANDED
+from treadle_plugins.factory.operator.straightening import straightened
 from treadle_plugins.factory.repository import BRANCH_COPIES, UNFINISHED, Repository
 from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.factory.store.tasks import Transaction, in_state
@@ -15,6 +17,7 @@ from treadle_plugins.factory.tasks.model import FINISHED, State, Task
 from treadle_plugins.factory.worker.jobs import delete_finished_jobs
 
 _FOLDERS = ("refs/treadle/tasks/", f"{approvals.PREFIX}/", "refs/heads/treadle/", f"{BRANCH_COPIES}treadle/")
+_HANDED = re.compile(f"refs/treadle/tasks/[^/]+/{HANDED}[0-9a-f]+")
 _SLOT_NAME = re.compile(r"(?P<task>.+)-[0-9a-f]{12}(-\d+)?")
 
 
@@ -36,10 +39,13 @@ async def collect(connection: Connection, repo: Repository, *, dry_run: bool) ->
         await repo.shared_refs(*(f"{folder}*" for folder in _FOLDERS[:2])),
     )
     tip = await repo.tip()
+    handed = {commit for ref, commit in local.items() if _HANDED.fullmatch(ref)}
     for ref in sorted({*local, *shared}):
         if task := finished.get(_task_of(ref)):
             commits = {refs[ref] for refs in (local, shared) if ref in refs}
             is_copy = ref.startswith(BRANCH_COPIES)
+            if task.state is State.MERGED and (_HANDED.fullmatch(ref) or ref.startswith("refs/heads/")):
+                is_copy = commits <= handed
             if is_copy or all([await _has_landed(repo, tip, task, commit) for commit in commits]):
                 found.refs.append(ref)
             elif not ref.startswith(approvals.PREFIX):
@@ -79,15 +85,23 @@ def _task_of(ref: str) -> str:
 async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bool:
     if await repo.contains(tip, commit):
         return True
-    # Each attempt starts from the one before, so the work that landed has the earlier saves as its ancestors.
-    if not (task.base and task.work and await repo.contains(task.work, commit)):
+    if not (task.base and task.work and await _leads_to(repo, task.base, commit, task.work)):
         return False
     if await _has_side_work(repo, task.base, commit):
         return False
     if task.state is State.MERGED:
-        return task.commit is not None and await repo.contains(tip, task.commit)
+        return await repo.still_has(tip, task.commit, task.work)
     merged = await repo.merge(tip, task.base, task.work)
     return merged.gives(await repo.tree(tip))
+
+
+async def _leads_to(repo: Repository, base: str, commit: str, work: str) -> bool:
+    """Each attempt starts from the one before, and a person from a straightened copy of that."""
+    if await repo.contains(work, commit):
+        return True
+    if not (await repo.resolve(commit) and await repo.resolve(work)):
+        return False
+    return await repo.contains(await straightened(repo, base, work), await straightened(repo, base, commit))
 
 
 async def _has_side_work(repo: Repository, base: str, commit: str) -> bool:

@@ -15,7 +15,7 @@ from treadle_plugins.factory.events import TaskAdd
 from treadle_plugins.factory.landing import approvals
 from treadle_plugins.factory.operator import changes, handover, orders, overview, reports
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.store import filing, holds, views
+from treadle_plugins.factory.store import filing, history, holds, views
 from treadle_plugins.factory.store.target import set_first_target, stored_target
 from treadle_plugins.factory.store.tasks import get
 from treadle_plugins.factory.tasks import drafts
@@ -23,7 +23,7 @@ from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.model import State, Task
 from treadle_plugins.factory.tasks.reasons import Reason
-from treadle_plugins.factory.tasks.wording import listed
+from treadle_plugins.factory.tasks.wording import listed, sentence
 from treadle_plugins.factory.worker.attempt import AGENT_VARIABLE
 
 if TYPE_CHECKING:
@@ -115,7 +115,10 @@ class OperatorCommands:
         report["diffstat"] = ""
         if diffstat and (task.work or task.commit):
             with suppress(Refused):  # The rest is worth seeing even if the work is on another machine.
-                report["diffstat"] = await changes.diff(await self._repository(), task, stat=True)
+                report["diffstat"] = await changes.diff(repo := await self._repository(), task, stat=True)
+                if await changes.is_dropped(repo, task):
+                    report["reason"] = report["why"] = sentence(Reason("dropped", subject=task.id))
+                    report["causes"] = ["dropped"]
         return report
 
     async def diff(self, task_id: str, *, stat: bool = False, commit: str | None = None) -> str:
@@ -134,11 +137,7 @@ class OperatorCommands:
             repo = await self._repository()
             if not await repo.obtain(task.work, task.ref):
                 raise Refused(f"the work of {task.id}, {task.ref}, is not on this machine")
-            if await changes.commit_by_a_person(repo, task):
-                raise Refused(
-                    f"{task.ref} has a commit that has not been gated. To land that too, use "
-                    f"`treadle task take {task.id}` and then `treadle task return {task.id}`."
-                )
+            await handover.refuse_commits_by_hand(self._api, repo, task)
             await approvals.record(repo, task)
             return h.Approve(by=command.by, seen=task.work)
 
@@ -193,6 +192,8 @@ class OperatorCommands:
         )
         drafts.check_draft(replace(values, model=model or None, backend=backend or None))
         await self._give(ids, edit)
+        for task in await self.status(ids, states="review") if edit.text else ():
+            self._api.session.tell(f"The work of {task['id']} is for the old text. To redo it, reject it.")
 
     async def take(self, ids: Ids) -> list[str]:
         """Gives the branches, once any agents have ended and their work is saved there."""
@@ -270,9 +271,13 @@ class OperatorCommands:
         await store.transact(orders.carry_out, given)
 
     async def _with_commits_by_hand(self, task: Task, command: h.Command) -> h.Command:
-        if task.ref and (commit := await changes.commit_by_a_person(await self._repository(), task)):
-            return replace(command, work=await changes.adopt(await self._repository(), task, commit))
-        return command
+        if task.state is State.WORKING or not (task.ref or await self._was_taken(task)):
+            return command
+        return replace(command, work=await handover.work_by_hand(self._api, await self._repository(), task))
+
+    async def _was_taken(self, task: Task) -> bool:
+        entries = await (await self._connect()).store.read(history.of_task, task.id)
+        return any(entry.state is State.TAKEN for entry in entries)
 
     async def _refuse_agents(self) -> None:
         """It is the sandbox that stops an agent. This only tells an honest one why."""

@@ -2,15 +2,22 @@
 
 import anyio
 
+from treadle import Api
 from treadle_plugins.factory.connection import Connection
-from treadle_plugins.factory.operator import changes
+from treadle_plugins.factory.operator import by_hand
+from treadle_plugins.factory.operator.straightening import straightened
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.store import workers
 from treadle_plugins.factory.store.home import locked
 from treadle_plugins.factory.store.tasks import get
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.model import Task, Work
+from treadle_plugins.factory.tasks.reasons import Reason
+from treadle_plugins.factory.tasks.wording import listed, sentence
 from treadle_plugins.factory.worker.recovery import release_interrupted, salvage, slots_of
+
+HANDED = "handed-"
+"""Begins the name of a ref to a copy of the work that was put on the branch. No person has made that."""
 
 
 async def check_branch(repo: Repository, task: Task) -> None:
@@ -22,7 +29,7 @@ async def check_branch(repo: Repository, task: Task) -> None:
         return
     if not task.job and (work is None or await repo.contains(tip, work)):
         return  # The branch has all of the work, and stays as it is.
-    if not await repo.contains(work or await repo.tip(), tip):
+    if await by_hand.has_new_commits(repo, task, tip):
         raise Refused(
             f"the branch {task.branch} has commits that the task's work lacks. Rename or delete it."
         )
@@ -36,6 +43,8 @@ async def hand_over(connection: Connection, repo: Repository, task_id: str) -> s
     work, tip = await _newest_work(repo, task), await repo.resolve(_ref(task))
     if tip is None or (work and not await repo.contains(tip, work)):
         new = work or await repo.tip()
+        if work and work != task.work and not await by_hand.commit_by_a_person(repo, task):
+            await repo.pin(f"refs/treadle/tasks/{task.id}/{HANDED}{work[:12]}", work)
         await repo.git("update-ref", "-m", "treadle: take", _ref(task), new, tip or "")
     return task.branch
 
@@ -44,12 +53,40 @@ async def work_to_return(connection: Connection, repo: Repository, task: Task) -
     if (tip := await repo.resolve(_ref(task))) is None:
         start = task.ref or repo.target
         raise Refused(f"there is no branch {task.branch} here. To make it: git branch {task.branch} {start}")
-    folder = await repo.git("for-each-ref", "--format=%(worktreepath)", _ref(task))
-    if folder and await repo.git.ask("-C", folder, "status", "--porcelain", "--untracked-files=no"):
-        connection.api.session.tell(
-            f"{folder} has uncommitted changes. {task.id} goes on from the last commit, without them."
+    if repo.is_being_rebased(_ref(task)):
+        raise Refused(sentence(Reason("rebase", subject=task.branch)))
+    if folder := await repo.git("for-each-ref", "--format=%(worktreepath)", _ref(task)):
+        status = await repo.git.ask("-C", folder, "status", "--porcelain", "--untracked-files=normal") or ""
+        if names := [line[3:] for line in status.splitlines()]:
+            connection.api.session.tell(
+                f"{folder} has uncommitted changes, in {listed(names)}. {task.id} goes on from the last "
+                "commit, without them."
+            )
+    return await by_hand.adopt(repo, task, tip)
+
+
+async def work_by_hand(api: Api, repo: Repository, task: Task) -> Work | None:
+    """What a person has committed on top of the task's work, without `take` and `return`."""
+    commit = await _commit_by_hand(api, repo, task)
+    return await by_hand.adopt(repo, task, commit) if commit else None
+
+
+async def refuse_commits_by_hand(api: Api, repo: Repository, task: Task) -> None:
+    if commit := await _commit_by_hand(api, repo, task):
+        place = task.branch if commit == await repo.resolve(_ref(task)) else task.ref
+        raise Refused(
+            f"{place} has a commit that has not been gated. To land that too, use "
+            f"`treadle task take {task.id}` and then `treadle task return {task.id}`."
         )
-    return await changes.adopt(repo, task, tip)
+
+
+async def _commit_by_hand(api: Api, repo: Repository, task: Task) -> str | None:
+    commit = await by_hand.commit_by_a_person(repo, task)
+    if await by_hand.unreturned(repo, task) not in (None, commit):
+        api.session.tell(
+            f"{task.id} goes on without your commits on {task.branch}, which are not built on its work."
+        )
+    return commit
 
 
 async def _once_saved(connection: Connection, repo: Repository, task_id: str) -> Task:
@@ -70,11 +107,11 @@ async def _once_saved(connection: Connection, repo: Repository, task_id: str) ->
 async def _newest_work(repo: Repository, task: Task) -> str | None:
     if task.work and not await repo.obtain(task.work, task.ref):
         raise Refused(f"the work of {task.id}, {task.ref}, is not on this machine. Take it where it is.")
-    if by_hand := await changes.commit_by_a_person(repo, task):
-        return by_hand
+    if commit := await by_hand.commit_by_a_person(repo, task):
+        return commit
     if task.is_published and repo.remote:  # The person's pushes must fit the pull request's branch.
         return await repo.fetch_branch(task.branch) or task.work
-    return task.work
+    return task.base and task.work and await straightened(repo, task.base, task.work)
 
 
 def _ref(task: Task) -> str:

@@ -12,7 +12,7 @@ from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.store import history, workers
 from treadle_plugins.factory.store.history import Entry
 from treadle_plugins.factory.store.masking import masked
-from treadle_plugins.factory.store.schema import control, tasks
+from treadle_plugins.factory.store.schema import control, needs, tasks
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.happenings import Blocked, CallWaits, Command, Happening, Omitted
 from treadle_plugins.factory.tasks.model import OPEN, State, Task
@@ -29,6 +29,8 @@ _FIELDS = [one.name for one in fields(Task) if one.name != "seq"]
 _BY_ID = tasks.select().where(tasks.c.id == sa.bindparam("id"))
 _CONTENDERS = tasks.select().where(tasks.c.contested.is_not(None))
 _HELD = tasks.select().where(tasks.c.job.is_not(None))
+_NEEDED = sa.select(needs.c.needed).where(needs.c.task == sa.bindparam("id"))
+_MERGED_NEEDS = tasks.select().where(tasks.c.id.in_(_NEEDED), tasks.c.commit.is_not(None))
 _UPDATE = tasks.update().where(tasks.c.seq == sa.bindparam("of_seq"))
 _NEXT_REVISION = control.update().values(revision=control.c.revision + 1)
 
@@ -175,6 +177,10 @@ def in_state(db: sa.Connection, *states: State) -> list[Task]:
 
 def with_open_pulls(db: sa.Connection) -> list[Task]:
     return find(db, tasks.c.state.in_(OPEN), tasks.c.link.is_not(None))
+
+
+def merged_needs(db: sa.Connection, task_id: str) -> list[Task]:
+    return [Task(**row) for row in db.execute(_MERGED_NEEDS, {"id": task_id}).mappings()]
 
 
 def held_by_jobs(db: sa.Connection) -> list[Task]:

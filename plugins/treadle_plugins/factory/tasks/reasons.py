@@ -44,6 +44,7 @@ Kind = Literal[
     "push-refused",
     "branch-refused",
     "redundant",
+    "dropped",
     "turn",
     "absent",
     "rebase",

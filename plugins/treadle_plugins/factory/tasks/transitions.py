@@ -155,6 +155,8 @@ def _answer_call(task: Task, answer: h.Answer) -> Task | Refusal:
 def _edit(task: Task, edit: h.Edit) -> Task | Refusal:
     if task.state in UNDER_WAY and (edit.after is not None or (edit.text and task.state is not State.REVIEW)):
         return Refusal("under-way")
+    if edit.text not in ("", task.text):
+        task = replace(task, gate_first=False)  # Its work was done for the old text.
     if edit.text or edit.after is not None:
         task = replace(task, text=edit.text or task.text, first_text=task.first_text or task.text)
     return replace(

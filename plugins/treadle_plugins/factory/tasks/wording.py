@@ -51,6 +51,7 @@ SENTENCES: dict[Kind, str] = {
     "push-refused": "The remote refused its commit for what is in it:\n{detail}",
     "branch-refused": "The remote takes no push to {subject}:\n{detail}\nSee to that, then `treadle resume`.",
     "redundant": "The target has this change already.",
+    "dropped": "{subject} was merged, but its commit has since left the target, as by a reset.",
     "turn": "Waits for its turn at {names}, where {subject} is mended first.",
     "absent": "Its work, {subject}, is not on this machine. Start the worker that has it.",
     "rebase": "A rebase of {subject} is under way. Finish or abort it.",

@@ -20,10 +20,11 @@ from treadle_plugins.factory.slots.left_out import as_reason, describe_ignored
 from treadle_plugins.factory.slots.pool import Slots
 from treadle_plugins.factory.slots.slot import Owner, Saved
 from treadle_plugins.factory.store import picking
-from treadle_plugins.factory.store.tasks import TaskStore, in_state
+from treadle_plugins.factory.store.tasks import TaskStore, in_state, merged_needs
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import State, Task, Work
 from treadle_plugins.factory.tasks.reasons import Reason
+from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.factory.worker import endings
 from treadle_plugins.factory.worker.attempt import Attempt, Run
 from treadle_plugins.factory.worker.prompts import INSTRUCTIONS, RESUMED, prompt, said
@@ -76,7 +77,18 @@ class Workshop:
         )
         await self.api.emit(TaskStart(task_id=task.id, text=task.text, attempt=task.attempts, slot=slot))
         text = prompt(task, carried=start != base, conflicts=conflicts, setup_problem=first.slot.problem)
+        text = "\n\n".join([text, *await self._dropped_needs(task, base)])
         return await self._let_agents_work(attempt, task, first, text)
+
+    async def _dropped_needs(self, task: Task, base: str) -> list[str]:
+        """A warning for each task that this one comes after, and that a person has taken off the target."""
+        warnings = []
+        for other in await self.store.read(merged_needs, task.id):
+            if not await self.repo.still_has(base, other.commit, other.work):
+                words = sentence(Reason("dropped", subject=other.id))
+                warnings.append(f"The task {task.id} comes after {other.id}. {words}")
+                self.api.session.tell(warnings[-1])
+        return warnings
 
     async def _mended_work(self, task: Task, job: str) -> h.Saved | None:
         if task.ref and task.base and (commit := await self.slots.save_again(task.ref)):

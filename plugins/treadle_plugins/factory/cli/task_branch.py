@@ -1,0 +1,54 @@
+"""Running a command where a person has checked out the branch of a task that they took."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from treadle import Api, Config, SetupError
+from treadle_plugins.git import Git, shown
+
+_PREFIX = "refs/heads/treadle/"
+
+
+def checkout_for(folder: Path) -> Path:
+    """The folder whose queue is meant. For a worktree on a task's branch, that is the main checkout."""
+    with suppress(OSError):
+        git_dir = _git_dir(folder)
+        common = (git_dir / (git_dir / "commondir").read_text().strip()).resolve()
+        has_no_queue = not (git_dir / "treadle").exists()
+        if checked_out_task(folder) and has_no_queue and common.name == ".git":
+            return common.parent
+    return folder
+
+
+def checked_out_task(folder: Path) -> str | None:
+    """The id in the name of the branch, if that is named as a task's is."""
+    for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
+        with suppress(OSError):
+            ref = (_git_dir(folder) / name).read_text(errors="replace").removeprefix("ref:").strip()
+            if ref.startswith(_PREFIX):
+                return ref.removeprefix(_PREFIX)
+    return None
+
+
+async def refuse_its_settings(api: Api, config: Config, task_id: str) -> None:
+    """Raises `SetupError` if the loop would run by a gate, or with a plugin, that has not landed."""
+    from treadle_plugins.factory.tasks.wording import listed
+    from treadle_plugins.protect.defaults import default_paths
+
+    git = Git(api, config.cwd)
+    if not await git("for-each-ref", "--count=1", f"refs/treadle/tasks/{task_id}"):
+        return  # No agent has had a part in it.
+    others = ("--exclude=treadle/*", "--branches", "--exclude=*/treadle/*", "--remotes")
+    flags = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--full-history", "-c")
+    paths = await default_paths(api, config)
+    changed = await git.names("--literal-pathspecs", "log", *flags, "HEAD", "--not", *others, "--", *paths)
+    if names := sorted({shown(name) for name in changed if name}):
+        raise SetupError(
+            f"treadle/{task_id} is checked out, and changes {listed(names)}. The loop would judge other "
+            "tasks by that, although it has not landed. Switch to the target's branch first."
+        )
+
+
+def _git_dir(folder: Path) -> Path:
+    entry = folder / ".git"
+    return folder / entry.read_text().removeprefix("gitdir:").strip() if entry.is_file() else entry
