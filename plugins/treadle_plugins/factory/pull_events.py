@@ -78,6 +78,10 @@ class PullTask:
     lacks_approval: bool
     """Whether it may land only by a person's word, and nobody has given that here."""
     handled: Sequence[str]
+    former_links: Sequence[str] = ()
+    """The pull requests that it had before a retry."""
+    may_be_opened: bool = False
+    """Whether it has no link, although a try that was cut short may have opened a pull request."""
 
 
 @dataclass(frozen=True, kw_only=True)

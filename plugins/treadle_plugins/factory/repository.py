@@ -1,11 +1,11 @@
 """The main repository: the target's tip, merges made without a checkout, and refs that keep work."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
-from tempfile import NamedTemporaryFile, SpooledTemporaryFile
+from tempfile import NamedTemporaryFile, SpooledTemporaryFile, TemporaryDirectory
 from typing import Self
 
 import anyio
@@ -16,7 +16,7 @@ from treadle_plugins.factory.leaks.known import Secrets
 from treadle_plugins.factory.leaks.scrub import Scrubbed, Scrubber
 from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.options import Options
-from treadle_plugins.git import Git, GitError, git_problem, path_line, shown
+from treadle_plugins.git import Git, GitError, git_problem, is_id, path_line, shown
 from treadle_plugins.git_batch import Batch
 from treadle_plugins.git_objects import ObjectReader
 
@@ -129,6 +129,11 @@ class Repository:
         await self.lfs.obtain(head, self._tip_ref)
         return head
 
+    async def fetch_commit(self, commit: str) -> None:
+        """The head of a pull request is often still to be had when its branch is gone."""
+        if self.remote and is_id(commit) and not await self._has(commit):
+            await self.git.ask(*FETCH, self.remote, commit)
+
     def is_being_rebased(self, branch: str) -> bool:
         """In any worktree. Until a rebase ends, its branch has the old commits and is checked out nowhere."""
         patterns = ("rebase-*/head-name", "worktrees/*/rebase-*/head-name")
@@ -230,6 +235,13 @@ class Repository:
         if commit and await self.contains(tip, commit):
             return True
         return bool(work and await self.git("rev-list", "-1", f"--grep=^Treadle-Work: {work}$", tip))
+
+    @contextmanager
+    def without_attributes(self) -> Iterator[tuple[Git, str]]:
+        """A git, and an empty folder to give it with `-C`. There it finds no file, index or attribute."""
+        with TemporaryDirectory(prefix="treadle-") as folder:
+            env = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": f"{folder}/index"}
+            yield replace(self.git, env=env, settings=["core.attributesFile=/dev/null"]), folder
 
     async def pin(self, ref: str, commit: str | None) -> None:
         """Keep a commit from being pruned, or with None let it go."""

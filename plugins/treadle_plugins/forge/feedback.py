@@ -7,8 +7,8 @@ from itertools import takewhile
 
 from treadle_plugins import PullTask
 from treadle_plugins.forge import wording
-from treadle_plugins.forge.desk import Desk
-from treadle_plugins.forge.protocol import Check
+from treadle_plugins.forge.desk import Desk, pull_number
+from treadle_plugins.forge.protocol import Check, ForgeError, Pull, Review
 from treadle_plugins.forge.standing import Standing
 
 MOST_LOGS = 5
@@ -39,7 +39,7 @@ async def blame(desk: Desk, task: PullTask, standing: Standing, on_target: Seque
 
 
 def ci_rounds(task: PullTask) -> int:
-    """Since a person last asked for something."""
+    """Since a person last asked for something, there or here."""
     return len([*takewhile(lambda key: key.startswith("ci-"), reversed(task.handled))])
 
 
@@ -51,7 +51,8 @@ def is_unreported(task: PullTask, checks: Sequence[Check], on_target: Sequence[C
 async def send_back(desk: Desk, task: PullTask, standing: Standing, failed: Sequence[Check]) -> bool:
     """One round for all that is new. Gives whether there was any."""
     forge, pull = desk.forge, standing.pull
-    reviews = [review for review in standing.requests if f"review-{review.id}" not in task.handled]
+    places = [*await _former(desk, task), standing]
+    reviews = [found for place in places for found in await _unread(desk, task, place)]
     keys, texts, headlines = [], [], []
     has_rounds_left = ci_rounds(task) < desk.options.ci_rounds
     told = _failures_told(task, f"ci-{pull.head}")
@@ -62,8 +63,8 @@ async def send_back(desk: Desk, task: PullTask, standing: Standing, failed: Sequ
         for check in failed[:MOST_LOGS]:
             log = await desk.api.agent.screen(await forge.log_of(pull.head, check), "gate")
             texts.append(wording.failed_check(pull, check, log))
-    for review in reviews:
-        comments = [one for one in await forge.line_comments(pull, review) if one.author == review.author]
+    for place, review in reviews:
+        comments = [one for one in await forge.line_comments(place, review) if one.author == review.author]
         keys.append(f"review-{review.id}")
         headlines.append(f"{review.author} asks for changes.")
         texts.append(wording.requested_changes(review, comments))
@@ -71,6 +72,29 @@ async def send_back(desk: Desk, task: PullTask, standing: Standing, failed: Sequ
         headline = " ".join(dict.fromkeys(headlines))
         await desk.factory.send_back(task, "\n\n".join(texts), keys=keys, headline=headline)
     return bool(keys)
+
+
+async def _former(desk: Desk, task: PullTask) -> list[Standing]:
+    """A request for changes still stands if a retry has given the same work a new pull request."""
+    found = []
+    for link in task.former_links:
+        try:
+            found.append(await Standing.of(desk, await desk.forge.pull(pull_number(link))))
+        except ForgeError as error:
+            if not error.is_gone:
+                raise
+    return found
+
+
+async def _unread(desk: Desk, task: PullTask, standing: Standing) -> list[tuple[Pull, Review]]:
+    """The new requests for changes, with what their authors have written in reviews that had no verdict."""
+    if not (new := [review for review in standing.requests if f"review-{review.id}" not in task.handled]):
+        return []
+    authors = {review.author for review in new}
+    for review in await desk.forge.comment_reviews(standing.pull):
+        if review.author in authors and f"review-{review.id}" not in task.handled:
+            new.append(review)
+    return [(standing.pull, review) for review in sorted(new, key=lambda review: review.id)]
 
 
 def _failures_told(task: PullTask, start: str) -> set[str]:

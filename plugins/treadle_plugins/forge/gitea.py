@@ -86,6 +86,7 @@ class _Edits(BaseModel):
 class Gitea(Rest):
     page_size: ClassVar = {"limit": 50}
     asks_for_changes = "REQUEST_CHANGES"
+    only_comments = "COMMENT"
 
     async def access(self) -> Access:
         login, can_push, teams = await self.login(), await self.can_push(), await self._teams()

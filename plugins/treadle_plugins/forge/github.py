@@ -86,6 +86,7 @@ class GitHub(Rest):
     headers: ClassVar = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
     page_size: ClassVar = {"per_page": 100}
     asks_for_changes = "CHANGES_REQUESTED"
+    only_comments = "COMMENTED"
     _reads_check_runs = True
 
     async def access(self) -> Access:

@@ -33,6 +33,9 @@ class Issues:
     def task_ids(self) -> list[str]:
         return [task_id_of(int(number)) for number in self._followed]
 
+    def follow(self, number: int) -> None:
+        self._followed[str(number)] = self._followed[str(number)]
+
     async def poll(self, labelled: Sequence[tuple[Issue, str | None]], tasks: Mapping[str, PullTask]) -> None:
         """`labelled` has each issue with its stamp."""
         desk = self._desk

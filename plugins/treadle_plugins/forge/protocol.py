@@ -85,7 +85,7 @@ class Pull:
 
 @dataclass(frozen=True, kw_only=True)
 class Review:
-    """One that approves or asks for changes. A mere comment is none."""
+    """One that approves or asks for changes, unless it comes from `comment_reviews`."""
 
     id: int
     author: str
@@ -153,10 +153,16 @@ class Adapter(Protocol):
     async def pull_from(self, branch: str) -> Pull | None:
         """The open one."""
 
+    async def lately_closed_pulls(self) -> list[Pull]:
+        """One page of them, with the newest."""
+
     async def add_pull(self, branch: str, target: str, title: str, body: str) -> Pull: ...
     async def edit_pull(self, pull: Pull, body: str) -> None: ...
     async def close_pull(self, pull: Pull) -> None: ...
     async def reviews(self, pull: Pull) -> list[Review]: ...
+    async def comment_reviews(self, pull: Pull) -> list[Review]:
+        """Those with no verdict. A comment on a line that is posted by itself makes one."""
+
     async def line_comments(self, pull: Pull, review: Review) -> list[Comment]: ...
     async def checks(self, commit: str) -> list[Check]: ...
     async def log_of(self, commit: str, check: Check) -> str:

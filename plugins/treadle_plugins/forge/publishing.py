@@ -7,13 +7,13 @@ from dataclasses import replace
 from treadle_plugins import Published, TaskPublish
 from treadle_plugins.forge import inert, wording
 from treadle_plugins.forge.desk import Desk, issue_of, pull_number
-from treadle_plugins.forge.protocol import Pull
+from treadle_plugins.forge.protocol import Obstacle, Pull
 from treadle_plugins.forge.pulls import Pulls
 from treadle_plugins.forge.standing import Standing
 from treadle_plugins.git import shown
 
 MAX_TITLE = 240
-_NO_REBASE = "If it has had a conflict, its commits cannot be rebased. Squash or merge it yourself."
+_NO_REBASE = "A rebase would drop what was changed in a merge on its branch. Squash or merge it yourself."
 # A link in the place of one of these folders changes all that is in it.
 _RUN_BY_A_PUSH = re.compile(
     r"\.(github|gitea|forgejo)(/(workflows|actions)(/.*)?)?"
@@ -35,6 +35,9 @@ async def publish(desk: Desk, pulls: Pulls, e: TaskPublish) -> Published:
     subject, _, body = inert.plain(e.message).partition("\n")
     pulls.watch(task.id)
     pull = await (forge.pull(pull_number(task.link)) if task.link else forge.pull_from(task.branch))
+    if pull is None and task.may_be_opened:  # A person may have closed it since.
+        closed = (one for one in await forge.lately_closed_pulls() if one.link not in task.former_links)
+        pull = next((one for one in closed if one.head == e.head), None)
     if pull is None:
         title = (_DRAFT.sub("", subject) or task.id)[:MAX_TITLE]
         pull = await forge.add_pull(task.branch, e.target, title, wording.pull_body(e, issue))
@@ -55,12 +58,13 @@ async def _merge(
         return None
     # The gate has taken its time, and people may have spoken since.
     standing = await Standing.of(desk, pull)
-    obstacle = await standing.obstacle(desk, e.task)
+    obstacle = await standing.obstacle(desk, e.task) or await pulls.late_ci_at_merge(e, standing)
     if obstacle is None:
-        obstacle = await desk.forge.merge(pull, desk.options.merge, title, body)
+        if desk.options.merge == "rebase" and not await desk.factory.survives_rebase(e):
+            obstacle = Obstacle(words=_NO_REBASE)
+        else:
+            obstacle = await desk.forge.merge(pull, desk.options.merge, title, body)
         if obstacle and not obstacle.is_passing:
-            if desk.options.merge == "rebase" and not obstacle.is_behind:
-                obstacle = replace(obstacle, words=f"{obstacle.words}\n{_NO_REBASE}")
             pulls.note_refusal(e.task.id, standing, obstacle)
     published = Published(link=pull.link)
     if obstacle:

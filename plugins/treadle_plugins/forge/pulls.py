@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
-from treadle_plugins import PullTask
+from treadle_plugins import PullTask, TaskPublish
 from treadle_plugins.forge import feedback
 from treadle_plugins.forge.comments import Comments, is_asking
 from treadle_plugins.forge.desk import Desk, issue_of, pull_number
@@ -20,6 +20,7 @@ CI_GRACE = 600
 MAY_REOPEN = 14 * 86400
 """Seconds for which a pull request that a person has closed is still looked at, in case they merge it."""
 RETRY_MERGE = 3600
+_LATE_CI = Obstacle(words="CI has yet to report on it.", is_passing=True)
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class _Watched:
     target_ci: str = ""
     """The target's checks, if it waits for those to change."""
     fits: str = ""
-    """The newest target that it is known to merge into."""
+    """The newest target that it is known to merge into, and its head at that time."""
+    waited_for: str = ""
+    """The head for whose CI there is no more need to wait."""
     refused: str = ""
     """The `digest` with which the forge refused to merge it, and its words."""
     refused_at: float = 0
@@ -59,6 +62,13 @@ class Pulls:
         known = replace(self._watched[task_id], refused=standing.digest, refused_at=self._desk.now)
         self._watched[task_id] = replace(known, refusal=obstacle.words, is_behind=obstacle.is_behind)
 
+    async def late_ci_at_merge(self, e: TaskPublish, standing: Standing) -> Obstacle | None:
+        """An approval here, or a round that changed nothing, leads to the merge with no poll before it."""
+        if self._watched[e.task.id].waited_for == e.head:
+            return None
+        on_target = await self._desk.forge.checks(e.tip)
+        return _LATE_CI if feedback.is_unreported(e.task, standing.checks, on_target) else None
+
     async def poll(self, tasks: Mapping[str, PullTask], target: str) -> None:
         desk, ours = self._desk, [task for task in tasks.values() if task.link and task.state not in FINISHED]
         self._target = target
@@ -85,7 +95,7 @@ class Pulls:
                 if not is_due and spot_checks:
                     is_due, spot_checks = True, spot_checks - 1
                 if not (is_due and await self._look_at(task, pull, state)):
-                    waiting.append(task)
+                    waiting.append((task, pull))
         await self._compare_with_target(waiting)
 
     async def has_ended(self, task: PullTask) -> bool:
@@ -181,8 +191,9 @@ class Pulls:
                 or self._earlier_refusal(task, standing)
             )
             if obstacle is None or obstacle.is_behind:
-                self._watched[task.id] = replace(self._watched[task.id], refused="")
-                return await desk.factory.recheck(task, with_target=obstacle is not None)
+                self._watched[task.id] = replace(self._watched[task.id], refused="", waited_for=pull.head)
+                needs_target = obstacle or await desk.factory.conflicting([task], heads={task.id: pull.head})
+                return await desk.factory.recheck(task, with_target=bool(needs_target))
         await desk.factory.remark(task, "\n".join([*([obstacle.words] if obstacle else []), *task.concerns]))
 
         is_under_way = "running" in states or (not states and self._may_get_checks(task))
@@ -205,9 +216,8 @@ class Pulls:
     async def _late_ci(self, task: PullTask, standing: Standing) -> Obstacle | None:
         if not self._may_get_checks(task):
             return None
-        if feedback.is_unreported(task, standing.checks, await self._target_checks()):
-            return Obstacle(words="CI has yet to report on it.", is_passing=True)
-        return None
+        on_target = await self._target_checks()
+        return _LATE_CI if feedback.is_unreported(task, standing.checks, on_target) else None
 
     def _earlier_refusal(self, task: PullTask, standing: Standing) -> Obstacle | None:
         known = self._watched[task.id]
@@ -215,14 +225,17 @@ class Pulls:
             return Obstacle(words=known.refusal, is_behind=known.is_behind)
         return None
 
-    async def _compare_with_target(self, tasks: Sequence[PullTask]) -> None:
+    async def _compare_with_target(self, waiting: Sequence[tuple[PullTask, Pull]]) -> None:
         """Git is asked: GitHub tells of conflicts only one by one, and Gitea may miss a merge by hand."""
-        if unknown := [task for task in tasks if task.head and self._watched[task.id].fits != self._tip]:
-            await self._desk.factory.merged_by_hand(unknown)
-            for task in await self._desk.factory.conflicting(unknown):
-                await self._desk.factory.recheck(task)
+        factory, heads = self._desk.factory, {task.id: pull.head for task, pull in waiting if task.head}
+        fits = {task_id: f"{self._tip} {head}" for task_id, head in heads.items()}
+        unknown = [task for task, _ in waiting if task.head and self._watched[task.id].fits != fits[task.id]]
+        if unknown:
+            await factory.merged_by_hand(unknown)
+            for task in await factory.conflicting(unknown, heads=heads):
+                await factory.recheck(task, with_target=True)
             for task in unknown:
-                self._watched[task.id] = replace(self._watched[task.id], fits=self._tip)
+                self._watched[task.id] = replace(self._watched[task.id], fits=fits[task.id])
 
     async def _target_checks(self) -> list[Check]:
         if self._on_target is None:

@@ -95,6 +95,7 @@ class Rest(ABC):
     headers: ClassVar[dict[str, str]] = {}
     page_size: ClassVar[Query]
     asks_for_changes: ClassVar[str]
+    only_comments: ClassVar[str]
 
     def __init__(self, client: Client, options: Options) -> None:
         self.client, self.options, self.repo = client, options, f"/repos/{options.repo}"
@@ -175,6 +176,11 @@ class Rest(ABC):
             raise self.for_token(error) from None
         return sorted(map(_pull, found), key=lambda pull: pull.number)
 
+    async def lately_closed_pulls(self) -> list[Pull]:
+        query: Query = {"state": "closed", **self.page_size}
+        found = await self.client.get(f"{self.repo}/pulls", list[PullBody], query)
+        return sorted(map(_pull, found), key=lambda pull: pull.number)
+
     async def pull(self, number: int) -> Pull:
         return _pull(await self.client.get(f"{self.repo}/pulls/{number}", PullBody))
 
@@ -193,6 +199,12 @@ class Rest(ABC):
         await self.client.send("PATCH", f"{self.repo}/pulls/{pull.number}", {"state": "closed"})
 
     async def reviews(self, pull: Pull) -> list[Review]:
+        return await self._reviews(pull, "APPROVED", self.asks_for_changes)
+
+    async def comment_reviews(self, pull: Pull) -> list[Review]:
+        return await self._reviews(pull, self.only_comments)
+
+    async def _reviews(self, pull: Pull, *states: str) -> list[Review]:
         found = await self.client.pages(
             f"{self.repo}/pulls/{pull.number}/reviews", ReviewBody, self.page_size
         )
@@ -206,7 +218,7 @@ class Rest(ABC):
                 body=one.body or "",
             )
             for one in found
-            if one.state in ("APPROVED", self.asks_for_changes)
+            if one.state in states
         ]
 
     async def line_comments(self, pull: Pull, review: Review) -> list[Comment]:

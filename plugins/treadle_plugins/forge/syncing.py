@@ -1,12 +1,20 @@
 """One pass that brings the forge and the queue into step, whatever state either is in."""
 
+from dataclasses import dataclass
+
 from treadle import TreadleError
 from treadle_plugins import FactorySync, Synced
 from treadle_plugins.forge.comments import Comments
-from treadle_plugins.forge.desk import Desk, task_id_of
+from treadle_plugins.forge.desk import Desk, issue_of, task_id_of
 from treadle_plugins.forge.issues import Issues
+from treadle_plugins.forge.memory import Memory
 from treadle_plugins.forge.protocol import BadToken, Outage
-from treadle_plugins.forge.pulls import Pulls
+from treadle_plugins.forge.pulls import MAY_REOPEN, Pulls
+
+
+@dataclass(frozen=True)
+class _Adopted:
+    mark: int = 0
 
 
 class Syncer:
@@ -14,6 +22,7 @@ class Syncer:
         comments = Comments(desk)
         self.desk, self.pulls = desk, Pulls(desk, comments)
         self._issues = Issues(desk, comments, self.pulls)
+        self._adopted = Memory(desk.api, desk.scope, _Adopted)
 
     async def check_access(self) -> None:
         """Before a loop starts, so that no agent is paid for work that could not be pushed."""
@@ -36,6 +45,7 @@ class Syncer:
         desk, wait = self.desk, self.desk.options.poll
         desk.start_afresh()
         try:
+            await self._adopt_ended_tasks()
             if e.polls:
                 await self._poll(e.target)
             tasks = await desk.factory.tasks(self._task_ids())
@@ -56,6 +66,18 @@ class Syncer:
         # Pull requests come first, so that an issue which a merge has closed cancels nothing.
         await self.pulls.poll(await desk.factory.tasks(ids), target)
         await self._issues.poll(labelled, await desk.factory.tasks(ids))
+
+    async def _adopt_ended_tasks(self) -> None:
+        """The worker that knew of a task's pull request or issue may be gone before it has seen to them."""
+        desk, known = self.desk, self._adopted["tasks"]
+        tasks, mark = await desk.factory.ended_after(known.mark, since=desk.now - MAY_REOPEN)
+        for task in tasks:
+            if task.link:
+                self.pulls.watch(task.id)
+            if number := issue_of(task):
+                self._issues.follow(number)
+        if mark != known.mark:
+            self._adopted["tasks"] = _Adopted(mark)
 
     def _task_ids(self) -> list[str]:
         return [*self._issues.task_ids, *self.pulls.task_ids]

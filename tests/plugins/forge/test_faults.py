@@ -7,7 +7,6 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
-from support.factory import Shop
 from support.postgres import running_server
 from treadle_plugins.factory.store.schema import tasks as task_rows
 from treadle_plugins.factory.tasks.model import Pushed, State
@@ -44,20 +43,69 @@ def test_killing_the_loop_at_each_write_leaves_one_pull_request_and_one_comment(
 
 
 @ON_GITHUB
-def test_two_workers_make_one_task_one_pull_request_and_one_comment(start, tmp_path):
+def test_two_workers_make_one_task_one_pull_request_and_one_comment(start):
     team = start()
     numbers = [team.file(f"touch {name}") for name in "ab"]
     with running_server() as server, ExitStack() as stack:
         team.configure(database=server.url)
-        other = Shop(tmp_path / "other", clone=team.hub.direct_address)
-        other.git("remote", "set-url", "origin", team.shop.git("remote", "get-url", "origin"))
-        other.write({"treadle.toml": (team.shop.repo / "treadle.toml").read_text()})
-        other.env["GITHUB_TOKEN"] = team.hub.token
+        other = team.second_checkout()
         loops = [stack.enter_context(shop.worker("--until-idle")) for shop in (team.shop, other)]
         assert [loop.wait() for loop in loops] == [0, 0], team.shop.output + other.output
         assert team.shop.states() == {"issue-1": "review", "issue-2": "review"}
     assert len(team.hub.pulls()) == 2
     assert [len(team.hub.comments(number)) for number in numbers] == [1, 1]
+
+
+@ON_GITHUB
+def test_any_worker_sees_to_what_an_ended_task_has_on_the_forge(start):
+    team = start()
+    number = team.file("touch a.txt")
+    with running_server() as server:
+        team.configure(database=server.url)
+        team.shop.treadle("factory", "--until-idle")
+        team.hub.unlabel(number)
+        other = team.second_checkout()
+        other.treadle("task", "cancel", "issue-1")
+        other.treadle("factory", "--until-idle")
+    assert team.pull("issue-1")["state"] == "closed"
+    assert "is cancelled" in team.hub.comments(number)[0]
+
+
+async def run_with_lost_answers(team, is_lost):
+    def meddle(request, forward):
+        response = forward(request)
+        return httpx2.Response(502) if request.is_api and is_lost() else response
+
+    team.relay.meddle = meddle
+    assert (await team.run())["t"]["state"] == "merging"
+    team.relay.meddle = None
+
+
+@pytest.mark.parametrize("state", ["cancelled", "merged"])
+async def test_a_pull_request_that_ends_before_its_link_is_stored_is_the_only_one(start, state):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    await run_with_lost_answers(team, team.hub.pulls)
+    number = team.pull("t")["number"]
+    if state == "merged":
+        team.hub.merge(number)
+    else:
+        team.hub.set_state(number, "closed")
+    await team.run()
+    assert ((await team.run())["t"]["state"], len(team.hub.pulls())) == (state, 1)
+
+
+@ON_GITHUB
+async def test_a_round_that_is_merged_before_its_push_is_stored_has_landed(start):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    await team.run()
+    first = team.pull("t")
+    team.hub.review(first["number"], "changes", "$ touch b.txt")
+    await run_with_lost_answers(team, lambda: team.pull("t")["head"] != first["head"])
+    team.hub.merge(first["number"])
+    task = (await team.run())["t"]
+    assert (task["state"], task["causes"]) == ("merged", [])
 
 
 @ON_GITHUB

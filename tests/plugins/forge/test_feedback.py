@@ -147,3 +147,29 @@ async def test_a_branch_with_another_queues_work_is_left_alone(start):
     team.shop.add(t="touch a.txt")
     assert (await team.run())["t"]["causes"] == ["branch-taken"]
     assert not team.hub.pulls()
+
+
+async def test_an_approval_here_does_not_skip_the_wait_for_ci(start):
+    team = start()
+    team.hub.status(team.hub.tip(), "success")
+    team.shop.add(t="touch a.txt", fields={"review": True})
+    await team.run(merge="squash")
+    async with team.commands() as commands:
+        await commands.approve("t")
+    assert "CI has yet to report" in (await team.run(merge="squash"))["t"]["reason"]
+    team.hub.status(team.pull("t")["head"], "success")
+    await team.run_until("t", "merged", merge="squash")
+
+
+async def test_a_rejection_starts_the_rounds_for_ci_again(start):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    await team.run()
+    team.hub.status(team.pull("t")["head"], "failure", "$ touch b.txt")
+    await team.run(ci_rounds=1)
+    async with team.commands() as commands:
+        await commands.reject("t", "More.\n$ touch c.txt")
+    await team.run(ci_rounds=1)
+    team.hub.status(team.pull("t")["head"], "failure", "$ touch d.txt")
+    await team.run(ci_rounds=1)
+    assert "d.txt" in team.files("treadle/t")

@@ -235,3 +235,32 @@ async def test_nothing_is_pushed_for_a_pull_request_that_is_deleted_during_a_rou
     task = (await team.run(SimpleNamespace(hook=delete_meanwhile)))["t"]
     assert (task["state"], task["reason"]) == ("cancelled", "Its pull request was deleted.")
     assert team.read("treadle/t", "rev-parse", "FETCH_HEAD") == pull["head"]
+
+
+async def test_a_request_for_changes_brings_its_writers_earlier_line_comments_once(start):
+    team = start()
+    team.shop.add(t="echo x > a.txt")
+    await team.run()
+    number = team.pull("t")["number"]
+    team.hub.review(number, "comment", "Some notes.", lines=[("a.txt", 1, "Rename this.")])
+    team.hub.review(number, "comment", "Notes.", lines=[("a.txt", 1, "STRANGE")], by="stranger")
+    await team.run()
+    assert len(team.shop.prompts("t")) == 1
+    for _ in range(2):
+        team.hub.review(number, "changes", "See my comments.\n$ echo more >> a.txt")
+        await team.run()
+    prompt = team.shop.prompts("t")[2]
+    assert (prompt.count("On a.txt:1:\nRename this."), prompt.count("STRANGE")) == (1, 0)
+
+
+async def test_a_request_for_changes_outlives_a_cancel_and_a_retry(start):
+    team = start()
+    team.shop.add(t="touch a.txt")
+    await team.run()
+    team.hub.review(team.pull("t")["number"], "changes", "$ touch b.txt")
+    for command in ("cancel", "retry"):
+        async with team.commands() as commands:
+            await getattr(commands, command)("t")
+        await team.run()
+    await team.run_until("t", "merged", merge="squash")
+    assert team.files() == {"base.txt", "a.txt", "b.txt"}

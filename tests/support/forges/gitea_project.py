@@ -90,7 +90,7 @@ class GiteaProject:
         ]
 
     def review(self, number, verdict, body="", *, lines=(), by="writer"):
-        event = {"approve": "APPROVED", "changes": "REQUEST_CHANGES"}[verdict]
+        event = {"approve": "APPROVED", "changes": "REQUEST_CHANGES", "comment": "COMMENT"}[verdict]
         comments = [{"path": path, "new_position": line, "body": text} for path, line, text in lines]
         (pull,) = [one for one in self.pulls() if one["number"] == number]
         review = {"event": event, "body": body, "comments": comments, "commit_id": pull["head"]}
@@ -113,15 +113,18 @@ class GiteaProject:
             headers, "UpdateTask", state={"id": task["id"], "result": "RESULT_FAILURE", "stoppedAt": when}
         )
 
-    def merge(self, number, method="squash"):
+    def merge(self, number, method="squash", **options):
         def has_merged():
             headers = {"Authorization": f"Bearer {self._tokens['writer']}"}
             path = f"/api/v1{self._repo}/pulls/{number}/merge"
-            response = self._client.post(path, json={"Do": method}, headers=headers)
+            response = self._client.post(path, json={"Do": method, **options}, headers=headers)
             assert response.is_success or "again later" in response.text, response.text
             return response.is_success
 
         _eventually(has_merged)
+
+    def update_by_rebase(self, number):
+        self.call("POST", f"{self._repo}/pulls/{number}/update?style=rebase", by="writer")
 
     def tip(self, branch="main"):
         return self.call("GET", f"{self._repo}/branches/{branch}")["commit"]["id"]

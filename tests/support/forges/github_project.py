@@ -103,7 +103,7 @@ class GitHubProject:
         return f"https://github.invalid/{self.name}/pull/{number}"
 
     def review(self, number, verdict, body="", *, lines=(), by="writer"):
-        state = {"approve": "APPROVED", "changes": "CHANGES_REQUESTED"}[verdict]
+        state = {"approve": "APPROVED", "changes": "CHANGES_REQUESTED", "comment": "COMMENTED"}[verdict]
         review = {"id": next(self._ids), "author": by, "state": state, "body": body, "lines": lines}
         self.issues[number]["reviews"].append({**review, "commit": self.head_of(self.issues[number])})
         self.change(number)

@@ -3,7 +3,7 @@
 import os
 from contextlib import asynccontextmanager, contextmanager
 
-from support import factory_agent
+from support import factory_agent, until
 from support.factory import Shop
 from support.forges.relay import Relay, serving
 from treadle import Engine
@@ -55,6 +55,22 @@ class Team:
         """Git's output, with the forge's branch as FETCH_HEAD."""
         self.colleague.git("fetch", "-q", "origin", branch)
         return self.colleague.git(*args)
+
+    def files(self, branch="main"):
+        return {*self.read(branch, "ls-tree", "--name-only", "FETCH_HEAD").split()}
+
+    async def until_seen(self, task_id):
+        """Gitea takes in a push in the background."""
+        head = self.read(f"treadle/{task_id}", "rev-parse", "FETCH_HEAD")
+        await until(lambda: self.pull(task_id)["head"] == head)
+
+    def second_checkout(self):
+        """For another worker, after `configure` with a database."""
+        other = Shop(self._root / "other", clone=self.hub.direct_address)
+        other.git("remote", "set-url", "origin", self.shop.git("remote", "get-url", "origin"))
+        other.write({"treadle.toml": (self.shop.repo / "treadle.toml").read_text()})
+        other.env[f"{self.hub.kind.upper()}_TOKEN"] = self.hub.token
+        return other
 
     def file(self, title, body="", *, by="writer"):
         """A labelled issue."""

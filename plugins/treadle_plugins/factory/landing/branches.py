@@ -6,12 +6,16 @@ from treadle_plugins.factory.tasks.model import Task, Work
 from treadle_plugins.git import shown
 from treadle_plugins.git_index import with_undone
 
+MOST_ROUNDS = 20
+
 
 async def known_head(repo: Repository, task: Task, head: str) -> str:
     """The newest commit of the branch, now at `head`, whose changes the work has. There may be none."""
     if task.pushed and head in (task.pushed.head, task.pushed.pushing):
         return head
-    if task.work and await repo.contains(task.work, head):
+    # The work may descend from an older head, but whoever moves the branch back to that takes something out.
+    is_rewound = task.pushed and task.pushed.head and await repo.contains(task.pushed.head, head)
+    if task.work and not is_rewound and await repo.contains(task.work, head):
         return head
     if task.pushed is None:
         return ""
@@ -30,15 +34,47 @@ async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
     assert task.base
     assert task.work
     tree = await repo.tree(commit)
-    merged = await repo.merge(commit, task.base, task.work)
-    if merged.gives(tree):
-        return []
     # To merge a change twice may add to it, as with `merge=union`.
     for parent in (await repo.objects.commit(commit)).parents[:1]:
         if (await repo.merge(parent, task.base, task.work)).tree == tree:
             return []
+    merged = await repo.merge(commit, task.base, task.work)
     paths = await repo.changed_paths(tree, merged.tree) - {CONFLICT_NOTE}
-    return sorted(map(shown, paths)) or merged.conflicts
+    return sorted(map(shown, paths | await _left_from_earlier_rounds(repo, task, commit))) or merged.conflicts
+
+
+async def _left_from_earlier_rounds(repo: Repository, task: Task, commit: str) -> set[str]:
+    """The files in which `commit` has what one round put in and another took out. No net change has that."""
+    assert task.work
+    if not (task.pushed and task.pushed.head and await repo.resolve(task.pushed.head)):
+        return set()
+    tree, final = await repo.tree(commit), task.pushed.head if task.is_published else task.work
+    ours = ("--first-parent", "--no-merges", f"--grep=^Treadle-Task: {task.id}$")
+    rounds = await repo.git("rev-list", *ours, f"-{MOST_ROUNDS}", f"{task.base}..{task.pushed.head}")
+    left: set[str] = set()
+    for round in set(rounds.split()) - {final}:
+        merged = await without_conflicts(repo, await repo.merge(commit, round, final), tree)
+        left |= await repo.changed_paths(tree, merged) & await repo.changed_paths(f"{round}^", round)
+    return left
+
+
+async def is_built_on(repo: Repository, head: str, ours: str) -> bool:
+    """Whether `head` has each commit of `ours`, perhaps as a rebase has copied it."""
+    flags = ("--cherry-pick", "--left-only", "--no-merges")
+    return await repo.git.ask("rev-list", "-1", *flags, f"{ours}...{head}") == ""
+
+
+async def has_work_in_merges(repo: Repository, tip: str, head: str) -> bool:
+    """Whether some merge on the branch has more than git would have made. A rebase would drop that."""
+    flags = ("--merges", "--remerge-diff", "--name-only", "--format=", "--no-show-signature")
+    return bool((await repo.git("log", *flags, f"{tip}..{head}", "--")).strip())
+
+
+async def conflicts_on_a_forge(repo: Repository, tip: str, head: str) -> bool:
+    """A forge obeys no attribute such as `merge=union`."""
+    with repo.without_attributes() as (git, folder):
+        done = await git.run("-C", folder, "merge-tree", "--write-tree", tip, head, ok=range(256))
+    return done.exit_code == 1
 
 
 async def without_conflicts(repo: Repository, merged: Merged, resolved: str) -> str:
@@ -62,9 +98,13 @@ async def catch_up(repo: Repository, task: Task, job: str) -> h.CaughtUp | None:
     # What was pushed may stand on a newer target than the work does, and their commits stand on that.
     fork = await repo.fork_point(known)
     ours = await repo.merge(fork if await repo.contains(fork, task.base) else task.base, task.base, task.work)
-    merged = await repo.merge(ours.tree, known, head)
+    theirs, conflicts = head, [*ours.conflicts]
+    if not await repo.contains(head, fork):  # A branch that was moved back must not take the target with it.
+        lifted = await merged_into(repo, head, fork)
+        theirs, conflicts = await repo.scratch_commit(lifted.tree), conflicts + lifted.conflicts
+    merged = await repo.merge(ours.tree, known, theirs)
     commit = await repo.commit(merged.tree, task.work, head)
     base, ref = await repo.fork_point(commit), f"refs/treadle/tasks/{task.id}/branch-{commit[:12]}"
     kept = await repo.keep(commit, base, ref)
     await repo.share(ref)
-    return h.CaughtUp(job, Work(ref, base, kept.commit), head, (*ours.conflicts, *merged.conflicts))
+    return h.CaughtUp(job, Work(ref, base, kept.commit), head, (*conflicts, *merged.conflicts))

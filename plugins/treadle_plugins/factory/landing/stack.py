@@ -108,9 +108,10 @@ class Stacker:
                 return None
             paths = await self.repo.changed_paths(base, work)
             conflicts = [name for name in merged.conflicts if name in paths] or merged.conflicts
-            await self.round.report(
-                task.id, h.Conflicted(work, (*conflicts,)) if conflicts else h.Redundant(work)
-            )
+            if conflicts:
+                await self.round.report(task.id, h.Conflicted(work, (*conflicts,)))
+            else:  # A person may have merged a pull request whose link a crash kept from being stored.
+                await self.round.report(task.id, h.Landed(tip) if task.may_be_opened else h.Redundant(work))
             return None
         others = self.round.rivals(await self.round.store.read(contenders))
         paths = await self.repo.changed_paths(base, work) if others else set()

@@ -2,9 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.drafts import Refused
@@ -31,12 +29,9 @@ async def diff(repo: Repository, task: Task, *, stat: bool) -> str:
     flags = ["--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--ignore-submodules=none"]
     flags += ["--submodule=short", "--src-prefix=a/", "--dst-prefix=b/"]
     # It goes through a file, because the output of a command is cut to a limit.
-    with TemporaryDirectory(prefix="treadle-") as folder:
+    with repo.without_attributes() as (git, folder):
         file = Path(folder, "diff")
         shape = ("--stat=100,60,40", "--summary") if stat else ()
-        # With no files and no index, git finds no attribute that would have it take some text for binary.
-        places = {"GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": f"{folder}/index"}
-        git = replace(repo.git, env=places, settings=["core.attributesFile=/dev/null"])
         await git("-C", folder, "diff", *flags, *shape, f"--output={file}", old, new, "--")
         text = file.read_bytes().decode(errors="backslashreplace")
     return "".join(map(_with_odd_line_ends_shown, re.split(r"(?m)^(?=diff --git )", text)))

@@ -1,6 +1,6 @@
 """What a plugin for pull requests tells the factory. Each call can be repeated, and may come too late."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from treadle import Api
 from treadle_plugins.factory.connection import Connect, Connection
 from treadle_plugins.factory.landing import branches
-from treadle_plugins.factory.pull_events import PullTask
+from treadle_plugins.factory.pull_events import PullTask, TaskPublish
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.store import holds
+from treadle_plugins.factory.store import history, holds
 from treadle_plugins.factory.store.target import stored_target
 from treadle_plugins.factory.store.tasks import get, lookup, with_open_pulls
 from treadle_plugins.factory.tasks import happenings as h
@@ -63,7 +63,8 @@ class PullCommands:
     async def withdraw(self, task: PullTask, why: str, *, is_pull_closed: bool = False) -> bool:
         """Cancel it, with the cause `withdrawn` or `pull-closed`, unless the target has its work."""
         is_offered = task.head and task.state != State.CANCELLED
-        if is_offered and await self._is_merged_by_hand(task, await (await self._repository()).tip()):
+        commit = is_offered and await self._merged_as(task, await (await self._repository()).tip())
+        if commit and await self._tell(task, h.PullMerged(commit=commit, is_whole=True)):
             return True
         return await self._tell(task, h.Withdraw(text=why, is_pull_closed=is_pull_closed))
 
@@ -77,30 +78,54 @@ class PullCommands:
         if pushed and not is_whole:
             # People's commits or a rebase may have come after ours. Only an older head lacks some work.
             await repo.fetch_branch(task.branch)
+            await repo.fetch_commit(head)
             is_whole = not await repo.contains(pushed.head, head)
-            is_edited = await repo.contains(head, pushed.head)
+            is_edited = row.is_published and await branches.is_built_on(repo, head, pushed.head)
         # A rebase or a forced push may have dropped some of it. What people changed on top of it, they meant.
-        is_checked = not is_edited and row.base and row.work and await repo.obtain(row.work, row.ref)
-        lacking = await branches.lacking(repo, row, commit) if is_checked else []
-        return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole, lacking=(*lacking,)))
+        if is_edited or not (row.base and row.work and await repo.obtain(row.work, row.ref)):
+            return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole))
+        lacking = tuple(await branches.lacking(repo, row, commit))
+        has_work = None if lacking else row.work
+        return await self._tell(
+            task, h.PullMerged(commit=commit, is_whole=is_whole, lacking=lacking, has_work=has_work)
+        )
 
     async def merged_by_hand(self, tasks: Sequence[PullTask]) -> None:
-        """Those whose head or whose work the newest target has are merged, whatever the forge says."""
-        tip = await (await self._repository()).tip()
+        """Those whose head or whose work the newest target has are merged, unless their branch has more."""
+        repo = await self._repository()
+        tip = await repo.tip()
         for task in tasks:
-            await self._is_merged_by_hand(task, tip)
+            if commit := await self._merged_as(task, tip):
+                head = await repo.fetch_branch(task.branch)
+                is_all = head in (None, task.head)
+                if is_all or (await branches.merged_into(repo, str(head), tip)).gives(await repo.tree(tip)):
+                    await self._tell(task, h.PullMerged(commit=commit, is_whole=True))
 
-    async def conflicting(self, tasks: Sequence[PullTask]) -> list[PullTask]:
-        """Those whose work does not merge into the newest target."""
+    async def conflicting(
+        self, tasks: Sequence[PullTask], *, heads: Mapping[str, str] | None = None
+    ) -> list[PullTask]:
+        """Those that a forge cannot merge into the newest target. `heads` has the forge's, by task id."""
         repo, found = await self._repository(), []
         tip = await repo.tip()
         for task in tasks:
-            row = await self._row(task)
-            if not (row.base and row.work and await repo.obtain(row.work, row.ref)):
-                continue
-            if row.base != tip and (await repo.merge(tip, row.base, row.work)).conflicts:
+            head = (heads or {}).get(task.id) or task.head
+            if head and not await repo.resolve(head):
+                head = await repo.fetch_branch(task.branch)
+            if head and await branches.conflicts_on_a_forge(repo, tip, head):
                 found.append(task)
         return found
+
+    async def survives_rebase(self, e: TaskPublish) -> bool:
+        """Whether the branch's merges hold nothing of their own, such as the mending of a conflict."""
+        return not await branches.has_work_in_merges(await self._repository(), e.tip, e.head)
+
+    async def ended_after(self, mark: int, *, since: float) -> tuple[list[PullTask], int]:
+        """In a queue that workers share, the tasks that have ended since then, and the mark for next time."""
+        store = (await self._connect()).store
+        if not store.database.shared:
+            return [], mark
+        ids, mark = await store.read(history.ended_after, mark, since)
+        return [task for task in (await self.tasks(ids)).values() if task.id in ids] if ids else [], mark
 
     async def base_of(self, task: PullTask) -> str | None:
         """The commit of the target that its branch is built on, and on which CI has therefore run."""
@@ -113,18 +138,17 @@ class PullCommands:
         connection = await self._connect()
         await connection.store.transact(holds.pause, Reason("forge-auth", why), self._by)
 
-    async def _is_merged_by_hand(self, task: PullTask, tip: str) -> bool:
-        """If so, the task is told."""
+    async def _merged_as(self, task: PullTask, tip: str) -> str | None:
+        """A commit of the target that has all of its work, if there is one."""
         repo, row = await self._repository(), await self._row(task)
         if task.head and await repo.contains(tip, task.head):
-            return await self._tell(task, h.PullMerged(commit=task.head, is_whole=True))
+            return task.head
         if not (task.head and row.base and row.work and await repo.obtain(row.work, row.ref)):
-            return False
+            return None
         # This is asked of each pull request when the target moves, and takes no process.
         if (await repo.changed_paths(row.base, row.work)).isdisjoint(await repo.changed_paths(row.base, tip)):
-            return False
-        is_whole = not await branches.lacking(repo, row, tip)
-        return is_whole and await self._tell(task, h.PullMerged(commit=tip, is_whole=True))
+            return None
+        return None if await branches.lacking(repo, row, tip) else tip
 
     async def _tell(self, task: PullTask, news: h.FromForge) -> bool:
         store = (await self._connect()).store

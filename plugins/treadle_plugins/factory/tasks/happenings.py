@@ -144,6 +144,8 @@ class PullMerged(FromForge):
     """Whether what was merged has all that was pushed."""
     lacking: tuple[str, ...] = ()
     """The files in which the target lacks the task's change all the same."""
+    has_work: str | None = None
+    """A work of the task that the target is known to have in full, whether or not the factory pushed it."""
 
 
 @dataclass(frozen=True)

@@ -159,6 +159,11 @@ class Task:
         """Whether it has a pull request that shows its newest work."""
         return bool(self.link and self.pushed and self.pushed.work == self.work)
 
+    @property
+    def may_be_opened(self) -> bool:
+        """Whether it has no link, although a try that was cut short may have opened a pull request."""
+        return self.link is None and bool(self.pushed and self.pushed.pushing)
+
     def needs_approval(self, *, by_option: bool) -> bool:
         return by_option or self.review or bool(self.concerns)
 

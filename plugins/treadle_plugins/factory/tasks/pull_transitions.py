@@ -11,6 +11,9 @@ from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import OPEN, Note, Pushed, State, Task
 from treadle_plugins.factory.tasks.reasons import Reason
 
+REJECTED, FORMER_PULL = "rejected", "former-pull "
+"""The factory's own keys among a task's `handled`. The second is followed by a link."""
+
 
 def follow(task: Task, news: h.FromForge, living: Collection[str]) -> Task | None:
     is_in_review = task.state is State.REVIEW and news.seen == task.work
@@ -73,6 +76,8 @@ def catch_up(task: Task, report: h.CaughtUp) -> Task:
 
 def _merged(task: Task, news: h.PullMerged) -> Task:
     merged = replace(task, state=State.MERGED, reason=None, commit=news.commit, calls=())
+    if task.work and news.has_work == task.work and task.state is not State.WORKING:
+        return merged
     if not (news.is_whole and task.is_published and task.state is not State.WORKING):
         reason = Reason("merged-early", subject=task.id)
     elif news.lacking:

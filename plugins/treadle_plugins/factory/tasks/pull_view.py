@@ -2,6 +2,7 @@
 
 from treadle_plugins.factory.pull_events import PullTask
 from treadle_plugins.factory.tasks.model import Task
+from treadle_plugins.factory.tasks.pull_transitions import FORMER_PULL
 from treadle_plugins.factory.tasks.wording import explanation
 
 
@@ -27,4 +28,6 @@ def pull_task(task: Task, *, review: bool) -> PullTask:
         concerns=task.concerns,
         lacks_approval=task.needs_approval(by_option=review) and task.approved != task.work,
         handled=task.handled,
+        former_links=[key.removeprefix(FORMER_PULL) for key in task.handled if key.startswith(FORMER_PULL)],
+        may_be_opened=task.may_be_opened,
     )

@@ -11,6 +11,7 @@ from typing import Literal
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks import pull_transitions
 from treadle_plugins.factory.tasks.model import FINISHED, FREEING, OPEN, UNDER_WAY, Note, State, Task, Work
+from treadle_plugins.factory.tasks.pull_transitions import FORMER_PULL, REJECTED
 from treadle_plugins.factory.tasks.reasons import Reason
 
 FREE_CONFLICTS = 5
@@ -106,6 +107,8 @@ def _obey(task: Task, command: h.Command, given: Circumstances) -> Task | Refusa
             return _afresh(task, command)
         case h.Reject(), State.REVIEW:
             sent_back = _noted(_with_work(task, command.work), Note("rejection", command.text))
+            if task.link:
+                sent_back = replace(sent_back, handled=(*task.handled, REJECTED))
             return replace(sent_back, state=State.QUEUED, reason=Reason("rejected", command.text, command.by))
         case h.Answer(), State.WORKING | State.CHECKING if task.open_calls:
             return _answer_call(task, command)
@@ -116,8 +119,8 @@ def _obey(task: Task, command: h.Command, given: Circumstances) -> Task | Refusa
         case h.Retry(), State.PARKED | State.CANCELLED | State.NO_CHANGE:
             # Work whose hooks could not tell has done nothing wrong, so it needs no new agent.
             blameless = task.reason is not None and task.reason.kind == "undecided"
-            if task.state is not State.PARKED:  # Its pull request was closed when the task ended.
-                task = replace(task, link=None)
+            if task.state is not State.PARKED and task.link:  # Its pull request was closed when it ended.
+                task = replace(task, link=None, handled=(*task.handled, f"{FORMER_PULL}{task.link}"))
             return _afresh(task, command, gate_first=blameless)
         case h.Return(is_empty=is_empty), State.TAKEN:
             noted = _noted(task, Note("hand-back", command.text)) if command.text else task
