@@ -18,7 +18,7 @@ _CHECKS = ("lint", "typecheck", "type-check")
 _TESTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "test:e2e", "e2e")
 """The first that ends by itself is taken."""
 # `CI` ends a runner that watches by default, but not one that is told to.
-_NEVER_ENDS = re.compile(
+NEVER_ENDS = re.compile(
     r"--(watch|watchAll|ui)(=true)?(\s|$)|\bvitest (watch|dev)\b|\bnodemon\b|\bcypress open\b"
 )
 _EVEN_IF_KEPT = {"pnpm": f" {PNPM_FLAG}", "yarn": " --force"}
@@ -35,7 +35,7 @@ def node_recipe(top: Manifests) -> Recipe:
         for name, text in table(manifest, "scripts").items()
         if text and "no test specified" not in str(text)
     }
-    endless = [name for name in (*_CHECKS, *_TESTS) if _NEVER_ENDS.search(scripts.get(name, ""))]
+    endless = [name for name in (*_CHECKS, *_TESTS) if NEVER_ENDS.search(scripts.get(name, ""))]
     checks, tests = ([n for n in names if n in scripts and n not in endless] for names in (_CHECKS, _TESTS))
     gate = [f"{manager} run {name}" for name in (*checks, *tests[:1])]
     if not tests and any(top.root.glob("playwright.config.*")):

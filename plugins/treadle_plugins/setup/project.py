@@ -3,7 +3,7 @@
 import re
 import tomllib
 
-from treadle_plugins.setup.manifests import Manifests, Recipe, head
+from treadle_plugins.setup.manifests import Manifests, Recipe, head, table
 from treadle_plugins.setup.node import node_recipe
 from treadle_plugins.setup.python import python_recipe
 
@@ -26,14 +26,16 @@ class Project(Manifests):
         # What a gate changes does not land, so without this flag a stale lock file would.
         locked = " --locked" if self.has("Cargo.lock") else ""
         manifest = self.parse("Cargo.toml", tomllib.loads)
-        members = " --workspace" if "workspace" in manifest and "package" in manifest else ""
+        has_defaults = "package" in manifest or "default-members" in table(manifest, "workspace")
+        members = " --workspace" if "workspace" in manifest and has_defaults else ""
         return Recipe([f"cargo fetch{locked}"], [f"cargo test{locked}{members}"], keep=["target"])
 
     def _go(self) -> Recipe:
         if not self.has("go.mod"):
             return Recipe()
         is_vendored = self.has("vendor/modules.txt") and "vendor" not in self.ignored
-        return Recipe([] if is_vendored else ["go mod download"], ["go vet ./...", "go test ./..."])
+        # Go would reuse a result from the shared cache although a program that the test starts has changed.
+        return Recipe([] if is_vendored else ["go mod download"], ["go vet ./...", "go test -count=1 ./..."])
 
     def _make(self) -> list[str]:
         for target in ("check", "test") if self.has("Makefile") else ():

@@ -31,7 +31,7 @@ _TESTS = {
 }
 
 
-def protect_section(root: Path, gate: Sequence[str]) -> list[str]:
+def protect_section(root: Path, gate: Sequence[str], tracked: Sequence[str]) -> list[str]:
     """The lines of the table. With no gate yet they are comments, so that the defaults follow the gate."""
     commands = [*gate, *_behind(root, gate)]
     text = "\n".join(commands)
@@ -42,8 +42,9 @@ def protect_section(root: Path, gate: Sequence[str]) -> list[str]:
     )
     if hook_files(root):
         paths += [*USUAL, ".claude/hooks/**", *(f"/{name}" for name in _hook_scripts(root))]
-    folders = [name for name in ("tests", "test", "spec") if (root / name).is_dir()] or ["tests"]
-    tests = [*(f"{name}/**" for name in folders), *_fitting(_TESTS, text)]
+    folders = [name for name in ("tests", "test", "spec") if (root / name).is_dir()]
+    folders += (f"**/{name}" for name in ("tests", "test") if any(f"/{name}/" in path for path in tracked))
+    tests = [*(f"{name}/**" for name in folders or ["tests"]), *_fitting(_TESTS, text)]
     lines = [
         "[plugins.protect]",
         f"paths = {_array([path for path in paths if '..' not in path and not path.startswith('//')])}",

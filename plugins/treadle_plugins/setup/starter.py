@@ -1,12 +1,14 @@
 """`treadle init`: the first `treadle.toml`."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from treadle import Api, ProcessError, SetupError
 from treadle_plugins.git import Git, GitError, git_problem
+from treadle_plugins.setup import subprojects
 from treadle_plugins.setup.indexes import proposed_network
 from treadle_plugins.setup.leftovers import hook_files
 from treadle_plugins.setup.logins import login_variables
@@ -32,12 +34,12 @@ async def write_starter(folder: Path) -> str:
         missing = await missing_programs(api, [*recipe.setup, *recipe.gate])
         logins = login_variables(folder, api.env.all())
         landing, forge = await proposed_forge(api)
-        absent = await _absent_submodules(api)
+        absent, tracked = await _absent_submodules(api), await _tracked(api)
         keep = _keep(await _keepable(api, recipe.keep), prunes=recipe.prunes, has_logins=bool(logins))
     sandbox, why_none = await working_sandbox()
     dotenvs = [name for name in ignored if re.fullmatch(r"\.env(\.[\w.-]+)?", name, re.ASCII)]
     sections = [_backend(choice), _gate(recipe), [*_factory(recipe, dotenvs), *keep, *landing], forge]
-    sections.append(protect_section(folder, recipe.gate))
+    sections.append(protect_section(folder, recipe.gate, tracked))
     if hook_files(folder):
         sections.append(["[plugins.command-hooks]  # runs the hooks in .claude/, on every backend"])
     network = await proposed_network(project, logins) if sandbox == "bwrap" else None
@@ -52,6 +54,9 @@ async def write_starter(folder: Path) -> str:
     chores = [unfit, None if choice.ready else "Set the model in treadle.toml.", *recipe.chores]
     if not recipe.gate:
         chores.append("No tests were found. Name what must pass, under [plugins.gate].")
+    chores += subprojects.chores(project, tracked, recipe.gate)
+    if network is not None:
+        chores.append("If tests serve on a fixed port, uncomment network and its table, or slots share it.")
     chores += (f"Install {program}, which is not on PATH." for program in missing)
     if logins:
         chores.append(f"If installing needs {', '.join(logins)}, uncomment setup_env and its table.")
@@ -74,6 +79,13 @@ async def write_starter(folder: Path) -> str:
 async def _ignored_names(api: Api) -> list[str]:
     """What git ignores at the top of the folder."""
     return await _ignored_among(api, [path.name for path in api.session.cwd.iterdir()])
+
+
+async def _tracked(api: Api) -> list[str]:
+    try:
+        return os.fsdecode(await Git(api, api.session.cwd).output("ls-files", "-z")).split("\0")[:-1]
+    except (ProcessError, GitError):
+        return []
 
 
 async def _keepable(api: Api, folders: Sequence[str]) -> list[str]:

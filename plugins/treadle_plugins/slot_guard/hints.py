@@ -18,6 +18,9 @@ _NO_LOGIN = re.compile(
     r"|authentication (failed|required)|could not read (username|password)|permission denied \(publickey",
     re.IGNORECASE,
 )
+_PORT_TAKEN = re.compile(r"address already in use|\bEADDRINUSE\b", re.IGNORECASE)
+_NOT_SERVED = re.compile(r"connection refused|\bECONNREFUSED\b|(couldn't|could not) connect", re.IGNORECASE)
+_LOOPBACK = re.compile(r"\blocalhost\b|\b127\.0\.0\.1\b|\[::1\]", re.IGNORECASE)
 # These are nearly always set, for the model, and a build does not log in with them.
 _MODEL_KEYS = ("ANTHROPIC_", "CLAUDE_", "GEMINI_", "OPENAI_")
 _LOGIN_FILES = (".netrc", ".git-credentials", ".ssh", "credentials.toml")
@@ -28,6 +31,7 @@ _MOST_NAMED = 8
 def hints(asker: Asker, said: str, sandbox: Sandbox, outside: Mapping[str, str]) -> str:
     """`said` is the command and its output. `outside` has the variables that it was not given outright."""
     lines = [*_about_variables(asker, said, sandbox, outside), *_about_logins(said, sandbox)]
+    lines += _about_ports(said, sandbox)
     if asker != "agent" and _refused_a_write(said, sandbox):  # The engine says that to an agent.
         lines.append(
             "Hint: the sandbox refuses writes outside the slot and $TMPDIR. "
@@ -64,6 +68,23 @@ def _about_logins(said: str, sandbox: Sandbox) -> Iterator[str]:
         yield (
             f"Hint: the sandbox hides {_listed(hidden)}. If this needs a login from there, "
             f'only the operator can show it, with "!PATH" in `secrets` {_TABLE}.'
+        )
+
+
+def _about_ports(said: str, sandbox: Sandbox) -> Iterator[str]:
+    if sandbox.network is None:
+        if _PORT_TAKEN.search(said) and sandbox_abilities(sandbox).limits_network:
+            yield (
+                "Hint: all slots share the machine's ports, so another task may have this one. Only the "
+                f'operator can give each its own, with `network = ["*"]` {_TABLE}.'
+            )
+    elif _PORT_TAKEN.search(said):
+        if lent := [entry for entry in sandbox.network if _LOOPBACK.match(entry)]:
+            yield f"Hint: `network` {_TABLE} lists {_listed(lent)}, so no command can serve on such a port."
+    elif _NOT_SERVED.search(said) and _LOOPBACK.search(said):
+        yield (
+            "Hint: this sandbox has a loopback of its own. If this needs a service of the machine, only the "
+            f'operator can allow it, as "localhost:PORT" in `network` {_TABLE}.'
         )
 
 

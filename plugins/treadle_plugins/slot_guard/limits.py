@@ -66,6 +66,7 @@ def _size(name: str, given: Size | None, default: int) -> int | None:
     except (ValueError, OverflowError):
         size = -1
     # A small number is a size whose unit was left out.
-    if isinstance(given, bool) or not (size == 0 or 1000 <= size < _LARGEST):
+    least = 100_000 if str(given).strip().isdigit() else 1000
+    if isinstance(given, bool) or not (size == 0 or least <= size < _LARGEST):
         raise SetupError(f'slot-guard: {name} is a size with its unit, such as "8 GiB", or 0, not {given!r}')
     return size or None

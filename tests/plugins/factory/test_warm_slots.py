@@ -54,6 +54,20 @@ async def test_twelve_tasks_on_two_slots_make_three_cold_set_ups(shop):
     assert cold_set_ups(shop) == 3
 
 
+@pytest.mark.parametrize("change", ["git mv web/page web/other", "echo other > web/build.rs"])
+async def test_work_that_passes_only_by_what_an_old_build_has_left_does_not_land(shop, change):
+    shop.commit({"web/build.rs": "made\n"})
+    build = 'mkdir -p env; cp web/* env; touch "env/$(cat web/build.rs)"'
+    shop.add(first="touch first")
+    shop.add(after=["first"], stale=change)
+    shop.add(after=["first"], later="touch later", fields={"priority": -1})
+    gate = Gate(commands=["test -e env/page && test -e env/made"], max_blocks=0)
+
+    await shop.drain(keep=["env"], setup=[build], gate=gate, slots=1)
+
+    assert shop.states() == {"first": "merged", "stale": "parked", "later": "merged"}
+
+
 async def test_a_kept_folder_that_fills_its_slot_fails_no_later_task(shop):
     shop.add(hog="touch hog; head -c 15000000 /dev/zero > env/big")
     shop.add(modest="touch modest")

@@ -91,7 +91,12 @@ RECIPES = {
         ["cargo fetch --locked"],
         ["cargo test --locked --workspace"],
     ),
-    "vendored go": ({"go.mod": "", "vendor/modules.txt": ""}, [], ["go vet ./...", "go test ./..."]),
+    "cargo with default members": (
+        {"Cargo.toml": '[workspace]\ndefault-members = ["a"]\n'},
+        ["cargo fetch"],
+        ["cargo test --workspace"],
+    ),
+    "vendored go": ({"go.mod": "", "vendor/modules.txt": ""}, [], ["go vet ./...", "go test -count=1 ./..."]),
     "make": ({"Makefile": "test: all\ncheck := yes\n"}, [], ["make test"]),
     "unittest tests in a package": (
         {"tests/__init__.py": "", "tests/test_a.py": "from . import TestCase"},
@@ -151,6 +156,26 @@ async def test_the_file_loads_runs_existing_hooks_and_leaves_secrets_to_the_pers
     }
     assert '# copy = [".env"]' in told and "dummy-key" not in told
     assert person.run("git", "status", "--porcelain") == "?? treadle.toml\n"
+
+
+@pytest.mark.parametrize(
+    ("top", "inner", "named"),
+    [
+        ({"package.json": package(lint="true")}, {"web/package.json": package(test="true")}, True),
+        ({"package.json": package(test="true")}, {"web/package.json": package(test="true")}, False),
+        ({"package.json": package(test="true")}, {"web/package.json": package(test="jest --watch")}, True),
+        ({"go.mod": ""}, {"web/package.json": "{{ template }}"}, False),
+        ({"go.mod": ""}, {"api/go.mod": ""}, True),
+        ({"go.mod": ""}, {"api/testdata/go.mod": ""}, False),
+        ({}, {"api/pyproject.toml": ""}, True),
+        ({"Cargo.toml": ""}, {"tool/Cargo.toml": ""}, True),
+        ({"Cargo.toml": "[workspace]"}, {"tool/Cargo.toml": ""}, False),
+    ],
+)
+async def test_a_subproject_that_the_gate_misses_or_waits_for_is_named(person, top, inner, named):
+    person.write({**top, **inner})
+    person.commit()
+    assert (next(iter(inner)) in (await write_starter(person.project)).partition("Next:")[2]) == named
 
 
 UV = {"pyproject.toml": PROJECT, "uv.lock": ""}

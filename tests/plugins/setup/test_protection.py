@@ -28,6 +28,7 @@ PROJECTS = {
     ),
     "go": ({"go.mod": ""}, [], ["pkg/a_test.go"]),
     "cargo": ({"Cargo.toml": ""}, ["Cargo.toml", ".cargo/config.toml"], ["tests/a.rs"]),
+    "members": ({"Cargo.toml": "", "a/tests/a.rs": ""}, ["a/Cargo.toml"], ["crates/b/tests/b.rs"]),
 }
 CODE = ["app.py", "src/a.ts", "pkg/a.go", "src/lib.rs", "README.md"]
 
@@ -43,6 +44,7 @@ async def proposed(person):
 async def test_both_options_fit_the_project(person, kind, saved):
     files, guarded, tested = PROJECTS[kind]
     person.write({name: saved(text) for name, text in files.items()})
+    person.commit()
     paths, tests = await proposed(person)
     everything = ["treadle.toml", *guarded, *tested, *CODE]
     assert (paths.among(everything), tests.among(everything)) == (["treadle.toml", *guarded], tested)

@@ -1,5 +1,8 @@
 """A failure that the guard may have caused names the option that mends it."""
 
+import socket
+import sys
+
 import pytest
 
 from support import need
@@ -34,6 +37,23 @@ async def said_to_each(yard, command, **options):
 async def test_a_refused_write_names_writable(yard, sandbox):
     for said in await said_to_each(yard, "touch ~/.tool", sandbox=sandbox):
         assert said.count("`writable` under [plugins.slot-guard]") == 1, said
+
+
+@pytest.mark.parametrize(
+    ("network", "call", "advice"),
+    [
+        (None, "bind", '`network = ["*"]`'),
+        ("localhost:{}", "bind", "so no command can serve on such a port"),
+        ("example.org", "connect", '"localhost:PORT" in `network`'),
+    ],
+)
+async def test_trouble_with_a_port_names_network(yard, network, call, advice):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        command = f"{sys.executable} -c \"import socket; socket.socket().{call}(('127.0.0.1', {port}))\""
+        listed = network and [network.format(port)]
+        for said in await said_to_each(yard, f"echo localhost >&2; {command}", network=listed):
+            assert said.count(advice) == 1, said
 
 
 async def test_a_withheld_variable_is_named_with_its_option(yard):

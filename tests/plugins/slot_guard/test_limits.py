@@ -55,6 +55,8 @@ async def test_a_size_is_taken_as_people_type_it(yard, given, size):
     "options",
     [
         {"max_memory": 8},
+        {"max_memory": 8192},
+        {"max_disk": "20480"},
         {"max_memory": "plenty"},
         {"max_disk": "-1 GiB"},
         {"max_disk": False},

@@ -25,6 +25,7 @@ from treadle_plugins.factory.slots.origin import Origin
 from treadle_plugins.factory.slots.setting_up import set_up
 from treadle_plugins.factory.slots.settling import settle
 from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
+from treadle_plugins.factory.slots.stale_installs import may_outdate
 from treadle_plugins.factory.slots.submodules import SubmoduleWork
 from treadle_plugins.factory.slots.trash import Trash
 from treadle_plugins.git import GitError, shown
@@ -184,7 +185,7 @@ class Slots:
             await self._repo.pin(_pin(slot), start)
             slot.opened = await opening.fill(self._clone(slot), self._repo, self._origin, start)
             await copy_into(slot, self._repo.git, self._options.copy)
-            is_warm = not cold and await self._warmth.bring_in(self._clone(slot), as_copy=borrows)
+            is_warm = not cold and await self._warm_up(slot, borrows=borrows)
             await self._repo.secrets.refresh()
             failure = await set_up(self._api, self._options.setup, slot.path, self._repo.secrets)
             slot.problem = "\n".join(filter(None, [*slot.opened.problems, failure]))
@@ -198,6 +199,16 @@ class Slots:
             return await self._open(name, pool, start, borrows=borrows, cold=True)
         slot.passes_on = not (failure or borrows)
         return slot
+
+    async def _warm_up(self, slot: Slot, *, borrows: bool) -> bool:
+        if not self._options.keep:
+            return False
+        changes = await self._repo.objects.differences(slot.opened.base, slot.start)
+        if not any(map(may_outdate, changes)):
+            return await self._warmth.bring_in(self._clone(slot), as_copy=borrows)
+        if not borrows:
+            await self._warmth.drop(self._clone(slot))
+        return False
 
     def _make_in_pool(self, pool: str, start: str) -> Slot:
         """At the first free place. Its path is fixed, because what `setup` installs may name it."""

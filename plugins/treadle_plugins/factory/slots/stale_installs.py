@@ -1,11 +1,13 @@
-"""Install commands that leave old code in a kept folder, so a gate passes that a fresh clone would fail."""
+"""What leaves old code in a kept folder, so that a gate passes which a fresh clone would fail."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from treadle_plugins.factory.options import Options
+from treadle_plugins.git_objects import Difference
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,18 @@ _INSTALLS = (
     _Install(".venv", r"poetry\s+install\b", _PACKAGES_STAY, "Use `poetry sync`", r"--sync\b"),
     _Install(".venv", r"uv\s+sync\b.*--inexact\b", _PACKAGES_STAY, "Leave out --inexact"),
 )
+_INSTRUCTIONS = (
+    *("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "*.patch"),
+    *("package.json", "npm-shrinkwrap.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc*"),
+    *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "constraints*.txt", ".python-version"),
+    *("Cargo.toml", "build.rs", "go.mod", "Gemfile", "Makefile", "CMakeLists.txt", "pom.xml", "*.gradle*"),
+)
+
+
+def may_outdate(change: Difference) -> bool:
+    """No tool removes all that it made of a file that is gone, or by instructions that have changed."""
+    name = PurePosixPath(change.path).name
+    return change.status in ("D", "T") or any(fnmatchcase(name, pattern) for pattern in _INSTRUCTIONS)
 
 
 def warnings(options: Options, checkout: Path) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Warmth:
                 self._tell(path, "git does not ignore it. Name it in .gitignore")
                 await self._trash.put(place)
         if not as_copy:
-            await self._trash.put(shelf)
+            await self.drop(clone)
         return bool(brought)
 
     def take_out(self, clone: Clone) -> None:
@@ -59,6 +59,9 @@ class Warmth:
             with suppress(OSError):  # If it is not there or will not move, the next slot starts cold.
                 shelf.mkdir(parents=True, exist_ok=True)
                 place.rename(shelf / _key(path))
+
+    async def drop(self, clone: Clone) -> None:
+        await self._trash.put(self._folder / clone.home.name)
 
     async def drop_if_unwanted(self) -> None:
         if not self._paths:
