@@ -126,6 +126,7 @@ class Pulls:
         pull = await self._look_up(task)
         if pull and pull.is_open and task.cause != "pull-closed":
             await self._desk.forge.close_pull(pull)
+        await self._desk.factory.settled(task)
         del self._watched[task.id]
         self._comments.forget(number)
 

@@ -1,20 +1,12 @@
 """One pass that brings the forge and the queue into step, whatever state either is in."""
 
-from dataclasses import dataclass
-
 from treadle import TreadleError
 from treadle_plugins import FactorySync, Synced
 from treadle_plugins.forge.comments import Comments
 from treadle_plugins.forge.desk import Desk, issue_of, task_id_of
 from treadle_plugins.forge.issues import Issues
-from treadle_plugins.forge.memory import Memory
 from treadle_plugins.forge.protocol import BadToken, Outage
 from treadle_plugins.forge.pulls import MAY_REOPEN, Pulls
-
-
-@dataclass(frozen=True)
-class _Adopted:
-    mark: int = 0
 
 
 class Syncer:
@@ -22,7 +14,6 @@ class Syncer:
         comments = Comments(desk)
         self.desk, self.pulls = desk, Pulls(desk, comments)
         self._issues = Issues(desk, comments, self.pulls)
-        self._adopted = Memory(desk.api, desk.scope, _Adopted)
 
     async def check_access(self) -> None:
         """Before a loop starts, so that no agent is paid for work that could not be pushed."""
@@ -45,8 +36,8 @@ class Syncer:
         desk, wait = self.desk, self.desk.options.poll
         desk.start_afresh()
         try:
-            await self._adopt_ended_tasks()
             if e.polls:
+                await self._adopt_ended_tasks()
                 await self._poll(e.target)
             tasks = await desk.factory.tasks(self._task_ids())
             await self.pulls.show(tasks, e.target)
@@ -69,15 +60,11 @@ class Syncer:
 
     async def _adopt_ended_tasks(self) -> None:
         """The worker that knew of a task's pull request or issue may be gone before it has seen to them."""
-        desk, known = self.desk, self._adopted["tasks"]
-        tasks, mark = await desk.factory.ended_after(known.mark, since=desk.now - MAY_REOPEN)
-        for task in tasks:
-            if task.link:
+        for task in await self.desk.factory.unsettled(since=self.desk.now - MAY_REOPEN):
+            if task.id not in self.pulls.task_ids:
                 self.pulls.watch(task.id)
-            if number := issue_of(task):
-                self._issues.follow(number)
-        if mark != known.mark:
-            self._adopted["tasks"] = _Adopted(mark)
+                if number := issue_of(task):
+                    self._issues.follow(number)
 
     def _task_ids(self) -> list[str]:
         return [*self._issues.task_ids, *self.pulls.task_ids]

@@ -103,6 +103,11 @@ async def test_work_whose_commit_a_person_has_rebased_counts_as_landed(used):
     assert (await used.person.show("twice"))["causes"] == []
 
 
+async def test_a_commit_that_a_person_has_reworded_has_not_left_the_target(used):
+    used.git("commit", "-q", "--amend", "-m", "Better words")
+    assert (await used.person.show("twice"))["causes"] == []
+
+
 async def test_a_merged_task_whose_commit_has_left_the_target_says_so(used):
     used.git("reset", "-q", "--hard", "HEAD^")
     used.add(after=["twice"], later="touch later")

@@ -177,8 +177,8 @@ async def test_a_reviewer_reads_what_any_attempt_has_left_out(shop):
     block = shop.treadle("task", "show", "task").stdout.partition("Left out by its agents:\n")[2]
 
     assert shop.states() == {"task": "review"}
-    behind, aside = block.partition("\n\n")[0].splitlines()
-    assert f"the target's commit {tip[:10]}: HEAD is not built on it" in behind
+    aside, behind = block.partition("\n\n")[0].splitlines()
+    assert f"In an earlier attempt, the target's commit {tip[:10]}: HEAD is not built on it" in behind
     assert "it is in a stash" in aside
 
 

@@ -113,6 +113,27 @@ async def test_a_retry_goes_on_from_commits_that_were_never_returned(shop, has_r
     assert shop.files() == {"base.txt", "a", "mine"}
 
 
+async def test_a_branch_with_no_commit_brings_back_nothing_that_the_target_has_dropped(shop):
+    shop.commit({"mistake": ""})
+    shop.add(a="touch a")
+    await shop.person.take("a")
+    await shop.person.cancel("a")
+    shop.git("reset", "-q", "--hard", "HEAD^")
+    await shop.person.retry("a")
+    await shop.drain()
+    assert shop.files() == {"base.txt", "a"}
+
+
+async def test_a_commit_on_the_ref_is_handed_over_on_a_straight_history(shop):
+    shop.add(a="touch idea; git stash -qu; touch a")
+    ref = (await shop.drain(review=True))["a"]["ref"]
+    shop.git("switch", "-q", "--detach", ref)
+    shop.git("update-ref", ref, shop.commit({"mine": ""}))
+    await shop.person.take("a")
+    assert not shop.git("rev-list", "--merges", "treadle/a")
+    assert shop.files("treadle/a") == {"base.txt", "a", "mine"}
+
+
 async def test_an_approval_names_commits_that_the_work_has_moved_away_from(taken):
     await taken.person.return_("a", "Go on.")
     await taken.drain(listener("touch more")[0], review=True)
@@ -156,6 +177,9 @@ async def test_new_text_for_returned_work_takes_an_agent(taken):
 async def test_commands_in_a_worktree_of_the_branch_use_the_checkouts_queue(taken):
     taken.configure()
     taken.git("worktree", "add", "-q", folder := taken.root / "worktree", "treadle/a")
+    for branch in ("--detach", "treadle/a"):  # A command on no branch makes an empty queue there.
+        taken.git("switch", "-q", branch, cwd=folder)
+        taken.treadle("status", cwd=folder)
     for command in (["task", "return", "a"], ["task", "add", "touch b"], ["factory", "--until-idle"]):
         done = taken.treadle(*command, cwd=folder)
         assert done.returncode == 0, done.stderr
@@ -177,6 +201,7 @@ async def test_no_loop_runs_by_settings_that_have_not_landed(shop, name):
     shop.treadle("factory", "--until-idle")
     await shop.person.take("a")
     shop.git("switch", "-q", "treadle/a")
+    shop.git("branch", "backup")
     shop.add(b="touch b")
 
     done = shop.treadle("factory", "--until-idle")

@@ -177,9 +177,9 @@ def test_until_idle_succeeds_when_all_that_is_left_waits_for_a_person(shop, depe
 
 
 async def test_no_attribute_or_line_end_hides_a_change_from_a_reviewer(shop):
-    shop.commit({".gitattributes": "*.lock -diff\n", "run": "#!/bin/sh\n", "dos": "one\r\n"})
+    shop.commit({".gitattributes": "*.lock -diff\n", "run": "#!/bin/sh\n", "dos": "one\r\nlast"})
     shop.add(
-        a=r"echo evil > deps.lock; printf '#!/bin/sh\r\n' > run; printf 'two\r\n' >> dos; printf '\0' > bin"
+        a=r"echo evil > deps.lock; printf '#!/bin/sh\r\n' > run; sed -i s/one/two/ dos; printf '\0' > bin"
     )
     await shop.drain(review=True)
     diff = await shop.person.diff("a")

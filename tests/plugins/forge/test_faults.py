@@ -1,6 +1,7 @@
 """Crashes, outages, limits and bad tokens, and what a poll costs."""
 
 import re
+import shutil
 from contextlib import ExitStack
 
 import httpx2
@@ -67,8 +68,13 @@ def test_any_worker_sees_to_what_an_ended_task_has_on_the_forge(start):
         other = team.second_checkout()
         other.treadle("task", "cancel", "issue-1")
         other.treadle("factory", "--until-idle")
-    assert team.pull("issue-1")["state"] == "closed"
-    assert "is cancelled" in team.hub.comments(number)[0]
+        assert team.pull("issue-1")["state"] == "closed"
+        assert "is cancelled" in team.hub.comments(number)[0]
+
+        team.hub.set_state(team.pull("issue-1")["number"], "open")
+        shutil.rmtree(other.state)
+        other.treadle("factory", "--until-idle")
+    assert team.pull("issue-1")["state"] == "open"
 
 
 async def run_with_lost_answers(team, is_lost):

@@ -2,21 +2,9 @@
 
 import pytest
 
+from support.forges.team import a_round, published
+
 pytestmark = pytest.mark.parametrize("kind", ["gitea"])
-
-
-async def published(start, command="touch a.txt", files=None):
-    team = start(files)
-    team.shop.add(t=command)
-    await team.run()
-    return team
-
-
-async def a_round(team, command):
-    await team.until_seen("t")
-    team.hub.review(team.pull("t")["number"], "changes", f"$ {command}")
-    await team.run()
-    await team.until_seen("t")
 
 
 async def force_push(team, commit):
@@ -41,7 +29,7 @@ async def test_a_commit_that_a_forced_push_has_dropped_stays_out(start, has_targ
 
 @pytest.mark.parametrize("undoing", ["rm debug.txt", "sed -i '$d' long.txt"])
 @pytest.mark.parametrize("how", ["on the forge", "by hand"])
-async def test_a_dropped_round_that_only_took_something_out_is_missed(start, undoing, how):
+async def test_a_dropped_round_that_only_took_something_out_is_noticed(start, undoing, how):
     first = "touch debug.txt; sed -i 1s/.*/fix/ long.txt; echo debug >> long.txt"
     team = await published(start, first, {"long.txt": "".join(f"{n}\n" for n in range(20))})
     stale = team.read("treadle/t", "rev-parse", "FETCH_HEAD")
@@ -119,30 +107,15 @@ async def test_a_persons_edit_of_the_work_is_no_loss(start, then):
     assert (task["state"], task["causes"]) == ("merged", [])
 
 
-async def test_returned_work_that_its_person_has_pushed_and_merged_has_landed(start):
-    team = await published(start)
-    async with team.commands() as commands:
-        await commands.take("t")
-        team.shop.git("switch", "-q", "treadle/t")
-        team.shop.commit({"mine.txt": ""})
-        team.shop.git("push", "-q", team.hub.direct_address, "treadle/t")
-        team.shop.git("switch", "-q", "main")
-        await commands.return_("t")
-        await commands.pause()
-    await team.until_seen("t")
-    team.hub.merge(team.pull("t")["number"])
+async def test_a_change_that_the_target_has_made_and_undone_is_not_lacking(start):
+    lines = "".join(f"{n}\n" for n in range(20))
+    team = await published(start, "sed -i 1s/.*/ours/ long.txt", {"long.txt": lines})
+    team.push("main", {"long.txt": f"{lines}experiment\n"})
+    await a_round(team, "touch b.txt")
+    team.push("main", {"long.txt": lines})
+    team.read("treadle/t", "merge", "-q", "--squash", "FETCH_HEAD")
+    team.colleague.git("commit", "-qm", "By hand")
+    team.colleague.commit({"latest.txt": ""})
+    team.colleague.git("push", "-q", "origin", "HEAD:main")
     task = (await team.run())["t"]
     assert (task["state"], task["causes"]) == ("merged", [])
-
-
-async def test_a_task_with_a_pull_request_can_be_taken_twice(start):
-    team = await published(start)
-    for name in ("one", "two"):
-        async with team.commands() as commands:
-            await commands.take("t")
-            team.shop.git("switch", "-q", "treadle/t")
-            team.shop.commit({name: ""})
-            team.shop.git("switch", "-q", "main")
-            await commands.return_("t")
-        await team.run()
-    assert team.files("treadle/t") == {"base.txt", "a.txt", "one", "two"}

@@ -118,3 +118,17 @@ def team_on(hub, root, files=None, **rules):
     with serving(relay) as url:
         yield Team(root, hub, relay, url, files, rules)
     assert not hub.faults, hub.faults[0]
+
+
+async def published(start, command="touch a.txt", files=None):
+    team = start(files)
+    team.shop.add(t=command)
+    await team.run()
+    return team
+
+
+async def a_round(team, command):
+    await team.until_seen("t")
+    team.hub.review(team.pull("t")["number"], "changes", f"$ {command}")
+    await team.run()
+    await team.until_seen("t")

@@ -14,6 +14,7 @@ from treadle_plugins.factory.cli.task_branch import checked_out_task, checkout_f
 from treadle_plugins.factory.operator import reports
 from treadle_plugins.factory.plugin import Factory
 from treadle_plugins.factory.store.database import Database
+from treadle_plugins.factory.store.target import stored_target
 from treadle_plugins.factory.store.views import Overview
 from treadle_plugins.factory.tasks.model import OPEN, State
 from treadle_plugins.factory.tasks.waiting import all_wait_for_people
@@ -23,10 +24,12 @@ from treadle_plugins.protect.plugin import Protect
 async def run_in_foreground(database: Database, slots: int | None, until_idle: bool) -> int:
     config = Config.read(checkout_for(Path())).including(["factory"])
     if taken := checked_out_task(config.cwd):
+        with database.reading() as db:
+            target = stored_target(db)
         # To load a plugin is to run it, so the first look comes before that.
         run_dir = config.cwd / ".treadle"
         async with Engine([Protect()], run_dir=run_dir, cwd=config.cwd, announce=False) as bare:
-            await refuse_its_settings(bare.api, config, taken)
+            await refuse_its_settings(bare.api, config, taken, target)
     plugins = config.load_plugins()
     listed = next(plugin for plugin in plugins if isinstance(plugin, Factory))
     factory = replace(listed, slots=slots or listed.slots).fully_equipped()
@@ -50,7 +53,7 @@ async def run_in_foreground(database: Database, slots: int | None, until_idle: b
         engine = config.engine(plugins, on_record=table.read)
         async with engine, anyio.create_task_group() as group:
             if taken:  # By now the plugins can name their own files.
-                await refuse_its_settings(engine.api, config, taken)
+                await refuse_its_settings(engine.api, config, taken, target)
             group.start_soon(listen, engine)
             group.start_soon(table.show)
             await factory.run(until_idle=until_idle)

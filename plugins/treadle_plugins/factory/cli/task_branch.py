@@ -14,8 +14,9 @@ def checkout_for(folder: Path) -> Path:
     with suppress(OSError):
         git_dir = _git_dir(folder)
         common = (git_dir / (git_dir / "commondir").read_text().strip()).resolve()
-        has_no_queue = not (git_dir / "treadle").exists()
-        if checked_out_task(folder) and has_no_queue and common.name == ".git":
+        has_had_no_loop = not (git_dir / "treadle/loop").exists()
+        has_queue = common.name == ".git" and (common / "treadle").exists()
+        if checked_out_task(folder) and has_had_no_loop and has_queue:
             return common.parent
     return folder
 
@@ -30,7 +31,7 @@ def checked_out_task(folder: Path) -> str | None:
     return None
 
 
-async def refuse_its_settings(api: Api, config: Config, task_id: str) -> None:
+async def refuse_its_settings(api: Api, config: Config, task_id: str, target: str) -> None:
     """Raises `SetupError` if the loop would run by a gate, or with a plugin, that has not landed."""
     from treadle_plugins.factory.tasks.wording import listed
     from treadle_plugins.protect.defaults import default_paths
@@ -38,10 +39,10 @@ async def refuse_its_settings(api: Api, config: Config, task_id: str) -> None:
     git = Git(api, config.cwd)
     if not await git("for-each-ref", "--count=1", f"refs/treadle/tasks/{task_id}"):
         return  # No agent has had a part in it.
-    others = ("--exclude=treadle/*", "--branches", "--exclude=*/treadle/*", "--remotes")
+    unlanded = ("--ignore-missing", "HEAD", "--not", f"refs/heads/{target}", "--glob=refs/treadle/remote/*")
     flags = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--full-history", "-c")
     paths = await default_paths(api, config)
-    changed = await git.names("--literal-pathspecs", "log", *flags, "HEAD", "--not", *others, "--", *paths)
+    changed = await git.names("--literal-pathspecs", "log", *flags, *unlanded, "--", *paths)
     if names := sorted({shown(name) for name in changed if name}):
         raise SetupError(
             f"treadle/{task_id} is checked out, and changes {listed(names)}. The loop would judge other "

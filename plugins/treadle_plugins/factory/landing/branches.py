@@ -6,22 +6,28 @@ from treadle_plugins.factory.tasks.model import Task, Work
 from treadle_plugins.git import shown
 from treadle_plugins.git_index import with_undone
 
-MOST_ROUNDS = 20
+MOST_STEPS = 20
 
 
 async def known_head(repo: Repository, task: Task, head: str) -> str:
     """The newest commit of the branch, now at `head`, whose changes the work has. There may be none."""
     if task.pushed and head in (task.pushed.head, task.pushed.pushing):
         return head
-    # The work may descend from an older head, but whoever moves the branch back to that takes something out.
-    is_rewound = task.pushed and task.pushed.head and await repo.contains(task.pushed.head, head)
-    if task.work and not is_rewound and await repo.contains(task.work, head):
+    if task.work and await repo.contains(task.work, head) and not await _is_rewound(repo, task, head):
         return head
     if task.pushed is None:
         return ""
     if task.pushed.pushing and await repo.contains(head, task.pushed.pushing):
         return task.pushed.pushing
     return (task.pushed.head and await repo.resolve(task.pushed.head)) or ""
+
+
+async def _is_rewound(repo: Repository, task: Task, head: str) -> bool:
+    """Whether the branch is back at an older head, while the work still has what was pushed after that."""
+    work, pushed = task.work, task.pushed
+    if not (work and pushed and await repo.contains(pushed.head, head)):
+        return False
+    return await repo.contains(work, pushed.head) or await repo.contains(work, pushed.work)
 
 
 async def merged_into(repo: Repository, head: str, tip: str) -> Merged:
@@ -40,22 +46,22 @@ async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
             return []
     merged = await repo.merge(commit, task.base, task.work)
     paths = await repo.changed_paths(tree, merged.tree) - {CONFLICT_NOTE}
-    return sorted(map(shown, paths | await _left_from_earlier_rounds(repo, task, commit))) or merged.conflicts
+    return sorted(map(shown, paths | await _dropped_steps(repo, task, commit))) or merged.conflicts
 
 
-async def _left_from_earlier_rounds(repo: Repository, task: Task, commit: str) -> set[str]:
-    """The files in which `commit` has what one round put in and another took out. No net change has that."""
-    assert task.work
-    if not (task.pushed and task.pushed.head and await repo.resolve(task.pushed.head)):
+async def _dropped_steps(repo: Repository, task: Task, commit: str) -> set[str]:
+    """The files in which `commit` lacks a step of the branch. No net change has one that undoes another."""
+    if not (task.is_published and task.pushed and await repo.resolve(head := task.pushed.head)):
         return set()
-    tree, final = await repo.tree(commit), task.pushed.head if task.is_published else task.work
-    ours = ("--first-parent", "--no-merges", f"--grep=^Treadle-Task: {task.id}$")
-    rounds = await repo.git("rev-list", *ours, f"-{MOST_ROUNDS}", f"{task.base}..{task.pushed.head}")
-    left: set[str] = set()
-    for round in set(rounds.split()) - {final}:
-        merged = await without_conflicts(repo, await repo.merge(commit, round, final), tree)
-        left |= await repo.changed_paths(tree, merged) & await repo.changed_paths(f"{round}^", round)
-    return left
+    flags = ("--first-parent", "--min-parents=1", "--max-parents=1", f"-{MOST_STEPS}")
+    steps = await repo.git("rev-list", *flags, f"{commit}..{head}")
+    tree, dropped = await repo.tree(commit), set[str]()
+    for step in steps.split():
+        merged = await without_conflicts(repo, await repo.merge(commit, f"{step}^", step), tree)
+        if paths := await repo.changed_paths(tree, merged):
+            # Where the branch itself lacks it, a later step has undone it.
+            dropped |= paths - await repo.changed_paths(head, (await repo.merge(head, f"{step}^", step)).tree)
+    return dropped
 
 
 async def is_built_on(repo: Repository, head: str, ours: str) -> bool:

@@ -1,6 +1,7 @@
 """Telling whether a person has added to a task's work, on its ref or its branch, and going on from that."""
 
 import re
+from collections.abc import Sequence
 
 from treadle_plugins.factory.operator.straightening import straightened
 from treadle_plugins.factory.repository import BRANCH_COPIES, UNFINISHED, Repository
@@ -24,14 +25,13 @@ async def unreturned(repo: Repository, task: Task) -> str | None:
         return None
     if await repo.resolve(_ref_for(task, tip)):  # That ref may have a copy, which lacks a secret.
         return None
-    return tip if await has_new_commits(repo, task, tip) else None
+    on_the_remote = [f"{BRANCH_COPIES}{task.branch}", f"refs/remotes/{repo.remote}/{task.branch}"]
+    return tip if await has_new_commits(repo, task, tip, on_the_remote if task.pushed else ()) else None
 
 
-async def has_new_commits(repo: Repository, task: Task, tip: str) -> bool:
-    """Whether it has some that neither the task, nor its pull request, nor the target has."""
-    known = [f"--glob=refs/treadle/tasks/{task.id}/*", "--glob=refs/treadle/remote/*", repo.branch]
-    if task.pushed:
-        known += [f"{BRANCH_COPIES}{task.branch}", f"refs/remotes/{repo.remote}/{task.branch}"]
+async def has_new_commits(repo: Repository, task: Task, tip: str, others: Sequence[str]) -> bool:
+    """Whether it has some that neither the task, nor the target, nor the `others` have."""
+    known = [f"--glob=refs/treadle/tasks/{task.id}/*", "--glob=refs/treadle/remote/*", repo.branch, *others]
     return bool(await repo.git("rev-list", "-1", "--ignore-missing", tip, "--not", *known, "--"))
 
 
@@ -39,11 +39,13 @@ async def has_all_work(repo: Repository, task: Task, commit: str) -> bool:
     """Whether `commit` is built on the work. The factory's merges of the target add nothing to that."""
     if not (task.base and task.work):
         return True
+    if task.is_published and task.pushed and await repo.contains(commit, task.pushed.head):
+        return True
     if not await repo.resolve(task.work):
         return False
     if await repo.contains(commit, task.work):
         return True
-    work = await straightened(repo, task.base, task.work)
+    work = await straightened(repo, task, task.work)
     form = ("--format=%P %s", "--no-commit-header")
     lacking = await repo.git("rev-list", *form, work, "--not", commit, task.base)
     return all(_MERGE_OF_OURS.fullmatch(line) for line in lacking.splitlines())

@@ -39,7 +39,8 @@ async def diff(repo: Repository, task: Task, *, stat: bool) -> str:
 
 def _with_odd_line_ends_shown(part: str) -> str:
     """Of one file. Where only some lines end in a carriage return, that may be the whole change."""
-    lines = [line for line in part.partition("\n@@")[2].split("\n")[1:] if line.startswith(("+", "-", " "))]
+    hunks = part.partition("\n@@")[2]
+    lines = re.findall(r"(?<=\n)[-+ ].*(?=\n(?!\\))", hunks)  # Git marks a last line that has no end.
     is_mixed = len({line.endswith("\r") for line in lines}) > 1
     return part.replace("\r\n", "\\r\n") if is_mixed else part
 
@@ -47,8 +48,8 @@ def _with_odd_line_ends_shown(part: str) -> str:
 async def is_dropped(repo: Repository, task: Task) -> bool:
     """Whether it is merged, and the target is known to have lost it since."""
     with suppress(GitError):
-        if task.commit and not await repo.still_has(await repo.last_tip(), task.commit, task.work):
-            return not await repo.still_has(await repo.tip(), task.commit, task.work)
+        if await repo.has_lost(await repo.last_tip(), task.commit, task.work):
+            return await repo.has_lost(await repo.tip(), task.commit, task.work)
     return False
 
 

@@ -85,7 +85,7 @@ def _task_of(ref: str) -> str:
 async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bool:
     if await repo.contains(tip, commit):
         return True
-    if not (task.base and task.work and await _leads_to(repo, task.base, commit, task.work)):
+    if not (task.base and task.work and await _leads_to(repo, task, commit, task.work)):
         return False
     if await _has_side_work(repo, task.base, commit):
         return False
@@ -95,13 +95,13 @@ async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bo
     return merged.gives(await repo.tree(tip))
 
 
-async def _leads_to(repo: Repository, base: str, commit: str, work: str) -> bool:
+async def _leads_to(repo: Repository, task: Task, commit: str, work: str) -> bool:
     """Each attempt starts from the one before, and a person from a straightened copy of that."""
     if await repo.contains(work, commit):
         return True
     if not (await repo.resolve(commit) and await repo.resolve(work)):
         return False
-    return await repo.contains(await straightened(repo, base, work), await straightened(repo, base, commit))
+    return await repo.contains(await straightened(repo, task, work), await straightened(repo, task, commit))
 
 
 async def _has_side_work(repo: Repository, base: str, commit: str) -> bool:

@@ -17,7 +17,7 @@ from treadle_plugins.factory.tasks.wording import listed, sentence
 from treadle_plugins.factory.worker.recovery import release_interrupted, salvage, slots_of
 
 HANDED = "handed-"
-"""Begins the name of a ref to a copy of the work that was put on the branch. No person has made that."""
+"""Begins the name of a ref to what `take` has put on the branch, which is no person's new commit."""
 
 
 async def check_branch(repo: Repository, task: Task) -> None:
@@ -29,7 +29,7 @@ async def check_branch(repo: Repository, task: Task) -> None:
         return
     if not task.job and (work is None or await repo.contains(tip, work)):
         return  # The branch has all of the work, and stays as it is.
-    if await by_hand.has_new_commits(repo, task, tip):
+    if await by_hand.has_new_commits(repo, task, tip, [work] if work else []):
         raise Refused(
             f"the branch {task.branch} has commits that the task's work lacks. Rename or delete it."
         )
@@ -43,8 +43,8 @@ async def hand_over(connection: Connection, repo: Repository, task_id: str) -> s
     work, tip = await _newest_work(repo, task), await repo.resolve(_ref(task))
     if tip is None or (work and not await repo.contains(tip, work)):
         new = work or await repo.tip()
-        if work and work != task.work and not await by_hand.commit_by_a_person(repo, task):
-            await repo.pin(f"refs/treadle/tasks/{task.id}/{HANDED}{work[:12]}", work)
+        if new != task.work:
+            await repo.pin(f"refs/treadle/tasks/{task.id}/{HANDED}{new[:12]}", new)
         await repo.git("update-ref", "-m", "treadle: take", _ref(task), new, tip or "")
     return task.branch
 
@@ -108,10 +108,10 @@ async def _newest_work(repo: Repository, task: Task) -> str | None:
     if task.work and not await repo.obtain(task.work, task.ref):
         raise Refused(f"the work of {task.id}, {task.ref}, is not on this machine. Take it where it is.")
     if commit := await by_hand.commit_by_a_person(repo, task):
-        return commit
+        return commit if commit == await repo.resolve(_ref(task)) else await straightened(repo, task, commit)
     if task.is_published and repo.remote:  # The person's pushes must fit the pull request's branch.
         return await repo.fetch_branch(task.branch) or task.work
-    return task.base and task.work and await straightened(repo, task.base, task.work)
+    return task.work and await straightened(repo, task, task.work)
 
 
 def _ref(task: Task) -> str:

@@ -10,9 +10,9 @@ from treadle_plugins.factory.connection import Connect, Connection
 from treadle_plugins.factory.landing import branches
 from treadle_plugins.factory.pull_events import PullTask, TaskPublish
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.store import history, holds
+from treadle_plugins.factory.store import holds
 from treadle_plugins.factory.store.target import stored_target
-from treadle_plugins.factory.store.tasks import get, lookup, with_open_pulls
+from treadle_plugins.factory.store.tasks import get, lookup, with_open_pulls, with_unsettled_pulls
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.drafts import MAX_TEXT, Refused, storable
 from treadle_plugins.factory.tasks.model import State, Task
@@ -85,7 +85,9 @@ class PullCommands:
         if is_edited or not (row.base and row.work and await repo.obtain(row.work, row.ref)):
             return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole))
         lacking = tuple(await branches.lacking(repo, row, commit))
-        has_work = None if lacking else row.work
+        is_in_mid_push = row.state is State.MERGING and pushed is not None and pushed.pushing == head
+        is_as_work = await repo.resolve(head) and await repo.tree(head) == await repo.tree(row.work)
+        has_work = row.work if (is_in_mid_push or is_as_work) and not lacking else None
         return await self._tell(
             task, h.PullMerged(commit=commit, is_whole=is_whole, lacking=lacking, has_work=has_work)
         )
@@ -119,13 +121,14 @@ class PullCommands:
         """Whether the branch's merges hold nothing of their own, such as the mending of a conflict."""
         return not await branches.has_work_in_merges(await self._repository(), e.tip, e.head)
 
-    async def ended_after(self, mark: int, *, since: float) -> tuple[list[PullTask], int]:
-        """In a queue that workers share, the tasks that have ended since then, and the mark for next time."""
-        store = (await self._connect()).store
-        if not store.database.shared:
-            return [], mark
-        ids, mark = await store.read(history.ended_after, mark, since)
-        return [task for task in (await self.tasks(ids)).values() if task.id in ids] if ids else [], mark
+    async def unsettled(self, *, since: float) -> list[PullTask]:
+        """The tasks that have ended since then, and whose pull requests no worker has yet `settled`."""
+        connection = await self._connect()
+        found = await connection.store.read(with_unsettled_pulls, since)
+        return [pull_task(task, review=connection.options.review) for task in found]
+
+    async def settled(self, task: PullTask) -> None:
+        await (await self._connect()).store.apply(task.id, h.PullSettled(str(task.link)))
 
     async def base_of(self, task: PullTask) -> str | None:
         """The commit of the target that its branch is built on, and on which CI has therefore run."""

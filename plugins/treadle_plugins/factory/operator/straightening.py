@@ -5,18 +5,21 @@ drop that merge with the files in it, and replay what the agent had set aside.
 """
 
 from treadle_plugins.factory.repository import UNFINISHED, Repository
+from treadle_plugins.factory.tasks.model import Task
 
 
-async def straightened(repo: Repository, base: str, work: str) -> str:
+async def straightened(repo: Repository, task: Task, work: str) -> str:
     """A commit with the files of `work`, which is `work` itself if it can be. Each call gives the same."""
+    if task.base is None:
+        return work
     log = ("log", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %P%x00%s")
     new: dict[str, str] = {}
-    for line in (await repo.git.output(*log, f"{base}..{work}", "--")).split(b"\n")[:-1]:
+    for line in (await repo.git.output(*log, f"{task.base}..{work}", "--")).split(b"\n")[:-1]:
         ids, _, subject = line.decode(errors="replace").partition("\0")
         commit, *old = ids.split()
         parents = [new.get(parent, parent) for parent in old]
         if subject == UNFINISHED and len(parents) > 1:
-            parents = await _needed_parents(repo, base, commit, parents)
+            parents = await _needed_parents(repo, task, commit, parents)
             if len(parents) == 1 and await repo.tree(parents[0]) == await repo.tree(commit):
                 new[commit] = parents[0]
                 continue
@@ -24,11 +27,13 @@ async def straightened(repo: Repository, base: str, work: str) -> str:
     return new.get(work, work)
 
 
-async def _needed_parents(repo: Repository, base: str, commit: str, parents: list[str]) -> list[str]:
-    """The first, and the commit of the target that this one merges in, if it does."""
+async def _needed_parents(repo: Repository, task: Task, commit: str, parents: list[str]) -> list[str]:
+    """The first, and any commit of the target or of the pull request that this one merges in."""
     first, *others = parents
     for other in others:
-        fork = await repo.git.ask("merge-base", other, base)
+        fork = await repo.git.ask("merge-base", other, str(task.base))
+        if fork != other and task.pushed and await repo.contains(task.pushed.head, other):
+            return [first, other]
         if fork and not await repo.contains(first, fork):
             done = await repo.git.run("merge-tree", "--write-tree", first, fork, ok=range(256))
             has_conflicts = done.exit_code == 1  # A rebase then stops, and loses nothing in silence.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from treadle_plugins.factory.store.schema import history
-from treadle_plugins.factory.tasks.model import FINISHED, State
+from treadle_plugins.factory.tasks.model import State
 from treadle_plugins.factory.tasks.reasons import Reason
 
 _INSERT = history.insert()
@@ -53,16 +53,15 @@ def of_task(db: sa.Connection, task_id: str) -> list[Entry]:
 
 def omissions(db: sa.Connection, task_id: str) -> list[str]:
     """A line for each thing that any of the task's attempts has left out, although the task went on."""
-    entries = _entries(db, history.c.task_id == task_id, history.c.what == "omitted")
-    lines = (line for entry in entries if entry.reason for line in entry.reason.detail.split("\n"))
-    return [*dict.fromkeys(lines)]
-
-
-def ended_after(db: sa.Connection, seq: int, since: float) -> tuple[set[str], int]:
-    """The ids of the tasks that have ended after that entry and that time, and the last such entry."""
-    ends = (history.c.seq > seq, history.c.at >= since, history.c.state.in_(FINISHED))
-    rows = db.execute(sa.select(history.c.task_id, history.c.seq).where(*ends)).all()
-    return {task_id for task_id, _ in rows}, max((last for _, last in rows), default=seq)
+    earlier: list[str] = []
+    latest: list[str] = []
+    for entry in _entries(db, history.c.task_id == task_id, history.c.what.in_(["started", "omitted"])):
+        if entry.what == "started":
+            earlier, latest = earlier + latest, []
+        elif entry.reason:
+            latest += entry.reason.detail.split("\n")
+    mendable = (f"In an earlier attempt, {line}" for line in earlier if line not in latest)
+    return [*dict.fromkeys([*latest, *mendable])]
 
 
 def with_notices_due(db: sa.Connection, now: float, limit: int) -> list[Entry]:

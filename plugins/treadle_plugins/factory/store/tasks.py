@@ -15,7 +15,8 @@ from treadle_plugins.factory.store.masking import masked
 from treadle_plugins.factory.store.schema import control, needs, tasks
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.happenings import Blocked, CallWaits, Command, Happening, Omitted
-from treadle_plugins.factory.tasks.model import OPEN, State, Task
+from treadle_plugins.factory.tasks.model import FINISHED, OPEN, State, Task
+from treadle_plugins.factory.tasks.pull_transitions import SETTLED_PULL
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.transitions import Circumstances, Refusal, transition
 
@@ -177,6 +178,12 @@ def in_state(db: sa.Connection, *states: State) -> list[Task]:
 
 def with_open_pulls(db: sa.Connection) -> list[Task]:
     return find(db, tasks.c.state.in_(OPEN), tasks.c.link.is_not(None))
+
+
+def with_unsettled_pulls(db: sa.Connection, since: float) -> list[Task]:
+    keys = sa.func.coalesce(sa.type_coerce(tasks.c.handled, sa.Text), "")
+    has_ended = sa.and_(tasks.c.state.in_(FINISHED), tasks.c.since >= since)
+    return find(db, has_ended, tasks.c.link.is_not(None), ~keys.contains(f'"{SETTLED_PULL}"'))
 
 
 def merged_needs(db: sa.Connection, task_id: str) -> list[Task]:

@@ -372,4 +372,12 @@ class RefDeleted:
     ref: str
 
 
-Happening = Command | Report | Finding | Started | Saved | Omitted | Landed | Charged | Flaked | RefDeleted
+@dataclass(frozen=True)
+class PullSettled:
+    """The task has ended, and its pull request has been seen to."""
+
+    link: str
+
+
+_Fact = Started | Saved | Omitted | Landed | Charged | Flaked | RefDeleted | PullSettled
+Happening = Command | Report | Finding | _Fact

@@ -11,8 +11,16 @@ from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import OPEN, Note, Pushed, State, Task
 from treadle_plugins.factory.tasks.reasons import Reason
 
-REJECTED, FORMER_PULL = "rejected", "former-pull "
-"""The factory's own keys among a task's `handled`. The second is followed by a link."""
+REJECTED, SETTLED_PULL, FORMER_PULL = "rejected", "settled-pull", "former-pull "
+"""The factory's own keys among a task's `handled`. The last is followed by a link."""
+
+
+def without_pull(task: Task) -> Task:
+    """For the retry of a task that had ended, so that its pull request was closed."""
+    if task.link is None:
+        return task
+    keys = (key for key in task.handled if key != SETTLED_PULL)
+    return replace(task, link=None, handled=(*keys, FORMER_PULL + task.link))
 
 
 def follow(task: Task, news: h.FromForge, living: Collection[str]) -> Task | None:

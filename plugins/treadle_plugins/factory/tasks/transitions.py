@@ -11,7 +11,7 @@ from typing import Literal
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks import pull_transitions
 from treadle_plugins.factory.tasks.model import FINISHED, FREEING, OPEN, UNDER_WAY, Note, State, Task, Work
-from treadle_plugins.factory.tasks.pull_transitions import FORMER_PULL, REJECTED
+from treadle_plugins.factory.tasks.pull_transitions import REJECTED, SETTLED_PULL
 from treadle_plugins.factory.tasks.reasons import Reason
 
 FREE_CONFLICTS = 5
@@ -84,6 +84,8 @@ def _next(task: Task, happening: h.Happening, given: Circumstances) -> Task | Re
             return landed.released() if task.state is State.MERGING else landed
         case h.Charged(cost):
             return replace(task, cost=round((task.cost or 0) + cost, 9))
+        case h.PullSettled(link) if task.state in FINISHED and link == task.link:
+            return replace(task, handled=tuple(dict.fromkeys([*task.handled, SETTLED_PULL])))
         case h.Flaked():
             return replace(task, flakes=task.flakes + 1)
         case h.RefDeleted(ref) if task.ref == ref and task.state is State.MERGED:
@@ -119,8 +121,8 @@ def _obey(task: Task, command: h.Command, given: Circumstances) -> Task | Refusa
         case h.Retry(), State.PARKED | State.CANCELLED | State.NO_CHANGE:
             # Work whose hooks could not tell has done nothing wrong, so it needs no new agent.
             blameless = task.reason is not None and task.reason.kind == "undecided"
-            if task.state is not State.PARKED and task.link:  # Its pull request was closed when it ended.
-                task = replace(task, link=None, handled=(*task.handled, f"{FORMER_PULL}{task.link}"))
+            if task.state is not State.PARKED:
+                task = pull_transitions.without_pull(task)
             return _afresh(task, command, gate_first=blameless)
         case h.Return(is_empty=is_empty), State.TAKEN:
             noted = _noted(task, Note("hand-back", command.text)) if command.text else task

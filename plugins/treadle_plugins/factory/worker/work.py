@@ -84,7 +84,7 @@ class Workshop:
         """A warning for each task that this one comes after, and that a person has taken off the target."""
         warnings = []
         for other in await self.store.read(merged_needs, task.id):
-            if not await self.repo.still_has(base, other.commit, other.work):
+            if await self.repo.has_lost(base, other.commit, other.work):
                 words = sentence(Reason("dropped", subject=other.id))
                 warnings.append(f"The task {task.id} comes after {other.id}. {words}")
                 self.api.session.tell(warnings[-1])
