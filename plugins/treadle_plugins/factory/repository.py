@@ -230,19 +230,6 @@ class Repository:
         grep = f"--grep=^Treadle-Work: {work}$"
         return await self.git("rev-list", "--max-count=1", grep, f"{work}..{tip}") or None
 
-    async def still_has(self, tip: str, commit: str | None, work: str | None) -> bool:
-        """Of work that has landed as `commit`. A person may have rebased the target since, or reset it."""
-        if commit and await self.contains(tip, commit):
-            return True
-        return bool(work and await self.git("rev-list", "-1", f"--grep=^Treadle-Work: {work}$", tip))
-
-    async def has_lost(self, tip: str, commit: str | None, work: str | None) -> bool:
-        """Whether it is certain that the target has lost work that landed. A shallow clone cannot tell."""
-        if not (commit and await self.resolve(f"{commit}^")) or await self.still_has(tip, commit, work):
-            return False
-        merged = await self.merge(tip, f"{commit}^", commit)
-        return not merged.conflicts and merged.tree != await self.tree(tip)
-
     @contextmanager
     def without_attributes(self) -> Iterator[tuple[Git, str]]:
         """A git, and an empty folder to give it with `-C`. There it finds no file, index or attribute."""

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from treadle_plugins.factory.landing.afterwards import is_lost
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.model import Task
@@ -48,8 +49,8 @@ def _with_odd_line_ends_shown(part: str) -> str:
 async def is_dropped(repo: Repository, task: Task) -> bool:
     """Whether it is merged, and the target is known to have lost it since."""
     with suppress(GitError):
-        if await repo.has_lost(await repo.last_tip(), task.commit, task.work):
-            return await repo.has_lost(await repo.tip(), task.commit, task.work)
+        if await is_lost(repo, await repo.last_tip(), task):
+            return await is_lost(repo, await repo.tip(), task)  # The remote may have it by now.
     return False
 
 

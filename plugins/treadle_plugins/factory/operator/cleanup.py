@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from treadle_plugins.factory.connection import Connection
-from treadle_plugins.factory.landing import approvals
+from treadle_plugins.factory.landing import afterwards, approvals
 from treadle_plugins.factory.operator.handover import HANDED
 from treadle_plugins.factory.operator.straightening import straightened
 from treadle_plugins.factory.repository import BRANCH_COPIES, UNFINISHED, Repository
@@ -90,7 +90,7 @@ async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bo
     if await _has_side_work(repo, task.base, commit):
         return False
     if task.state is State.MERGED:
-        return await repo.still_has(tip, task.commit, task.work)
+        return await afterwards.is_still_there(repo, tip, task)
     merged = await repo.merge(tip, task.base, task.work)
     return merged.gives(await repo.tree(tip))
 

@@ -11,7 +11,7 @@ import anyio
 
 from treadle import Agent, Api, SpawnDenied, SpawnError, TreadleError, TurnComplete, TurnError
 from treadle_plugins.factory.events import TaskStart, TaskWork, Worked
-from treadle_plugins.factory.landing import branches
+from treadle_plugins.factory.landing import afterwards, branches
 from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
@@ -84,7 +84,7 @@ class Workshop:
         """A warning for each task that this one comes after, and that a person has taken off the target."""
         warnings = []
         for other in await self.store.read(merged_needs, task.id):
-            if await self.repo.has_lost(base, other.commit, other.work):
+            if await afterwards.is_lost(self.repo, base, other):
                 words = sentence(Reason("dropped", subject=other.id))
                 warnings.append(f"The task {task.id} comes after {other.id}. {words}")
                 self.api.session.tell(warnings[-1])
