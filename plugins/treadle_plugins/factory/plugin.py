@@ -186,6 +186,10 @@ class Factory(TrialHooks):
             )
             e = replace(e, after=[parent] if after_this else [])
         added = await api.emit(e)
+        if attempt and added.task_id and not after_this:  # It may have been filed before, to come after.
+            from treadle_plugins.factory.store.filing import drop_after
+
+            await self._connect(api).store.transact(drop_after, added.task_id, attempt.task.id)
         return f"Filed as {added.task_id}." if added.task_id else ToolResult(deny=added.deny)
 
     @tool

@@ -21,6 +21,10 @@ BUDGET = 120
 """Seconds to read the listing of a very large tree. The gate's time does not count."""
 
 
+class _FailsAsItIs(Exception):
+    """The work is red on the newest target even with its own tests, so an agent can mend it."""
+
+
 @dataclass
 class Protect:
     """Makes a task wait for a person if it changes what judges it."""
@@ -69,6 +73,8 @@ class Protect:
             reasons = await self._reasons(api, e)
         except TreadleError as error:
             return CannotTell(deny=f"protect: {error}")
+        except _FailsAsItIs as failure:
+            return Verdict(deny=f"It passed alone, but fails the gate when merged onto the target. {failure}")
         for reason in reasons:
             e = e.for_review(reason)
         return await next(e)
@@ -88,7 +94,11 @@ class Protect:
         gate = GateResult(result="pass")
         for restored in dict.fromkeys([(*tests,), (*direct,)]):
             if restored and gate.result == "pass":
-                gate = await _gate(api, await change.without(restored))
+                gate = await _gate(api, commit := await change.without(restored))
+                if gate.result == "fail" and all(entry.status == "A" for entry in restored):
+                    gate = await _gate_again(api, change, commit)
+        if gate.result == "pass" and (gone := [entry.path for entry in tests if entry.status == "D"]):
+            api.session.tell(f"protect: {e.task_id} deletes or moves tests that still pass: {_listed(gone)}.")
         touched = [entry.path for entry in tests]
         api.observe(
             "protect",
@@ -119,6 +129,16 @@ async def _gate(api: Api, commit: str) -> GateResult:
     gate = await api.emit(TrialGate(commit=commit))
     # These commands have just run on the work, so it is the target's tests that miss a program of the work's.
     return replace(gate, result="fail") if gate.exit_code in _NO_SUCH_PROGRAM else gate
+
+
+async def _gate_again(api: Api, change: Change, without_new_tests: str) -> GateResult:
+    """New tests are seldom why a gate fails without them. A flake is likelier, or a clash with the target."""
+    gate = await _gate(api, without_new_tests)
+    if gate.result == "fail":
+        as_it_is = await api.emit(TrialGate(commit=change.new))
+        if as_it_is.result == "fail" and (await api.emit(TrialGate(commit=change.old))).result == "pass":
+            raise _FailsAsItIs(_shortened(as_it_is.report))
+    return gate
 
 
 def _listed(paths: Iterable[str]) -> str:

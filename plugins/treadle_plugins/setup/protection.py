@@ -22,10 +22,11 @@ _PATHS = {
     r"\bcargo\b": ["Cargo.toml", ".cargo/**"],
 }
 _TESTS = {
-    r"\bpytest\b": ["**/conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg"],
+    r"\bpytest\b": ["**/conftest.py", "*pytest.ini", "*pytest.toml", "tox.ini", "setup.cfg"],
     r"\b(pytest|unittest)\b": ["test_*.py", "*_test.py"],
     r"\bunittest discover -s \.": ["/test*.py"],
     _NODE: ["*.test.*", "*.spec.*", "**/__tests__/**"],
+    r"\bnode\b.* --test\b": ["*[-_]test.*[jt]s", "test-*.*[jt]s", "test.*[jt]s"],
     r"\bplaywright\b": ["e2e/**", "*.test.*", "*.spec.*"],
     r"\bgo test\b": ["*_test.go", "**/testdata/**"],
 }

@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from support import until
+from support.cloning import notes
 from support.engines import engine_in, hook
 from support.factory_agent import work
 from treadle import Usage
@@ -82,6 +83,7 @@ async def test_an_ending_that_is_still_unheard_at_idle_is_kept_for_the_next_run(
     broken, _ = hears(TaskEnd, fails=100)
     await ended_twice.drain(work, broken, backoff=0.05)
     assert len(ended_twice.records("hook.error")) > AWAITED_RETRIES
+    assert "of the plugin listener failed" in notes(ended_twice)
 
     mended, heard = hears(TaskEnd)
     async with ended_twice.running(work, mended):
@@ -169,6 +171,35 @@ async def test_a_hook_cannot_pass_work_that_no_gate_has_passed(shop, calls_next)
         return replace(await next(e) if calls_next else Worked(), outcome="done")
 
     assert (await shop.drain(work, pretend, attempts=1))["a"]["state"] == "parked"
+
+
+async def test_a_hook_that_fails_to_choose_is_named_and_the_run_that_passed_lands(shop):
+    shop.expects_hook_errors = True
+    shop.add(a="Work.")
+
+    @hook(TaskWork, "chooser")
+    async def best_of_two(api, e, next):
+        for text in ("fine", "BROKEN"):
+            await next(replace(e, model=writes(text)))
+        raise KeyError("score")
+
+    await shop.drain(work, best_of_two, attempts=1)
+    assert shop.files() == {"base.txt", "fine"}
+    assert "of the plugin chooser failed" in notes(shop)
+
+
+async def test_an_attempt_that_is_cut_short_goes_on_from_the_run_that_passed(shop):
+    shop.add(a="Work.")
+
+    @hook(TaskWork)
+    async def best_of_two(api, e, next):
+        await next(replace(e, model=writes("fine")))
+        return await next(replace(e, prompt="touch half # hang"))
+
+    async with shop.running(work, best_of_two):
+        await until(lambda: len(shop.records("tool.result")) == 2)
+        await shop.person.take("a")
+    assert shop.files("treadle/a") == {"base.txt", "fine"}
 
 
 async def test_a_work_hook_that_fails_for_one_task_holds_no_backend(shop):

@@ -88,6 +88,38 @@ async def test_an_agent_waits_for_another_task_at_no_attempt(shop):
     assert "used" in shop.files()
 
 
+@pytest.mark.parametrize("rewrite", ["commit --amend --no-edit --date=2001-01-01", "reset --hard HEAD^"])
+async def test_no_agent_waits_for_a_merged_task_whose_commit_a_person_has_rewritten(shop, rewrite):
+    shop.add(library="touch library")
+    await shop.drain()
+    shop.git(*rewrite.split())
+    shop.add(user="Use it.")
+    heard = []
+
+    def script(prompt):
+        if not heard:
+            heard.append((yield Call("wait_for_task", task_id="library")))
+        yield Call("Bash", command="touch used")
+
+    await shop.drain(script)
+    assert "library is merged, so to wait would bring nothing more" in heard[0]
+
+
+async def test_a_filed_task_can_be_filed_again_to_come_first(shop):
+    shop.add(a="File it.")
+
+    def script(prompt):
+        if prompt == "File it.":
+            yield Call("file_task", text="touch helper")
+            filed = yield Call("file_task", text="touch helper", after_this=False)
+            yield Call("wait_for_task", task_id=filed.removeprefix("Filed as ").rstrip("."))
+        else:
+            yield from work("touch used" if "It waited" in prompt else prompt)
+
+    await shop.drain(script, slots=1)
+    assert shop.files() == {"base.txt", "helper", "used"}
+
+
 async def test_a_wait_that_could_never_end_is_refused(shop):
     shop.add(a="Wait.")
     shop.add(later="true", after=["a"])

@@ -88,9 +88,23 @@ async def test_a_call_that_waits_for_approval_is_answered_from_elsewhere(shop, a
         waiting = shop.tasks()["a"]
         assert waiting["needs_person"]
         assert "touch a" in waiting["reason"]
+        assert f"answer a {answer} --call {waiting['calls'][0]['id']}`" in waiting["reason"]
         await shop.person.answer("a", answer)
         await until(lambda: shop.states()["a"] == state)
     assert not shop.tasks()["a"]["calls"]
+
+
+async def test_an_answer_to_the_call_of_a_dead_loop_reaches_the_next_agent(shop):
+    shop.configure()
+    with (shop.repo / "treadle.toml").open("a") as settings:
+        settings.write('[plugins.approve]\ntools = ["Bash"]\n')
+    shop.add(a="touch a")
+    with shop.worker():
+        await until(lambda: shop.tasks()["a"]["calls"])
+    await shop.person.answer("a", "No. Write it down instead.")
+    await until(lambda: not shop.processes())
+    await shop.drain()
+    assert "The answer: No. Write it down instead." in shop.prompts("a")[-1]
 
 
 async def test_a_call_that_nobody_answers_in_time_leaves_the_status(shop):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.cloning import notes
 from support.engines import hook
 from support.factory_agent import work
 from treadle import Verdict
@@ -163,6 +164,29 @@ async def test_the_second_gate_has_the_tests_that_the_target_has_gained(shop):
     command = 'for t in tests/*; do . "./$t" || exit 1; done'
     found = await shop.drain(work, person, Protect(tests=["tests/**"]), gate=gate(command))
     assert found["a"]["state"] == "review"
+
+
+async def test_work_that_adds_a_test_and_clashes_with_the_target_goes_back_to_an_agent(shop):
+    shop.commit({"tests/other": "true\n", "answer": "42\n"})
+    shop.add(a="echo 41 > answer; echo true > tests/new")
+    person = meanwhile(lambda: shop.commit({"tests/answer": SHELL_TESTS["tests/answer"]}))
+    found = await shop.drain(work, person, Protect(tests=["tests/**"]), gate=gate(RUN_TESTS), attempts=1)
+    assert found["a"]["state"] == "parked" and "fails the gate when merged" in found["a"]["reason"]
+
+
+async def test_one_flake_holds_no_work_that_only_adds_a_test(shop):
+    shop.commit(SHELL_TESTS)
+    shop.add(a="touch code; echo true > tests/new")
+    flake = 'test -e tests/new || ! test -e code || ! mkdir "$UV_CACHE_DIR-flaked"'
+    found = await shop.drain(work, Protect(tests=["tests/**"]), gate=gate(flake))
+    assert ([r["result"] for r in shop.records("trial")], found["a"]["state"]) == (["fail", "pass"], "merged")
+
+
+async def test_a_passing_test_that_a_task_deletes_is_named(shop):
+    shop.commit(SHELL_TESTS)
+    shop.add(a="rm tests/answer")
+    await shop.drain(work, Protect(tests=["tests/**"]), gate=gate(RUN_TESTS))
+    assert "a deletes or moves tests that still pass: tests/answer." in notes(shop)
 
 
 async def test_a_remote_that_is_away_does_not_keep_it_from_judging(shop):

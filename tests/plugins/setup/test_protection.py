@@ -19,12 +19,17 @@ PROJECTS = {
     "pytest": (
         {"requirements.txt": "pytest\n"},
         ["pyproject.toml", "pytest.py", "pytest/__init__.py"],
-        ["tests/a.py", "conftest.py", "src/conftest.py", "src/test_a.py", "pytest.ini"],
+        ["tests/a.py", "conftest.py", "src/conftest.py", "src/test_a.py", "pytest.ini", ".pytest.toml"],
     ),
     "npm": (
         {"package.json": json.dumps({"scripts": {"test": "node ci/run.js"}}), "ci/run.js": ""},
         ["package.json", "ci/run.js", "vitest.config.ts"],
         ["src/a.test.ts", "src/__tests__/a.js"],
+    ),
+    "node's own runner": (
+        {"package.json": json.dumps({"scripts": {"test": "node --test"}})},
+        ["package.json"],
+        ["a_test.js", "src/a-test.mjs", "test-a.cjs", "src/test.ts"],
     ),
     "go": ({"go.mod": ""}, [], ["pkg/a_test.go"]),
     "cargo": ({"Cargo.toml": ""}, ["Cargo.toml", ".cargo/config.toml"], ["tests/a.rs"]),

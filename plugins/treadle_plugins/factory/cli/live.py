@@ -76,9 +76,8 @@ class LiveTable:
                 self._say("hold", f"{task_id} undecided", record["reason"])
             case "factory", "task-call":
                 activity.doing = "waits for approval"
-                self._say(
-                    "hold", f"{task_id} asks", f"`treadle task answer {task_id} yes`? {record['question']}"
-                )
+                command = f"treadle task answer {task_id} yes --call {record['id']}"
+                self._say("hold", f"{task_id} asks", f"`{command}`? {record['question']}")
             case "factory", "flake":
                 self._say("hold", "gate flaked", f"It failed and then passed at {record['commit'][:10]}.")
             case "factory", "hold":

@@ -153,6 +153,9 @@ class OperatorCommands:
         async def prepare(task: Task, command: h.Command) -> h.Command:
             if task.open_calls:
                 await self._refuse_agents()
+            if call is None and len(task.open_calls) == 1:
+                self._api.session.tell(f"The call that you answer: {task.open_calls[0].question}")
+                return h.Answer(by=command.by, text=command.text, call_id=task.open_calls[0].id)
             return await self._with_commits_by_hand(task, command)
 
         await self._give(ids, h.Answer(text=_checked(text, "answer"), call_id=call), prepare)

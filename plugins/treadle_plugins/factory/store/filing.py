@@ -55,6 +55,11 @@ def add_after(db: sa.Connection, task_id: str, needed: str, limit: int) -> None:
     set_after(db, task_id, after)
 
 
+def drop_after(tx: Transaction, task_id: str, needed: str) -> None:
+    if tx.db.execute(needs.delete().where(needs.c.task == task_id, needs.c.needed == needed)).rowcount:
+        tx.is_news = True
+
+
 def _add_one(tx: Transaction, draft: TaskAdd, named: set[str], by: str) -> tuple[str, bool]:
     text, task_id = clean_text(draft.text), draft.task_id or _next_id(tx.db, named)
     if stored := lookup(tx.db, task_id):

@@ -183,6 +183,8 @@ def _hear(task: Task, report: h.Report, given: Circumstances) -> Task | Refusal:
             # The person must know what their branch lacks.
             return replace(task, reason=replace(task.reason, detail=reason.detail)).released()
         case h.Ending():
+            for call in task.calls:  # A loop that has died never passed its answer on.
+                task = _noted(task, Note("answer", call.answer, call.question)) if call.answer else task
             return (_end(task, report, given) if running else task).released()
         case h.AgentEnded(_, words, conversation, read):
             read = max(read, task.notes_read)

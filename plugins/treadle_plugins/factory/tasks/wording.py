@@ -144,8 +144,9 @@ def explanation(task_id: str, state: State, reasons: Iterable[Reason | None]) ->
 def _way_on(task_id: str, state: State, reasons: list[Reason]) -> str:
     kinds = [reason.kind for reason in reasons]
     if "call" in kinds:
-        which = " --call CALL" if kinds.count("call") > 1 else ""
-        commands = [f"answer {task_id} yes{which}", f"answer {task_id} no{which}"]
+        # Without its id, an answer that comes late would be for whichever call waits then.
+        call = reasons[kinds.index("call")].subject if kinds.count("call") == 1 else "CALL"
+        commands = [f"answer {task_id} {word} --call {call}" for word in ("yes", "no")]
     elif "pull-request" in kinds:
         return ""
     elif state is State.REVIEW:
@@ -185,7 +186,7 @@ def refusal(task: Task, command: h.Command, why: Refusal, given: Circumstances) 
             return f"{task.id} needs no approval here. Review it on its pull request: {task.link}"
         case "which-call":
             calls = listed(call.id for call in task.open_calls)
-            return f"name one of the calls that wait in {task.id} with --call: {calls}"
+            return f"name one of the calls that wait in {task.id} now with --call: {calls}"
         case "under-way":
             return (
                 f"{task.id} is {standing_word(task.state.shown)}, so it is too late to change its text or "

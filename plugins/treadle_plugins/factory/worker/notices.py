@@ -61,6 +61,8 @@ class Notices:
             elif ready:
                 for failure in (await self.api.deliver(e, only=ready)).failures:
                     tries = entry.tries + 1
+                    if tries == 1:
+                        self.api.session.tell(f"{failure.reason}\nIt is told of {name} again later.")
                     if tries < MAX_TRIES:
                         behind[failure.plugin] = now + backoff_delay(self.backoff, entry.tries)
                     else:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from treadle import Stop, ToolResult, TreadleError
+from treadle_plugins.factory.landing.afterwards import is_still_there
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.left_out import describe
 from treadle_plugins.factory.slots.pool import Slots
@@ -11,7 +12,7 @@ from treadle_plugins.factory.store import filing
 from treadle_plugins.factory.store.tasks import TaskStore, in_state, lookup
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.drafts import Refused
-from treadle_plugins.factory.tasks.model import FREEING, OPEN, State
+from treadle_plugins.factory.tasks.model import FREEING, OPEN, State, Task
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.worker.attempt import Attempt, Run
 from treadle_plugins.factory.worker.prompts import NOTHING_CHANGED
@@ -53,16 +54,19 @@ class Stopping:
             others = [task for task in await self.store.read(in_state, *OPEN) if task.id != attempt.task.id]
             lines = [f"{task.id}: {task.title}" for task in others[:MOST_NAMED]]
             return ToolResult(deny="\n".join(["No other open task has that id. These are open:", *lines]))
-        if other.state in FREEING and not (
-            other.commit and not await self.repo.contains(run.base, other.commit)
-        ):
-            return ToolResult(deny=f"{other.id} is {other.state}, and your folder has all that came of it.")
+        if other.state in FREEING and not await self._has_landed_since(run, other):
+            return ToolResult(deny=f"{other.id} is {other.state}, so to wait would bring nothing more.")
         try:
             await self.store.write(filing.add_after, attempt.task.id, other.id, MAX_AFTER)
         except Refused as refusal:
             return ToolResult(deny=f"This task cannot wait for that one: {refusal}")
         run.own_ending = h.Postponed(attempt.job, Reason("waited", names=[other.id]))
         return ToolResult(text=f"Your work is kept, and goes on once {other.id} has landed. {_END_YOUR_TURN}")
+
+    async def _has_landed_since(self, run: Run, other: Task) -> bool:
+        if other.commit is None or await is_still_there(self.repo, run.base, other):
+            return False
+        return await is_still_there(self.repo, await self.repo.tip(), other)
 
     async def _is_unchanged(self, run: Run) -> bool:
         return await self.repo.tree(run.slot.saved or run.slot.start) == await self.repo.tree(run.base)

@@ -110,9 +110,16 @@ class Workshop:
             return await self._run_agent(attempt, run, e)
 
         e = TaskWork(task_id=task.id, text=task.text, attempt=task.attempts, prompt=text, labels=task.labels)
-        worked = await self.api.emit(replace(e, backend=task.backend, model=task.model), core)
+        try:
+            delivery = await self.api.deliver(replace(e, backend=task.backend, model=task.model), core)
+        finally:
+            # If no hook gets to choose, as at a timeout, the task goes on from a run that has passed.
+            attempt.runs.sort(key=lambda run: isinstance(run.ending, h.Passed))
         # A hook only chooses among the runs. What it says of one counts for nothing.
-        kept = attempt.run_at(worked.slot)
+        kept = attempt.run_at((worked := delivery.result).slot)
+        for failure in delivery.failures:
+            self.api.session.tell(f"{task.id}: {failure.reason}")
+            kept = next((run for run in attempt.runs if isinstance(run.ending, h.Passed)), kept)
         if kept is None or kept.ending is None:
             return h.Stuck(attempt.job, Reason("foreign-result", worked.reason))
         if kept.turn:
