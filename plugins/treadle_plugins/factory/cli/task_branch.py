@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treadle import Api, Config, SetupError
+from treadle_plugins.factory.store.home import Home
 from treadle_plugins.git import Git, shown
 
 _PREFIX = "refs/heads/treadle/"
@@ -12,10 +13,10 @@ _PREFIX = "refs/heads/treadle/"
 def checkout_for(folder: Path) -> Path:
     """The folder whose queue is meant. For a worktree on a task's branch, that is the main checkout."""
     with suppress(OSError):
-        git_dir = _git_dir(folder)
+        git_dir = _home(folder).folder.parent
         common = (git_dir / (git_dir / "commondir").read_text().strip()).resolve()
-        has_had_no_loop = not (git_dir / "treadle/loop").exists()
-        has_queue = common.name == ".git" and (common / "treadle").exists()
+        has_had_no_loop = not _home(folder).lock_file.exists()
+        has_queue = common.name == ".git" and _home(common.parent).folder.exists()
         if checked_out_task(folder) and has_had_no_loop and has_queue:
             return common.parent
     return folder
@@ -25,7 +26,8 @@ def checked_out_task(folder: Path) -> str | None:
     """The id in the name of the branch, if that is named as a task's is."""
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
         with suppress(OSError):
-            ref = (_git_dir(folder) / name).read_text(errors="replace").removeprefix("ref:").strip()
+            file = _home(folder).folder.parent / name
+            ref = file.read_text(errors="replace").removeprefix("ref:").strip()
             if ref.startswith(_PREFIX):
                 return ref.removeprefix(_PREFIX)
     return None
@@ -50,6 +52,6 @@ async def refuse_its_settings(api: Api, config: Config, task_id: str, target: st
         )
 
 
-def _git_dir(folder: Path) -> Path:
-    entry = folder / ".git"
-    return folder / entry.read_text().removeprefix("gitdir:").strip() if entry.is_file() else entry
+def _home(checkout: Path) -> Home:
+    """Its folder lies in git's own, which for a worktree is not `.git`."""
+    return Home.of(checkout, checkout / ".treadle")
