@@ -7,6 +7,7 @@ from pathlib import Path
 
 from treadle import read_text
 from treadle_plugins.command_hooks.plugin import USUAL
+from treadle_plugins.protect.matching import exactly
 from treadle_plugins.protect.scripts import scripts_in
 from treadle_plugins.setup.leftovers import hook_files
 
@@ -44,7 +45,10 @@ def protect_section(root: Path, gate: Sequence[str], tracked: Sequence[str]) -> 
     if hook_files(root):
         paths += [*USUAL, ".claude/hooks/**", *(f"/{name}" for name in _hook_scripts(root))]
     folders = [name for name in ("tests", "test", "spec") if (root / name).is_dir()]
-    folders += (f"**/{name}" for name in ("tests", "test") if any(f"/{name}/" in path for path in tracked))
+    folders += ["**/tests"] * any("/tests/" in path for path in tracked)
+    # Elsewhere, a folder named `test` is often a part of the product.
+    members = (path.removesuffix("package.json") for path in tracked if path.endswith("/package.json"))
+    folders += (exactly(f"{member}test") for member in members if (root / member / "test").is_dir())
     tests = [*(f"{name}/**" for name in folders or ["tests"]), *_fitting(_TESTS, text)]
     lines = [
         "[plugins.protect]",

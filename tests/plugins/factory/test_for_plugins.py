@@ -188,6 +188,23 @@ async def test_a_hook_that_fails_to_choose_is_named_and_the_run_that_passed_land
     assert "of the plugin chooser failed" in notes(shop)
 
 
+async def test_a_choice_stands_although_another_hook_fails(shop):
+    shop.expects_hook_errors = True
+    shop.add(a="Work.")
+
+    @hook(TaskWork, "metrics")
+    async def count(api, e, next):
+        await next(e)
+        raise KeyError("count")
+
+    @hook(TaskWork, "chooser")
+    async def second_of_two(api, e, next):
+        return [await next(replace(e, model=writes(text))) for text in ("first", "second")][1]
+
+    await shop.drain(work, count, second_of_two)
+    assert shop.files() == {"base.txt", "second"}
+
+
 async def test_an_attempt_that_is_cut_short_goes_on_from_the_run_that_passed(shop):
     shop.add(a="Work.")
 

@@ -120,6 +120,21 @@ async def test_a_filed_task_can_be_filed_again_to_come_first(shop):
     assert shop.files() == {"base.txt", "helper", "used"}
 
 
+async def test_filing_again_keeps_the_order_that_a_person_has_set(shop):
+    shop.add(a="File it.")
+
+    def script(prompt):
+        yield Call("file_task", text="touch helper", after_this=False)
+        yield Call("give_up", reason="Not yet.")
+
+    await shop.drain(script, park_filed=True)
+    (helper,) = shop.states().keys() - {"a"}
+    await shop.person.edit(helper, after="a")
+    await shop.person.retry("a")
+    await shop.drain(script, park_filed=True)
+    assert (await shop.person.show(helper))["after"] == ["a"]
+
+
 async def test_a_wait_that_could_never_end_is_refused(shop):
     shop.add(a="Wait.")
     shop.add(later="true", after=["a"])

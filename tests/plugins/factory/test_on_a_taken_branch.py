@@ -213,6 +213,15 @@ async def test_no_loop_runs_by_settings_that_have_not_landed(shop, name):
         assert f"treadle/a is checked out, and changes {name}." in done.stderr
 
 
+async def test_settings_that_the_remotes_target_has_stop_no_loop(taken):
+    taken.configure(gate="sh check.sh")
+    taken.git("switch", "-q", "--detach")
+    taken.git("update-ref", "refs/remotes/origin/main", taken.commit({"check.sh": "true\n"}))
+    taken.git("rebase", "-q", "origin/main", "treadle/a")
+    done = taken.treadle("factory", "--until-idle")
+    assert "Tasks land on the branch main" in done.stderr
+
+
 async def test_commands_for_the_agent_of_a_dead_loop_promise_nothing_untrue(shop):
     shop.configure(takeover=1)
     shop.add(a="touch draft # hang")

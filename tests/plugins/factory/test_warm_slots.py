@@ -68,6 +68,16 @@ async def test_work_that_passes_only_by_what_an_old_build_has_left_does_not_land
     assert shop.states() == {"first": "merged", "stale": "parked", "later": "merged"}
 
 
+async def test_a_merges_gate_has_nothing_that_was_built_from_a_commit_that_never_landed(shop):
+    shop.git("switch", "-qc", "unmerged")
+    unmerged = shop.commit({"web/new": ""})
+    shop.git("switch", "-q", "main")
+    async with slots_of(shop, keep=["env"], setup=["mkdir -p env; cp web/* env"]) as (slots, _):
+        await slots.close(await slots.open_for_gate(unmerged, is_trial=False))
+        slot = await slots.open_for_gate(shop.commit({"other": ""}), is_trial=False)
+        assert [path.name for path in (slot.path / "env").iterdir()] == ["page"]
+
+
 async def test_a_kept_folder_that_fills_its_slot_fails_no_later_task(shop):
     shop.add(hog="touch hog; head -c 15000000 /dev/zero > env/big")
     shop.add(modest="touch modest")

@@ -33,7 +33,8 @@ async def test_a_dropped_round_that_only_took_something_out_is_noticed(start, un
     first = "touch debug.txt; sed -i 1s/.*/fix/ long.txt; echo debug >> long.txt"
     team = await published(start, first, {"long.txt": "".join(f"{n}\n" for n in range(20))})
     stale = team.read("treadle/t", "rev-parse", "FETCH_HEAD")
-    await a_round(team, undoing)
+    await a_round(team, f"{undoing}; sed -i s/^10$/tweak/ long.txt")
+    await a_round(team, "sed -i s/tweak/10/ long.txt")
 
     if how == "by hand":
         team.colleague.git("merge", "-q", "--squash", stale)
@@ -107,15 +108,29 @@ async def test_a_persons_edit_of_the_work_is_no_loss(start, then):
     assert (task["state"], task["causes"]) == ("merged", [])
 
 
+async def test_a_round_that_took_something_out_of_a_file_that_has_moved_since_is_not_lacking(start):
+    lines = "".join(f"{n}\n" for n in range(20))
+    team = await published(start, "sed -i 1s/.*/ours/ long.txt; echo debug >> long.txt", {"long.txt": lines})
+    await a_round(team, "sed -i '$d' long.txt")
+    team.colleague.git("mv", "long.txt", "moved.txt")
+    team.colleague.git("commit", "-qm", "Move it")
+    task = await squash_by_hand(team)
+    assert (task["state"], task["causes"]) == ("merged", [])
+
+
+async def squash_by_hand(team):
+    team.read("treadle/t", "merge", "-q", "--squash", "FETCH_HEAD")
+    team.colleague.git("commit", "-qm", "By hand")
+    team.colleague.commit({"latest.txt": ""})
+    team.colleague.git("push", "-q", "origin", "HEAD:main")
+    return (await team.run())["t"]
+
+
 async def test_a_change_that_the_target_has_made_and_undone_is_not_lacking(start):
     lines = "".join(f"{n}\n" for n in range(20))
     team = await published(start, "sed -i 1s/.*/ours/ long.txt", {"long.txt": lines})
     team.push("main", {"long.txt": f"{lines}experiment\n"})
     await a_round(team, "touch b.txt")
     team.push("main", {"long.txt": lines})
-    team.read("treadle/t", "merge", "-q", "--squash", "FETCH_HEAD")
-    team.colleague.git("commit", "-qm", "By hand")
-    team.colleague.commit({"latest.txt": ""})
-    team.colleague.git("push", "-q", "origin", "HEAD:main")
-    task = (await team.run())["t"]
+    task = await squash_by_hand(team)
     assert (task["state"], task["causes"]) == ("merged", [])

@@ -54,6 +54,7 @@ async def test_a_merge_has_returned_work_only_if_its_person_has_pushed_that(star
         if is_pushed:
             shop.git("push", "-q", team.hub.direct_address, "treadle/t")
     await give(team, "return_", "pause")
+    team.push("treadle/t", {"more.txt": ""})
     await team.until_seen("t")
     team.hub.merge(team.pull("t")["number"])
     task = (await team.run())["t"]

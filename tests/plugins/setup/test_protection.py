@@ -31,11 +31,16 @@ PROJECTS = {
         ["package.json"],
         ["a_test.js", "src/a-test.mjs", "test-a.cjs", "src/test.ts"],
     ),
+    "node's members": (
+        {"package.json": '{"scripts": {"test": "true"}}', "web/package.json": "{}", "web/test/a": ""},
+        ["web/package.json"],
+        ["web/test/b"],
+    ),
     "go": ({"go.mod": ""}, [], ["pkg/a_test.go"]),
     "cargo": ({"Cargo.toml": ""}, ["Cargo.toml", ".cargo/config.toml"], ["tests/a.rs"]),
     "members": ({"Cargo.toml": "", "a/tests/a.rs": ""}, ["a/Cargo.toml"], ["crates/b/tests/b.rs"]),
 }
-CODE = ["app.py", "src/a.ts", "pkg/a.go", "src/lib.rs", "README.md"]
+CODE = ["app.py", "src/a.ts", "pkg/a.go", "src/lib.rs", "shop/test/client.py", "README.md"]
 
 
 async def proposed(person):

@@ -41,7 +41,8 @@ async def refuse_its_settings(api: Api, config: Config, task_id: str, target: st
     git = Git(api, config.cwd)
     if not await git("for-each-ref", "--count=1", f"refs/treadle/tasks/{task_id}"):
         return  # No agent has had a part in it.
-    unlanded = ("--ignore-missing", "HEAD", "--not", f"refs/heads/{target}", "--glob=refs/treadle/remote/*")
+    landed = (f"refs/heads/{target}", f"--glob=refs/remotes/*/{target}", "--glob=refs/treadle/remote/*")
+    unlanded = ("--ignore-missing", "HEAD", "--not", *landed)
     flags = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--full-history", "-c")
     paths = await default_paths(api, config)
     changed = await git.names("--literal-pathspecs", "log", *flags, *unlanded, "--", *paths)

@@ -6,7 +6,7 @@ from treadle_plugins.factory.tasks.model import Task, Work
 from treadle_plugins.git import shown
 from treadle_plugins.git_index import with_undone
 
-MOST_STEPS = 20
+MOST_HEADS = 20
 
 
 async def known_head(repo: Repository, task: Task, head: str) -> str:
@@ -46,27 +46,28 @@ async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
             return []
     merged = await repo.merge(commit, task.base, task.work)
     paths = await repo.changed_paths(tree, merged.tree) - {CONFLICT_NOTE}
-    return sorted(map(shown, paths | await _dropped_steps(repo, task, commit))) or merged.conflicts
+    paths |= await _left_from_older_heads(repo, task, commit)
+    return sorted(map(shown, paths)) or merged.conflicts
 
 
-async def _dropped_steps(repo: Repository, task: Task, commit: str) -> set[str]:
-    """The files in which `commit` lacks a step of the branch. No net change has one that undoes another."""
+async def _left_from_older_heads(repo: Repository, task: Task, commit: str) -> set[str]:
+    """The files in which `commit` has what the branch once had, and took out. No net change shows that."""
     if not (task.is_published and task.pushed and await repo.resolve(head := task.pushed.head)):
         return set()
-    flags = ("--first-parent", "--min-parents=1", "--max-parents=1", f"-{MOST_STEPS}")
-    steps = await repo.git("rev-list", *flags, f"{commit}..{head}")
-    tree, dropped = await repo.tree(commit), set[str]()
-    for step in steps.split():
-        merged = await without_conflicts(repo, await repo.merge(commit, f"{step}^", step), tree)
-        if paths := await repo.changed_paths(tree, merged):
-            # Where the branch itself lacks it, a later step has undone it.
-            dropped |= paths - await repo.changed_paths(head, (await repo.merge(head, f"{step}^", step)).tree)
-    return dropped
+    tree, fork, left = await repo.tree(commit), await repo.git.ask("merge-base", commit, head), set[str]()
+    heads = await repo.git("rev-list", "--first-parent", f"-{MOST_HEADS}", f"{commit}..{head}")
+    for old in (f"{newer}^" for newer in heads.split()):
+        if fork and (old_fork := await repo.git.ask("merge-base", commit, old)):
+            # Both are put on the same target, so that what has changed there does not count.
+            lifted = await repo.scratch_commit((await repo.merge(fork, old_fork, old)).tree)
+            merged = await without_conflicts(repo, await repo.merge(commit, lifted, head), tree)
+            left |= await repo.changed_paths(tree, merged)
+    return left
 
 
-async def is_built_on(repo: Repository, head: str, ours: str) -> bool:
+async def is_built_on(repo: Repository, head: str, ours: str, *, with_merges: bool = False) -> bool:
     """Whether `head` has each commit of `ours`, perhaps as a rebase has copied it."""
-    flags = ("--cherry-pick", "--left-only", "--no-merges")
+    flags = ("--cherry-pick", "--left-only", *(() if with_merges else ("--no-merges",)))
     return await repo.git.ask("rev-list", "-1", *flags, f"{ours}...{head}") == ""
 
 

@@ -86,8 +86,9 @@ class PullCommands:
             return await self._tell(task, h.PullMerged(commit=commit, is_whole=is_whole))
         lacking = tuple(await branches.lacking(repo, row, commit))
         is_in_mid_push = row.state is State.MERGING and pushed is not None and pushed.pushing == head
-        is_as_work = await repo.resolve(head) and await repo.tree(head) == await repo.tree(row.work)
-        has_work = row.work if (is_in_mid_push or is_as_work) and not lacking else None
+        is_shown = is_in_mid_push or await branches.is_built_on(repo, head, row.work, with_merges=True)
+        is_shown = is_shown or await repo.objects.find(f"{head}^{{tree}}") == await repo.tree(row.work)
+        has_work = row.work if is_shown and not lacking else None
         return await self._tell(
             task, h.PullMerged(commit=commit, is_whole=is_whole, lacking=lacking, has_work=has_work)
         )

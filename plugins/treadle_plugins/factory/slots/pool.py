@@ -148,7 +148,7 @@ class Slots:
                 self.unassign(slot)
                 await self._repo.pin(_pin(slot), None)
                 if slot.passes_on:
-                    self._warmth.take_out(self._clone(slot))
+                    self._warmth.take_out(self._clone(slot), slot.start)
                 await self.trash.put(slot.home)
         return saved
 
@@ -185,7 +185,7 @@ class Slots:
             await self._repo.pin(_pin(slot), start)
             slot.opened = await opening.fill(self._clone(slot), self._repo, self._origin, start)
             await copy_into(slot, self._repo.git, self._options.copy)
-            is_warm = not cold and await self._warm_up(slot, borrows=borrows)
+            is_warm = not cold and await self._warm_up(slot, is_gate=pool == "gate", borrows=borrows)
             await self._repo.secrets.refresh()
             failure = await set_up(self._api, self._options.setup, slot.path, self._repo.secrets)
             slot.problem = "\n".join(filter(None, [*slot.opened.problems, failure]))
@@ -200,14 +200,18 @@ class Slots:
         slot.passes_on = not (failure or borrows)
         return slot
 
-    async def _warm_up(self, slot: Slot, *, borrows: bool) -> bool:
+    async def _warm_up(self, slot: Slot, *, is_gate: bool, borrows: bool) -> bool:
         if not self._options.keep:
             return False
-        changes = await self._repo.objects.differences(slot.opened.base, slot.start)
-        if not any(map(may_outdate, changes)):
-            return await self._warmth.bring_in(self._clone(slot), as_copy=borrows)
+        clone = self._clone(slot)
+        # A merge's gate decides what lands, so there it is the very files of the last build that count.
+        old = (is_gate and not borrows and self._warmth.last_start(clone)) or slot.opened.base
+        if await self._repo.resolve(old):  # It may have been pruned.
+            changes = await self._repo.objects.differences(old, slot.start)
+            if not any(map(may_outdate, changes)):
+                return await self._warmth.bring_in(clone, as_copy=borrows)
         if not borrows:
-            await self._warmth.drop(self._clone(slot))
+            await self._warmth.drop(clone)
         return False
 
     def _make_in_pool(self, pool: str, start: str) -> Slot:

@@ -48,8 +48,8 @@ class Warmth:
             await self.drop(clone)
         return bool(brought)
 
-    def take_out(self, clone: Clone) -> None:
-        """From a slot in which nothing runs any more."""
+    def take_out(self, clone: Clone, start: str) -> None:
+        """From a slot that was opened at the commit `start`, and in which nothing runs any more."""
         shelf = self._folder / clone.home.name
         for path in self._paths:
             place = clone.work / path
@@ -58,7 +58,13 @@ class Warmth:
                 continue
             with suppress(OSError):  # If it is not there or will not move, the next slot starts cold.
                 shelf.mkdir(parents=True, exist_ok=True)
+                (shelf / "start").write_text(start)
                 place.rename(shelf / _key(path))
+
+    def last_start(self, clone: Clone) -> str:
+        with suppress(OSError):
+            return (self._folder / clone.home.name / "start").read_text()
+        return ""
 
     async def drop(self, clone: Clone) -> None:
         await self._trash.put(self._folder / clone.home.name)

@@ -56,6 +56,9 @@ def add_after(db: sa.Connection, task_id: str, needed: str, limit: int) -> None:
 
 
 def drop_after(tx: Transaction, task_id: str, needed: str) -> None:
+    """Unless a person has edited the task."""
+    if (task := lookup(tx.db, task_id)) is None or task.first_text is not None:
+        return
     if tx.db.execute(needs.delete().where(needs.c.task == task_id, needs.c.needed == needed)).rowcount:
         tx.is_news = True
 

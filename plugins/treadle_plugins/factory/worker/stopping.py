@@ -16,6 +16,7 @@ from treadle_plugins.factory.tasks.model import FREEING, OPEN, State, Task
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.worker.attempt import Attempt, Run
 from treadle_plugins.factory.worker.prompts import NOTHING_CHANGED
+from treadle_plugins.git import GitError
 
 MAX_AFTER = 20
 """A task that comes after so many others may wait for no more, so an agent cannot put it off for ever."""
@@ -66,7 +67,9 @@ class Stopping:
     async def _has_landed_since(self, run: Run, other: Task) -> bool:
         if other.commit is None or await is_still_there(self.repo, run.base, other):
             return False
-        return await is_still_there(self.repo, await self.repo.tip(), other)
+        with suppress(GitError):
+            return await is_still_there(self.repo, await self.repo.tip(), other)
+        return True  # The remote is away, and the next attempt will ask it again.
 
     async def _is_unchanged(self, run: Run) -> bool:
         return await self.repo.tree(run.slot.saved or run.slot.start) == await self.repo.tree(run.base)

@@ -119,7 +119,8 @@ class Workshop:
         kept = attempt.run_at((worked := delivery.result).slot)
         for failure in delivery.failures:
             self.api.session.tell(f"{task.id}: {failure.reason}")
-            kept = next((run for run in attempt.runs if isinstance(run.ending, h.Passed)), kept)
+            if not (kept and isinstance(kept.ending, h.Passed)):
+                kept = next((run for run in attempt.runs if isinstance(run.ending, h.Passed)), kept)
         if kept is None or kept.ending is None:
             return h.Stuck(attempt.job, Reason("foreign-result", worked.reason))
         if kept.turn:
