@@ -55,6 +55,11 @@ class Shop:
         self.git("commit", "-qm", message, "--", *files)
         return self.git("rev-parse", "HEAD")
 
+    def commit_on(self, branch, files):
+        self.git("switch", "-q", branch)
+        self.commit(files)
+        self.git("switch", "-q", "main")
+
     def files(self, commit="main"):
         return set(self.git("ls-tree", "-r", "--name-only", commit).splitlines())
 

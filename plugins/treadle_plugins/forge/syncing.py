@@ -60,8 +60,9 @@ class Syncer:
 
     async def _adopt_ended_tasks(self) -> None:
         """The worker that knew of a task's pull request or issue may be gone before it has seen to them."""
+        watched = set(self.pulls.task_ids)
         for task in await self.desk.factory.unsettled(since=self.desk.now - MAY_REOPEN):
-            if task.id not in self.pulls.task_ids:
+            if task.id not in watched:
                 self.pulls.watch(task.id)
                 if number := issue_of(task):
                     self._issues.follow(number)

@@ -30,11 +30,7 @@ def node_recipe(top: Manifests) -> Recipe:
         return Recipe()
     manifest = top.parse("package.json", json.loads)
     manager = package_manager(top, manifest)
-    scripts = {
-        name: str(text)
-        for name, text in table(manifest, "scripts").items()
-        if text and "no test specified" not in str(text)
-    }
+    scripts = scripts_of(manifest)
     endless = [name for name in (*_CHECKS, *_TESTS) if NEVER_ENDS.search(scripts.get(name, ""))]
     checks, tests = ([n for n in names if n in scripts and n not in endless] for names in (_CHECKS, _TESTS))
     gate = [f"{manager} run {name}" for name in (*checks, *tests[:1])]
@@ -48,6 +44,12 @@ def node_recipe(top: Manifests) -> Recipe:
     # With no lock file, only npm's install is known to bring a kept node_modules up to date.
     prunes = manager == "npm" or (manager != "bun" and any(map(top.has, _LOCKS[manager])))
     return Recipe(_install(top, manager), gate, chores, keep=["node_modules"], prunes=prunes)
+
+
+def scripts_of(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """Without the stand-in that `npm init` writes."""
+    scripts = table(manifest, "scripts").items()
+    return {name: str(text) for name, text in scripts if text and "no test specified" not in str(text)}
 
 
 def package_manager(top: Manifests, manifest: Mapping[str, Any]) -> str:

@@ -22,12 +22,6 @@ async def listen(api, e, next):
 """
 
 
-def commit_on_branch(shop, files):
-    shop.git("switch", "-q", "treadle/a")
-    shop.commit(files)
-    shop.git("switch", "-q", "main")
-
-
 @pytest.fixture
 async def taken(shop):
     shop.add(a="echo agent > a")
@@ -84,12 +78,12 @@ async def test_the_branch_has_the_agents_own_commits_from_each_attempt(shop):
 
 @pytest.mark.parametrize("has_target_moved", [False, True])
 async def test_a_commit_after_the_return_is_not_left_behind(taken, has_target_moved):
-    commit_on_branch(taken, {"a": "typo\n"})
+    taken.commit_on("treadle/a", {"a": "typo\n"})
     await taken.person.return_("a")
     if has_target_moved:
         taken.commit({"meanwhile": ""})
     await taken.drain(review=True)
-    commit_on_branch(taken, {"a": "mended\n"})
+    taken.commit_on("treadle/a", {"a": "mended\n"})
 
     with pytest.raises(Refused, match="treadle/a has a commit that has not been gated"):
         await taken.person.approve("a")
@@ -106,7 +100,7 @@ async def test_a_retry_goes_on_from_commits_that_were_never_returned(shop, has_r
     if has_run:
         await shop.drain(review=True)
     await shop.person.take("a")
-    commit_on_branch(shop, {"mine": ""})
+    shop.commit_on("treadle/a", {"mine": ""})
     await shop.person.cancel("a")
     await shop.person.retry("a")
     await shop.drain()
@@ -144,7 +138,7 @@ async def test_an_approval_names_commits_that_the_work_has_moved_away_from(taken
     await taken.person.take("a")
     await taken.person.return_("a", "And on.")
     await taken.drain(listener("touch most")[0], review=True)
-    commit_on_branch(taken, {"mine": ""})
+    taken.commit_on("treadle/a", {"mine": ""})
     await taken.person.approve("a")
     assert "a goes on without your commits on treadle/a" in notes(taken)
 

@@ -10,12 +10,6 @@ from treadle.testing import Call
 from treadle_plugins import OperatorCommands, Refused, TaskEnd, TaskMerge
 
 
-def commit_on(shop, branch, files):
-    shop.git("switch", "-q", branch)
-    shop.commit(files)
-    shop.git("switch", "-q", "main")
-
-
 @pytest.fixture
 async def taken(shop):
     shop.add(a="echo fine > mine")
@@ -62,7 +56,7 @@ async def test_a_hook_can_take_the_very_task_that_it_checks(shop):
 
 
 async def test_returned_work_that_passes_lands_with_no_agent(taken):
-    commit_on(taken, "treadle/a", {"mine": "by hand\n"})
+    taken.commit_on("treadle/a", {"mine": "by hand\n"})
     taken.commit({"meanwhile": ""})
     await taken.person.return_("a")
 
@@ -73,7 +67,7 @@ async def test_returned_work_that_passes_lands_with_no_agent(taken):
 
 
 async def test_returned_work_that_fails_its_gate_goes_to_an_agent_with_all_its_attempts(taken):
-    commit_on(taken, "treadle/a", {"mine": "BROKEN\n", "kept": ""})
+    taken.commit_on("treadle/a", {"mine": "BROKEN\n", "kept": ""})
     await taken.person.return_("a")
 
     assert (await taken.drain(attempts=1))["a"]["state"] == "merged"
@@ -84,7 +78,7 @@ async def test_returned_work_that_fails_its_gate_goes_to_an_agent_with_all_its_a
 
 
 async def test_a_text_on_return_goes_to_an_agent(taken):
-    commit_on(taken, "treadle/a", {"kept": ""})
+    taken.commit_on("treadle/a", {"kept": ""})
     await taken.person.return_("a", "Finish the rest.")
     await taken.drain()
     assert "Finish the rest." in taken.prompts("a")[0]
@@ -97,7 +91,7 @@ async def test_a_branch_with_no_work_is_not_taken_for_no_change(taken):
 
 
 async def test_a_branch_that_was_rebased_lands_only_its_own_change(taken):
-    commit_on(taken, "treadle/a", {"mine": "by hand\n"})
+    taken.commit_on("treadle/a", {"mine": "by hand\n"})
     taken.commit({"meanwhile": "1\n"})
     taken.git("rebase", "-q", "main", "treadle/a")
     taken.git("switch", "-q", "main")
@@ -134,14 +128,14 @@ async def test_a_branch_with_other_commits_is_never_overwritten(shop):
     shop.add(a="touch a")
     await shop.drain(review=True)
     shop.git("branch", "treadle/a")
-    commit_on(shop, "treadle/a", {"precious": ""})
+    shop.commit_on("treadle/a", {"precious": ""})
     with pytest.raises(Refused, match="Rename or delete it"):
         await shop.person.take("a")
     assert shop.states() == {"a": "review"}
 
 
 async def test_a_task_can_be_taken_again_after_an_agent_went_on_with_it(taken):
-    commit_on(taken, "treadle/a", {"kept": ""})
+    taken.commit_on("treadle/a", {"kept": ""})
     await taken.person.return_("a", "Go on.")
     await taken.drain(review=True)
     await taken.person.take("a")

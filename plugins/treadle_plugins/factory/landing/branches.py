@@ -37,27 +37,41 @@ async def merged_into(repo: Repository, head: str, tip: str) -> Merged:
 
 async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
     """The files in which the target's `commit` lacks the task's change. The work must be on this machine."""
-    assert task.base
-    assert task.work
-    tree = await repo.tree(commit)
-    # To merge a change twice may add to it, as with `merge=union`.
-    for parent in (await repo.objects.commit(commit)).parents[:1]:
-        if (await repo.merge(parent, task.base, task.work)).tree == tree:
-            return []
-    merged = await repo.merge(commit, task.base, task.work)
-    paths = await repo.changed_paths(tree, merged.tree) - {CONFLICT_NOTE}
+    if (merged := await _merged_again(repo, task, commit)) is None:
+        return []
+    paths = await repo.changed_paths(await repo.tree(commit), merged.tree) - {CONFLICT_NOTE}
     paths |= await _left_from_older_heads(repo, task, commit)
     return sorted(map(shown, paths)) or merged.conflicts
+
+
+async def lacks_nothing(repo: Repository, task: Task, commit: str) -> bool:
+    """As `lacking`, but it stops at the first sign, because each move of the target asks for each branch."""
+    if (merged := await _merged_again(repo, task, commit)) is None:
+        return True
+    return merged.gives(await repo.tree(commit)) and not await _left_from_older_heads(repo, task, commit)
+
+
+async def _merged_again(repo: Repository, task: Task, commit: str) -> Merged | None:
+    """The work, merged into `commit`. None if that commit is exactly the work on its parent."""
+    assert task.base
+    assert task.work
+    # To merge a change twice may add to it, as with `merge=union`.
+    for parent in (await repo.objects.commit(commit)).parents[:1]:
+        if (await repo.merge(parent, task.base, task.work)).tree == await repo.tree(commit):
+            return None
+    return await repo.merge(commit, task.base, task.work)
 
 
 async def _left_from_older_heads(repo: Repository, task: Task, commit: str) -> set[str]:
     """The files in which `commit` has what the branch once had, and took out. No net change shows that."""
     if not (task.is_published and task.pushed and await repo.resolve(head := task.pushed.head)):
         return set()
-    tree, fork, left = await repo.tree(commit), await repo.git.ask("merge-base", commit, head), set[str]()
+    if (fork := await repo.git.ask("merge-base", commit, head)) is None:
+        return set()
+    tree, left = await repo.tree(commit), set[str]()
     heads = await repo.git("rev-list", "--first-parent", f"-{MOST_HEADS}", f"{commit}..{head}")
     for old in (f"{newer}^" for newer in heads.split()):
-        if fork and (old_fork := await repo.git.ask("merge-base", commit, old)):
+        if old_fork := await repo.git.ask("merge-base", commit, old):
             # Both are put on the same target, so that what has changed there does not count.
             lifted = await repo.scratch_commit((await repo.merge(fork, old_fork, old)).tree)
             merged = await without_conflicts(repo, await repo.merge(commit, lifted, head), tree)

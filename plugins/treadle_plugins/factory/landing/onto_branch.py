@@ -165,5 +165,5 @@ class OntoBranch:
         commit = published.merged_as
         # If some of the work is lacking there, the next poll says so.
         is_on_target = commit and await self.repo.contains(await self.repo.tip(), commit)
-        if commit and is_on_target and not await branches.lacking(self.repo, task, commit):
+        if commit and is_on_target and await branches.lacks_nothing(self.repo, task, commit):
             await round.report(task.id, h.Landed(commit))

@@ -152,7 +152,7 @@ class PullCommands:
         # This is asked of each pull request when the target moves, and takes no process.
         if (await repo.changed_paths(row.base, row.work)).isdisjoint(await repo.changed_paths(row.base, tip)):
             return None
-        return None if await branches.lacking(repo, row, tip) else tip
+        return tip if await branches.lacks_nothing(repo, row, tip) else None
 
     async def _tell(self, task: PullTask, news: h.FromForge) -> bool:
         store = (await self._connect()).store

@@ -6,7 +6,7 @@ ROOT/NAME/made       the changes that are not the agent's
 ROOT/NAME/modules/   those two again, for each submodule
 ROOT/NAME/kept       `taken` and `saved`, if the slot has stayed for a person
 ROOT/NAME.json       whose work it holds. Without this file there is nothing to save.
-ROOT/warm/NAME/      what `keep` names, between two slots of that name
+ROOT/warm/NAME/      what `keep` names, between two slots of that name, and in `start` the last one's commit
 """
 
 import json

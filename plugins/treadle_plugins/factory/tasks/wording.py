@@ -128,10 +128,10 @@ def standing_word(state: str) -> str:
     return "in review" if state == State.REVIEW else state
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = MAX_NAMES) -> str:
     names = [*names]
-    more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
-    return ", ".join(names[:MAX_NAMES]) + more
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def explanation(task_id: str, state: State, reasons: Iterable[Reason | None]) -> str:
