@@ -44,6 +44,14 @@ async def refuse_broken_filters(repo: Repository, clone: Clone) -> None:
             raise _refusal(name, f"It fails in a slot: {failure}")
 
 
+async def may_name_one(repo: Repository, commit: str) -> bool:
+    """Whether a checkout of the commit may run a filter. An agent wrote it, so every doubt is a yes."""
+    try:
+        return "filter=" in await _attributes(repo, commit)
+    except (GitError, OSError):
+        return True
+
+
 def _refusal(name: str, why: str) -> SetupError:
     return SetupError(
         f"This repository requires filter.{shown(name)}. {why}\n"
@@ -71,14 +79,20 @@ async def _defined(git: Git, *scope: str) -> Filters:
 
 async def _used(repo: Repository, tip: str) -> set[str]:
     """The filters that some attribute names, whether or not a file matches it yet."""
+    return set(_ATTRIBUTE.findall(await _attributes(repo, tip)))
+
+
+async def _attributes(repo: Repository, commit: str) -> str:
+    """At least each line that speaks of a filter."""
     git, env = repo.git, repo.git.api.env
-    texts = [await git.ask("grep", "-h", "filter=", tip, "--", ":(glob)**/.gitattributes") or ""]
+    grep = ("grep", "-h", "--text", "--no-recurse-submodules", "filter=", commit)
+    texts = [(await git.run(*grep, "--", ":(glob,icase)**/.gitattributes", ok=(0, 1))).stdout]
     config_home = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or Path.home(), ".config"))
     personal = await git.ask("config", "--type=path", "core.attributesFile") or config_home / "git/attributes"
     for file in (repo.git_dir / "info/attributes", git.cwd / personal):
         if file.is_file():
             texts.append(file.read_text(errors="surrogateescape"))
-    return set(_ATTRIBUTE.findall("\n".join(texts)))
+    return "\n".join(texts)
 
 
 async def _try(repo: Repository, clone: Clone, name: str, settings: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """Filling a slot, so that git shows in it what it shows in the checkout."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,8 +34,13 @@ class Opened:
     """The files of its `.git` that every git command depends on, as they were made."""
 
 
-async def fill(clone: Clone, repo: Repository, origin: Origin, start: str) -> Opened:
-    """Check out `start`, with its LFS content and the submodules that the checkout has."""
+async def fill(
+    clone: Clone, repo: Repository, origin: Origin, start: str, *, confined: bool = True
+) -> Opened:
+    """Check out `start`, with its LFS content and the submodules that the checkout has.
+
+    Its own files need no sandbox if they are known to be few, and to pass through no filter.
+    """
     settings = await origin.settings()
     remote = repo.remote if repo.remote and f"remote.{repo.remote}.url" in dict(settings) else "origin"
     opened = Opened(
@@ -44,7 +50,7 @@ async def fill(clone: Clone, repo: Repository, origin: Origin, start: str) -> Op
     )
     tracking = [(f"branch.{repo.target}.remote", remote), (f"branch.{repo.target}.merge", repo.branch)]
     await _download(clone, repo.lfs, start, opened)
-    await _check_out(clone, origin, start, opened, [*settings, *tracking])
+    await _check_out(clone, origin, start, opened, [*settings, *tracking], confined=confined)
     await _fill_submodules(clone, repo, repo.git, opened)
     return opened
 
@@ -59,7 +65,9 @@ async def checked_out(git: Git, path: str | Path) -> tuple[Git, Path] | None:
     return (inner, Path(git_dir)) if git_dir else None
 
 
-async def _check_out(clone: Clone, origin: Origin, commit: str, opened: Opened, settings: Settings) -> None:
+async def _check_out(
+    clone: Clone, origin: Origin, commit: str, opened: Opened, settings: Settings, *, confined: bool = True
+) -> None:
     """The slot's top gets the branches that `opened` names. A submodule is on none."""
     is_top = not clone.path.parts
     clone.folder.mkdir(parents=True, exist_ok=True)
@@ -74,7 +82,10 @@ async def _check_out(clone: Clone, origin: Origin, commit: str, opened: Opened, 
         refs = refs.without(opened.branch).updated(dict.fromkeys(opened.target_refs, opened.base))
     _lay_out(clone.work / ".git", theirs := files | refs.files)
 
-    await clone.run(["open"], *(("-B", opened.branch) if is_top else ("--detach",)), commit)
+    branch = ("-B", opened.branch) if is_top else ("--detach",)
+    await clone.run(["open"], *branch, commit, confined=confined)
+    for part in (clone.work / ".git").glob("*index*"):  # A split index is several files.
+        shutil.copy2(part, clone.saved_git, follow_symlinks=False)
     if is_top:
         theirs["config"] = (clone.saved_git / "config").read_bytes()  # The script adds to it.
         opened.groundwork = {name: theirs[name] for name in _GROUNDWORK if name in theirs}

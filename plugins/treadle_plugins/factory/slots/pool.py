@@ -25,6 +25,7 @@ from treadle_plugins.factory.slots.origin import Origin
 from treadle_plugins.factory.slots.setting_up import set_up
 from treadle_plugins.factory.slots.settling import settle
 from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
+from treadle_plugins.factory.slots.spares import Spares
 from treadle_plugins.factory.slots.stale_installs import may_outdate
 from treadle_plugins.factory.slots.submodules import SubmoduleWork
 from treadle_plugins.factory.slots.trash import Trash
@@ -49,6 +50,7 @@ class Slots:
         self._origin = Origin.of(repo)
         self.trash = Trash(api, root)
         self._warmth = warmth.Warmth(api, options.keep, root, self.trash)
+        self.spares = Spares(repo, root, self.trash)
 
     async def check_filters(self) -> None:
         """Raises `SetupError` if a content filter of the repository would not run in a slot."""
@@ -149,7 +151,9 @@ class Slots:
                 await self._repo.pin(_pin(slot), None)
                 if slot.passes_on:
                     self._warmth.take_out(self._clone(slot), slot.start)
+                    await self.spares.take_out(self._clone(slot))
                 await self.trash.put(slot.home)
+            self.spares.forget(self._clone(slot))
         return saved
 
     async def salvage(self) -> list[tuple[Owner, Saved]]:
@@ -183,7 +187,7 @@ class Slots:
         slot = self._make_in_pool(pool, start) if self._options.keep else self._make(name, start)
         try:
             await self._repo.pin(_pin(slot), start)
-            slot.opened = await opening.fill(self._clone(slot), self._repo, self._origin, start)
+            await self._fill(slot, pool)
             await copy_into(slot, self._repo.git, self._options.copy)
             is_warm = not cold and await self._warm_up(slot, is_gate=pool == "gate", borrows=borrows)
             await self._repo.secrets.refresh()
@@ -199,6 +203,16 @@ class Slots:
             return await self._open(name, pool, start, borrows=borrows, cold=True)
         slot.passes_on = not (failure or borrows)
         return slot
+
+    async def _fill(self, slot: Slot, pool: str) -> None:
+        clone, start, keeps = self._clone(slot), slot.start, bool(self._options.keep)
+        # Builds go by the age of files, so these travel with what was built of them.
+        line = slot.home.name if keeps else pool
+        has_files = await self.spares.bring_in(clone, line, start)
+        slot.opened = await opening.fill(clone, self._repo, self._origin, start, confined=not has_files)
+        # A merge's gate must not rest on a build's word for what is out of date, so there all files are new.
+        if not (slot.opened.changed or (keeps and pool == "gate")):
+            await self.spares.note(clone, line, start, was_brought_in=has_files)
 
     async def _warm_up(self, slot: Slot, *, is_gate: bool, borrows: bool) -> bool:
         if not self._options.keep:

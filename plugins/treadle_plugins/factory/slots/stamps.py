@@ -22,7 +22,7 @@ class Stamp:
 def stamp(home: Path) -> Stamp | None:
     """None if there can be none."""
     try:
-        if (found := _entries(home / "repo")) and _has_passed(max(entry[1] for entry in found), home):
+        if (found := _entries(home / "repo")) and has_passed(max(entry[1] for entry in found), home):
             own = str(home / "repo/.git")
             has_inner_git = any(path.lower().endswith("/.git") and path != own for path, _, _ in found)
             return Stamp(hash(tuple(found)), len(found), has_inner_git)
@@ -46,7 +46,7 @@ def _entries(top: Path) -> list[tuple[str, int, int]] | None:
     return found
 
 
-def _has_passed(moment: int, home: Path) -> bool:
+def has_passed(moment: int, home: Path) -> bool:
     """Wait for the file system's coarse clock, or a second change within one tick would not show."""
     clock, deadline = home / "clock", time.monotonic() + _LONGEST_TICK
     while time.monotonic() < deadline:
