@@ -6,6 +6,7 @@ import re
 import secrets
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from treadle_plugins.git_batch import Batch
 LINK, SUBMODULE = "120000", "160000"
 """Modes."""
 _RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
+_LONGEST_LINE, _LONGEST_MESSAGE, _MOST_REMEMBERED = 16, 1 << 14, 100
 _CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (\w+)\0([^\0]*)\0")
 
 
@@ -23,6 +25,8 @@ class Commit:
     id: str
     tree: str
     parents: tuple[str, ...]
+    message: bytes | None = None
+    """None if it is long, or not meant as UTF-8."""
 
 
 class Difference(NamedTuple):
@@ -40,11 +44,13 @@ class ObjectReader:
     """Owns the git processes that read one repository. Its calls raise `GitError`."""
 
     def __init__(self, git: Git) -> None:
+        self._git = git
         self._objects = Batch(git, "cat-file", "--batch-command")
-        self._differences = Batch(git, "diff-tree", "--stdin", *_RAW)
+        self._comparers: dict[tuple[str, ...], Batch] = {}
         self._end = f"end {secrets.token_hex(16)}\n"
         """Git repeats a line that names no object, and no file can be named after this one."""
         self._commits: dict[str, Commit] = {}
+        self._differences: dict[tuple[str, ...], list[Difference]] = {}
 
     async def find(self, name: str) -> str | None:
         """The id of the object that `name` stands for, if it is here."""
@@ -68,18 +74,40 @@ class ObjectReader:
         if name in self._commits:
             return self._commits[name]
         id, content = await self.read(f"{name}^{{commit}}")
-        header = content.partition(b"\n\n")[0].decode(errors="replace")
-        tree, *parents = re.findall(r"^(?:tree|parent) (\w+)$", header, re.MULTILINE)
-        remember(self._commits, id, commit := Commit(id, tree, (*parents,)))
+        header, _, message = content.partition(b"\n\n")
+        tree, *parents = re.findall(r"^(?:tree|parent) (\w+)$", header.decode(errors="replace"), re.MULTILINE)
+        is_plain = len(message) <= _LONGEST_MESSAGE and b"\nencoding " not in header and b"\0" not in content
+        remember(self._commits, id, commit := Commit(id, tree, (*parents,), message if is_plain else None))
         return commit
+
+    async def line(self, base: str, tip: str) -> list[Commit] | None:
+        """The commits that `tip` adds to `base`, oldest first, if they are a few and have one parent each.
+
+        That is the usual case, and in it git need not be started to walk the history. Both are ids.
+        """
+        found: list[Commit] = []
+        with suppress(GitError):
+            while (
+                tip != base
+                and len(found) < _LONGEST_LINE
+                and len((commit := await self.commit(tip)).parents) == 1
+            ):
+                found.append(commit)
+                tip = commit.parents[0]
+        return found[::-1] if tip == base else None
 
     async def names_at_top(self, commit: str) -> list[str]:
         id, tree = await self.read(f"{commit}^{{tree}}")
         return [os.fsdecode(name) for _, name, _ in tree_entries(tree, len(id) // 2)]
 
-    async def differences(self, old: str, new: str) -> list[Difference]:
-        """Between two commits or trees."""
-        return await self._compare(await self.tree(old), await self.tree(new))
+    async def differences(self, old: str, new: str, *flags: str) -> list[Difference]:
+        """Between two commits or trees. The flags are for `git diff-tree`."""
+        question = (await self.tree(old), await self.tree(new), *flags)
+        if (found := self._differences.get(question)) is None:
+            found = await self._compare(*question)
+            if len(found) <= _MOST_REMEMBERED:
+                remember(self._differences, question, found)
+        return [*found]
 
     async def files(self, commit: str) -> list[Difference]:
         """Each as if it were deleted."""
@@ -100,9 +128,13 @@ class ObjectReader:
                 return id.decode(), int(size)
         return None, 0
 
-    async def _compare(self, old: str, new: str) -> list[Difference]:
+    async def _compare(self, old: str, new: str, *flags: str) -> list[Difference]:
+        if old == new:
+            return []
+        if flags not in self._comparers:
+            self._comparers[flags] = Batch(self._git, "diff-tree", "--stdin", *_RAW, *flags)
         request = f"{old} {new}\n"
-        async with self._differences.answer_to(request + self._end) as answer:
+        async with self._comparers[flags].answer_to(request + self._end) as answer:
             output = os.fsdecode(await answer.receive_until(self._end.encode(), sys.maxsize))
         # Git passes over a pair that it cannot read, which must not look like two trees that are the same.
         if not output.startswith(request):

@@ -41,7 +41,7 @@ class Excerpt:
 
 
 class Reader(ByteReceiveStream):
-    """Hands all that comes to `sink`. Without one, it reads as fast as `receive` is called."""
+    """Hands all that comes to `sink`. Without one, it reads about a chunk ahead of `receive`."""
 
     def __init__(self, fd: int, sink: Callable[[bytes], object] | None) -> None:
         os.set_blocking(fd, False)
@@ -49,15 +49,17 @@ class Reader(ByteReceiveStream):
         self._unread = bytearray()
         self._changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(fd, self._read)
+        self._is_paused = True
+        self._read_on()
 
     async def receive(self, max_bytes: int = CHUNK) -> bytes:
-        await checkpoint()
+        if self._unread or self._fd < 0:  # Otherwise it is about to wait.
+            await checkpoint()
         while not self._unread:
             if self._fd < 0:
                 raise anyio.EndOfStream
             self._changed.clear()
-            self._loop.add_reader(self._fd, self._read)
+            self._read_on()
             await self._changed.wait()
         data = bytes(self._unread[:max_bytes])
         del self._unread[:max_bytes]
@@ -71,8 +73,7 @@ class Reader(ByteReceiveStream):
         self._sink = sink
         sink(bytes(self._unread))
         self._unread.clear()
-        if self._fd >= 0:
-            self._loop.add_reader(self._fd, self._read)
+        self._read_on()
 
     def catch_up(self) -> None:
         """Take what the pipe holds now, and no more: a descendant may never stop writing."""
@@ -92,6 +93,11 @@ class Reader(ByteReceiveStream):
     async def aclose(self) -> None:
         self.close()
 
+    def _read_on(self) -> None:
+        if self._is_paused and self._fd >= 0:
+            self._is_paused = False
+            self._loop.add_reader(self._fd, self._read)
+
     def _read(self, size: int = CHUNK) -> None:
         try:
             data = os.read(self._fd, size)
@@ -103,7 +109,9 @@ class Reader(ByteReceiveStream):
             self._sink(data)
         else:
             self._unread += data
-            self._loop.remove_reader(self._fd)
+            if len(self._unread) >= CHUNK:
+                self._is_paused = True
+                self._loop.remove_reader(self._fd)
             self._changed.set()
 
 
@@ -113,7 +121,7 @@ class Writer(ByteSendStream):
     def __init__(self, fd: int) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
-        self._turn, self._room = anyio.Lock(), asyncio.Event()
+        self._turn, self._room = anyio.Lock(fast_acquire=True), asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._refusal: type[Exception] | None = None
 

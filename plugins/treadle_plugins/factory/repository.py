@@ -184,7 +184,7 @@ class Repository:
         """The tree of `onto`, which may be a tree itself, with the change from `base` to `work`."""
         if onto == base:
             return Merged(await self.tree(work), [])
-        merged = await self._merge(await self.objects.tree(onto), base, await self.tree(work))
+        merged = await self._merge(onto, base, work)
         marked = await self.unresolved(onto, merged.tree) if merged.conflicts else []
         if not (unmarked := [name for name in merged.conflicts if name not in marked]):
             return merged
@@ -200,17 +200,24 @@ class Repository:
         return Merged(noted.tree, [*merged.conflicts, f"(see the file {CONFLICT_NOTE})"])
 
     async def _merge(self, ours: str, base: str, theirs: str) -> Merged:
-        """Of two trees."""
+        """Each side is a commit or a tree."""
         # Both sides are put straight on `base`. Then just that change is carried over, whatever the agent
         # did to its history or a person to the target's.
         parent = (await self.objects.commit(base)).id
-        sides = [await self.scratch_commit(tree, parent) for tree in (ours, theirs)]
+        sides = [ours, theirs]
+        if not await self._are_apart_since(parent, ours, theirs):
+            sides = [await self.scratch_commit(await self.objects.tree(side), parent) for side in sides]
         flags = ("--write-tree", "-z", "--name-only", "--no-messages")
         done = await self.git.run("merge-tree", *flags, *sides, ok=(0, 1))
         tree, *conflicts = done.stdout.rstrip("\0").split("\0")
         if not tree:
             raise GitError(f"git merge-tree failed: {done.stderr.strip()}")
         return Merged(tree, conflicts or ["(a folder that was renamed)"] * done.exit_code)
+
+    async def _are_apart_since(self, base: str, ours: str, theirs: str) -> bool:
+        """Whether `base` is surely the last commit that the two have in common."""
+        left, right = [is_id(side) and await self.objects.line(base, side) for side in (ours, theirs)]
+        return bool(left and right and left[0] != right[0])
 
     async def unresolved(self, base: str, work: str) -> list[str]:
         """The files in which `work` has left the markers of a `merge`, and its note if that is left."""
@@ -220,13 +227,16 @@ class Repository:
 
     async def with_new_lines(self, base: str, work: str, pattern: str) -> list[str]:
         """The files in which `work` has changed lines that match the pattern, and still has some."""
-        flags = ("-r", "-z", "--name-only", "--text", f"-G{pattern}")
-        touched = await self.git.names("diff-tree", *flags, base, work)
+        touched = [one.path for one in await self.objects.differences(base, work, "--text", f"-G{pattern}")]
         grep = ("--literal-pathspecs", "grep", "--quiet", "--extended-regexp", pattern, work, "--")
         return [name for name in touched if await self.git.ask(*grep, name) is not None]
 
-    async def landed(self, work: str, tip: str) -> str | None:
+    async def landed(self, work: str, tip: str, base: str | None = None) -> str | None:
         """The commit in which `work` has landed, if it has. The target itself is the record of that."""
+        if base and await self.objects.line(base, work):
+            since = await self.objects.line(base, tip)
+            if since is not None and all(one.message and work.encode() not in one.message for one in since):
+                return None
         grep = f"--grep=^Treadle-Work: {work}$"
         return await self.git("rev-list", "--max-count=1", grep, f"{work}..{tip}") or None
 

@@ -40,9 +40,10 @@ def _inside(top: Path, name: str | Path) -> Iterator[str]:
 
 def _imported(top: Path) -> Iterator[str]:
     """The checkout's modules that run in this process, such as a plugin's helpers."""
+    inside = f"{top}/"
     for module in [*sys.modules.values()]:
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and file.startswith(f"{top}/") and "/site-packages/" not in file:
+        if isinstance(file, str) and file.startswith(inside) and "/site-packages/" not in file:
             yield file
 
 

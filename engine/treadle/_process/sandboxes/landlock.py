@@ -143,16 +143,19 @@ def _allow(rules: int, path: Path | str, rights: int) -> None:
 
 
 @cache
-def _libc() -> Any:
+def _libc_syscall() -> Any:
     import ctypes  # It is slow to import, and every engine loads this module.
 
-    return ctypes.CDLL(None, use_errno=True)
+    # A pointer is as wide as any argument, and ctypes makes one of a number as well as of bytes.
+    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 5, use_errno=True)(
+        ("syscall", ctypes.CDLL(None))
+    )
 
 
-def _syscall(*args: int | bytes) -> int:
-    import ctypes
-
-    result: int = _libc().syscall(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args))
+def _syscall(number: int, first: int | bytes, second: int, third: int | bytes, fourth: int = 0) -> int:
+    result: int = _libc_syscall()(number, first, second, third, fourth)
     if result < 0:
+        import ctypes
+
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "Landlock")
     return result

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from treadle._events.sandbox import Sandbox, lineage, nearest, real
+from treadle._events.sandbox import Sandbox, lineage, nearest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,14 +17,27 @@ class Paths:
     """Those that exist. One that is also hidden stays hidden."""
 
 
+class _RealPaths(dict[Path, Path]):
+    """A sandbox names dozens of paths in the same few folders, and each of those is looked at once."""
+
+    def __missing__(self, path: Path) -> Path:
+        above = lineage(path)[1:2]
+        is_direct = above and path.name != ".." and self[above[0]] == above[0] and not os.path.islink(path)  # noqa: PTH114
+        self[path] = path if is_direct else Path(os.path.realpath(path))
+        return self[path]
+
+
 def resolve(sandbox: Sandbox) -> Paths:
+    real = _RealPaths().__getitem__
     hidden, protected = set(map(real, sandbox.hidden)), set(map(real, sandbox.protected))
     visible = {real(path.parent) / path.name for path in sandbox.visible} - hidden
     roots = set(map(real, sandbox.writable))
 
     def led_away(path: Path) -> bool:
         # An earlier command may have swapped a path inside a writable tree for a link to anywhere.
-        return any(step.is_symlink() and nearest(real(step.parent), roots) for step in lineage(path))
+        return real(path) != path and any(
+            step.is_symlink() and nearest(real(step.parent), roots) for step in lineage(path)
+        )
 
     writable = {real(path) for path in sandbox.writable if os.access(path, os.F_OK) and not led_away(path)}
     rules = writable | protected

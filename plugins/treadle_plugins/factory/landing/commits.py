@@ -101,6 +101,11 @@ class Committer:
         return edited
 
     async def _messages_of(self, task: Task) -> dict[str, str]:
+        assert task.base
+        assert task.work
+        line = await self.repo.objects.line(task.base, task.work)
+        if line and all(one.message for one in line):
+            return {one.id: (one.message or b"").decode(errors="backslashreplace") for one in line}
         flags = ("-z", "--no-show-signature", "--first-parent", "--no-merges", "--reverse", "--format=%H %B")
         log = await self.repo.git.output("log", *flags, "--encoding=UTF-8", f"{task.base}..{task.work}", "--")
         entries = log.decode(errors="backslashreplace").split("\0")[:-1]

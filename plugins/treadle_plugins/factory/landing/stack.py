@@ -92,7 +92,7 @@ class Stacker:
         if not await self.repo.obtain(task.work, task.ref):
             self.round.met_error = True
             await self.round.block(task, Reason("absent", subject=task.ref or task.work))
-        elif landed := await self.repo.landed(task.work, tip):
+        elif landed := await self.repo.landed(task.work, tip, task.base):
             await self.round.report(task.id, h.Landed(landed))
         else:
             return await self.admits(self.round, task, tip)

@@ -18,6 +18,7 @@ from pathlib import Path
 import treadle
 from treadle import Api, ProcessError, ProcessRun, Sandbox
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.git import GitError
 
 HINT = (
     "The gate runs in a fresh clone and cannot read the checkout's tracked files. If it needs an install, "
@@ -55,7 +56,12 @@ class ImportIsolation:
         checkout, sandbox = self._git.cwd, e.sandbox or Sandbox()
         tools = (sys.prefix, treadle.__file__, self._api.env.get("VIRTUAL_ENV") or sys.prefix)
         needed = [Path(path).resolve() for path in tools]
-        tracked = await self._objects.names_at_top("HEAD") if await self._objects.find("HEAD") else []
+        try:
+            tracked = await self._objects.names_at_top("HEAD")
+        except GitError:
+            if await self._objects.find("HEAD"):
+                raise
+            tracked = []  # The checkout is on a branch that has no commit yet.
         spared = {
             name
             for path in needed

@@ -73,7 +73,7 @@ async def _check_out(
     clone.folder.mkdir(parents=True, exist_ok=True)
     files = await origin.files(clone.folder, commit, settings)
     files["HEAD"] = f"ref: {SAVED_BRANCH}\n".encode()
-    refs = (await origin.refs()).without("treadle")
+    refs = (await origin.refs(opened.target_refs if is_top else ())).without("treadle")
     ours = files | refs.updated({SAVED_BRANCH: commit, "refs/treadle/start": commit}).files
     ours[ALTERNATES] += bytes(clone.work / ".git/objects") + b"\n"
     _lay_out(clone.saved_git, ours)

@@ -1,7 +1,8 @@
 """A repository from which clones are made, and the files that their git folders begin with."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ Settings = list[tuple[str, str]]
 
 ALTERNATES = "objects/info/alternates"
 _SETTINGS = r"^(remote\..*\.url|submodule\..*\.(url|active)|submodule\.active)$"
+_KINDS = ("refs/heads", "refs/remotes", "refs/tags")
 _NO_PUSH = "treadle lands your work: do not push"
 _COPIED = ("shallow", "info/attributes", "info/exclude")
 
@@ -57,14 +59,39 @@ class Origin:
         self._identity, self._landing = identity, landing
         self._initial_config = b""
         self._last_settings: tuple[bytes, Settings] | None = None
+        self._last_refs: tuple[object, Refs] | None = None
 
     @classmethod
     def of(cls, repo: Repository) -> Self:
         return cls(repo.git, repo.git_dir, repo.identity, repo.remote)
 
-    async def refs(self) -> Refs:
+    async def refs(self, passed_over: Collection[str] = ()) -> Refs:
+        """Those that are `passed_over` may be out of date, so a target that has moved costs no new list."""
+        files = self._files_of_refs(passed_over)
+        if not (files and self._last_refs and self._last_refs[0] == files):
+            self._last_refs = files, await self._read_refs()
+        return self._last_refs[1]
+
+    def _files_of_refs(self, passed_over: Collection[str]) -> dict[str, object] | None:
+        """Git replaces such a file to change it. None if one has gone meanwhile, or all lie in a table."""
+        top, found = f"{self.git_dir}/", dict[str, object]()
+        names = [
+            f"{folder}/{name}"
+            for kind in _KINDS
+            for folder, _, names in os.walk(top + kind)
+            for name in names
+        ]
+        with suppress(OSError):
+            for name in (*names, *filter(os.path.exists, [top + "packed-refs"])):
+                if name.removeprefix(top) not in passed_over:
+                    about = os.stat(name)  # noqa: PTH116
+                    found[name] = about.st_ino, about.st_ctime_ns
+            return None if (self.git_dir / "reftable").exists() else {"": None, **found}
+        return None
+
+    async def _read_refs(self) -> Refs:
         form = "--format=%(objectname) %(refname) %(symref)"
-        output = await self.git.output("for-each-ref", form, "refs/heads", "refs/remotes", "refs/tags")
+        output = await self.git.output("for-each-ref", form, *_KINDS)
         rows = [line.split(" ") for line in os.fsdecode(output).split("\n")[:-1]]
         return Refs({name: id for id, name, to in rows if not to}, {name: to for _, name, to in rows if to})
 
