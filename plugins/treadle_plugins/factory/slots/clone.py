@@ -49,6 +49,12 @@ class Clone:
     def submodule(self, path: str) -> Self:
         return replace(self, path=self.path / path)
 
+    def set_saved(self, commit: str) -> None:
+        """Move the branch of `saved.git`. Nothing else writes that, so it takes no git and no lock."""
+        draft = self.folder / "branch.new"
+        draft.write_text(f"{commit}\n")
+        draft.replace(self.saved_git / SAVED_BRANCH)
+
     def listed(self, name: str) -> list[str]:
         """The entries of a list that a script has written with `-z`."""
         file = self.folder / name

@@ -43,6 +43,7 @@ class Inventory:
             return False
         rubbish.mkdir()
         folders, inodes, numbers = [""], {(about.st_dev, about.st_ino)}, count()
+        filled = set()
         for folder in folders:
             for entry in list(os.scandir(f"{top}/{folder}")):
                 path, about = folder + entry.name, entry.stat(follow_symlinks=False)
@@ -51,9 +52,12 @@ class Inventory:
                 elif stat.S_ISDIR(about.st_mode):
                     folders.append(f"{path}/")
                     inodes.add((about.st_dev, about.st_ino))
+                else:
+                    filled.add(folder)
         for folder in reversed(folders[1:]):
-            with suppress(OSError):  # Git might leave one that is empty now.
-                os.rmdir(f"{top}/{folder}")  # noqa: PTH106
+            if folder not in filled:
+                with suppress(OSError):  # Git might leave one that is empty now.
+                    (top / folder).rmdir()
         return inodes.isdisjoint(_working_folders())
 
 

@@ -23,7 +23,7 @@ from treadle_plugins.factory.slots.left_out import LeftOut, describe
 from treadle_plugins.factory.slots.loose_ends import loose_ends, note_conflicts
 from treadle_plugins.factory.slots.origin import Origin
 from treadle_plugins.factory.slots.setting_up import set_up
-from treadle_plugins.factory.slots.settling import settle
+from treadle_plugins.factory.slots.settling import settle, sole_tip
 from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
 from treadle_plugins.factory.slots.spares import Spares
 from treadle_plugins.factory.slots.stale_installs import may_outdate
@@ -249,8 +249,10 @@ class Slots:
         slot.last_read = None
         clone = self._clone(slot)
         try:
-            identity = self._repo.identity
-            top = await snapshot.take(clone, "save", identity, owner.start, owner.copied, stamp, owner.base)
+            identity, tip = self._repo.identity, sole_tip(clone, slot.opened)
+            top = await snapshot.take(
+                clone, "save", identity, owner.start, owner.copied, stamp, owner.base, tip
+            )
         except GitError:
             if is_nearly_full(slot.home):
                 await room.clear(clone, "objects")

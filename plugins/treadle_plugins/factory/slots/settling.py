@@ -7,6 +7,7 @@ from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.opening import Opened
 from treadle_plugins.factory.slots.snapshot import Snapshot
 from treadle_plugins.factory.slots.their_files import TheirFiles
+from treadle_plugins.git import is_id
 
 _ORDINARY = {
     *("COMMIT_EDITMSG", "FETCH_HEAD", "HEAD", "ORIG_HEAD", "config", "hooks", "index"),
@@ -27,6 +28,17 @@ async def settle(top: Snapshot, opened: Opened, commit: str) -> bool:
                 return _has_no_additions(git_dir, opened)
     await top.clone.run_as_agent("settle", commit, opened.branch, opened.base, *opened.target_refs)
     return False
+
+
+def sole_tip(clone: Clone, opened: Opened) -> str:
+    """The commit of the agent's own branch, if that is its HEAD and surely the only ref that it has moved."""
+    branch = f"refs/heads/{opened.branch}"
+    with suppress(OSError), TheirFiles(clone.work / ".git") as git_dir:
+        loose = [*git_dir.files_in("refs/heads"), *git_dir.files_in("refs/tags")]
+        if opened.groundwork and loose == [branch] and _is_as_opened(git_dir, opened):
+            tip = git_dir.read(branch).decode(errors="replace").removesuffix("\n")
+            return tip if is_id(tip) else ""
+    return ""
 
 
 def _is_as_opened(git_dir: TheirFiles, opened: Opened) -> bool:

@@ -1,6 +1,7 @@
 """Reading a slot: a commit of each repository in it, and what those commits lack."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -54,10 +55,12 @@ async def take(
     copied: Sequence[str] = (),
     stamp: Stamp | None = None,
     base: str = "",
+    sole_tip: str = "",
 ) -> Snapshot:
     """Run `script` on the clone, and on each submodule that has files. A fresh `stamp` spares it steps.
 
-    `base` is the target's commit that the work is built on.
+    `base` is the target's commit that the work is built on. `sole_tip` is the agent's HEAD, if it is known
+    to have moved no other branch or tag.
     """
     began_with, links = await _links(clone)
     submodules, failed = [], []
@@ -77,8 +80,10 @@ async def take(
     _write_links(clone, began_with, links)
     is_small = "yes" if stamp and stamp.entries < _FEW_ENTRIES else ""
     is_flat = "yes" if stamp and not stamp.has_inner_git else ""
+    if is_small:  # Otherwise the script refreshes it first.
+        shutil.copy2(clone.saved_git / "index", clone.folder / "index")
     scripts = ["stage", "elsewhere", script]
-    output = await clone.run(scripts, start, base, UNFINISHED, is_small, is_flat, *copied)
+    output = await clone.run(scripts, start, base, UNFINISHED, sole_tip, is_small, is_flat, *copied)
 
     snapshot = Snapshot(clone=clone, submodules=submodules, unsavable=failed, has_links=bool(links))
     snapshot.ignored = [clone.path / name for name in clone.listed("ignored")]
@@ -87,6 +92,7 @@ async def take(
     await anyio.to_thread.run_sync(_find_what_git_passes_over, snapshot, skipped)
     if script == "save":
         snapshot.commit, more, lacking = output.split("\n", 2)
+        clone.set_saved(snapshot.commit)
         snapshot.beyond_head = bool(more)
         is_odd = snapshot.has_odd_files or snapshot.unsavable or snapshot.git_folders
         snapshot.whole = not (lacking or submodules or is_odd)

@@ -1,6 +1,6 @@
 """The attempts of this worker: each from its job's start to its report, whatever happens in between."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from treadle import Agent, Api, HookError, TreadleError, UnknownAgent
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.slots.left_out import as_reason
 from treadle_plugins.factory.slots.pool import Slots
-from treadle_plugins.factory.store.tasks import TaskStore, held_by_jobs
+from treadle_plugins.factory.store.tasks import TaskStore
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import State, Task, Work
 from treadle_plugins.factory.tasks.reasons import Reason
@@ -36,19 +36,23 @@ class Attempts:
     slots: Slots
     workshop: Workshop
     checker: Checker
-    on_start: Callable[[], None]
     running: dict[str, Attempt] = field(default_factory=dict)
     """By job."""
+    _admitted: set[str] = field(default_factory=set)
     _gates: int = 0
+
+    def admit(self, ours: Sequence[Task]) -> list[str]:
+        """Gives the new jobs among those that hold these tasks. The caller must have each `run`."""
+        held = {task.job: task for task in ours if task.job}
+        new = {job: Attempt(task, job) for job, task in held.items() if job not in self._admitted}
+        self.running |= new
+        self._admitted = {*held}
+        return [*new]
 
     async def run(self, job: str) -> None:
         """The job of an attempt, or of a check that is run again."""
-        task = next((task for task in await self.store.read(held_by_jobs) if task.job == job), None)
-        if task is None:
-            return
-        self.running[job] = attempt = Attempt(task, job)
-        token = current.set(attempt)
-        self.on_start()  # A tick passes on whatever has happened to the task since it was read.
+        attempt = self.running[job]
+        task, token = attempt.task, current.set(attempt)
         ending: h.Ending = h.Interrupted(job, Reason("interrupted"))
         try:
             async with anyio.create_task_group() as group:
@@ -64,12 +68,10 @@ class Attempts:
                     del self.running[job]
                     self.api.observe("task-stop", taskId=task.id)
 
-    def follow(self, jobs: Collection[str], busy: Sequence[Task]) -> None:
-        """`jobs` are those that ran before `busy` was read."""
+    def follow(self, busy: Sequence[Task]) -> None:
         by_job = {task.job: task for task in busy}
-        for job in jobs:
-            if attempt := self.running.get(job):
-                attempt.follow(by_job.get(job))
+        for job, attempt in self.running.items():
+            attempt.follow(by_job.get(job))
 
     def of_agent(self, agent: Agent) -> Attempt | None:
         by_label = (a for a in self.running.values() if a.task.id == agent.labels.get("task"))

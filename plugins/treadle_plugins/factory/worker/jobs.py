@@ -10,12 +10,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context
-from hashlib import sha256
 from typing import Literal
 
 import anyio
 import sqlalchemy as sa
-from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
@@ -42,13 +40,12 @@ class _Halt(BaseException):
 class Jobs:
     """Owns this process's DBOS. Landings, notices and syncs each run one at a time, over all workers.
 
-    A start concerns no other worker and leaves nothing half done, so it needs no queue.
+    Starts and attempts need no queue, because no other worker may take them: a row gives each attempt to one.
     """
 
     def __init__(self, database: Database, worker: str, on_change: Callable[[], None]) -> None:
         self._database, self._worker, self._on_change = database, worker, on_change
-        here = f"work-{sha256(database.home.name.encode(errors='replace')).hexdigest()[:12]}"
-        self._queues: dict[Kind, str] = {"attempt": here, "landing": "landings", "notices": "notices"}
+        self._queues: dict[Kind, str] = {"landing": "landings", "notices": "notices"}
         self.running: Counter[Kind] = Counter()
         """In this process."""
         self.failure: Exception | None = None
@@ -74,24 +71,26 @@ class Jobs:
             self._client.destroy()
             _ONE_A_PROCESS.release()
 
-    def enqueue_attempt(self, db: sa.Connection, job: str) -> None:
-        """In the transaction that gives a task to the job, so that neither is ever without the other."""
-        self._client.enqueue_in_transaction(db, self._options("attempt", job), "attempt", job)
+    def begin(self, kind: Kind, job: str) -> None:
+        """Here and now, with no queue."""
+        self.running[kind] += 1
+        self._unqueued.start_soon(self._run_unqueued, kind, job)
 
     async def ask_for(self, kind: Kind) -> None:
         """Have a job of this kind run, unless one already waits or runs."""
         job = f"{kind}-{secrets.token_hex(6)}"
         if kind not in self._queues:
-            await self._unqueued.start(self._run_unqueued, kind, job)
+            self.begin(kind, job)
             return
-        options = self._options(kind, job) | {
+        options: EnqueueOptions = {
+            "queue_name": self._queues[kind],
+            "workflow_name": "job",
+            "workflow_id": job,
+            "app_version": _VERSION,
             "deduplication_id": kind,
             "duplication_policy": "return-existing",
         }
         await self._database.with_retry(lambda: self._client.enqueue(options, kind, job))
-        self.wake(kind)
-
-    def wake(self, kind: Kind) -> None:
         DBOS.wake_queue(self._queues[kind])
 
     async def unfinished(self) -> dict[str, str]:
@@ -106,22 +105,13 @@ class Jobs:
         if jobs:
             await self._database.with_retry(lambda: self._client.cancel_workflows([*jobs]))
 
-    def _options(self, kind: Kind, job: str) -> EnqueueOptions:
-        return {
-            "queue_name": self._queues[kind],
-            "workflow_name": "job",
-            "workflow_id": job,
-            "app_version": _VERSION,
-        }
-
     def _launch(self) -> None:
         url = _url(self._database)
         DBOS.destroy(destroy_registry=True)  # Whatever a launch that failed has left.
         # DBOS looks for new queues only once a second, so they are made before it starts.
         DBOS.migrate(url)
-        for name in set(self._queues.values()):
-            limit = None if name == self._queues["attempt"] else 1
-            self._client.register_queue(name, global_concurrency=limit, polling_interval_sec=_POLL)
+        for name in self._queues.values():
+            self._client.register_queue(name, global_concurrency=1, polling_interval_sec=_POLL)
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -140,20 +130,22 @@ class Jobs:
         def job(kind: Kind, job: str) -> None:
             try:
                 # In DBOS's own context, the job could enqueue no other.
-                Context().run(self._portal.call, self._run, kind, job)
+                Context().run(self._portal.call, self._run_queued, kind, job)
             except Exception:  # The job failed, or the loop is stopping.
                 raise _Halt from None
 
-        DBOS.listen_queues([*set(self._queues.values())])
+        DBOS.listen_queues([*self._queues.values()])
         DBOS.launch()
 
-    async def _run_unqueued(self, kind: Kind, job: str, task_status: TaskStatus[None]) -> None:
-        task_status.started()
+    async def _run_unqueued(self, kind: Kind, job: str) -> None:
         with suppress(Exception):  # The loop finds it in `failure`.
             await self._run(kind, job)
 
-    async def _run(self, kind: Kind, job: str) -> None:
+    async def _run_queued(self, kind: Kind, job: str) -> None:
         self.running[kind] += 1
+        await self._run(kind, job)
+
+    async def _run(self, kind: Kind, job: str) -> None:
         try:
             await self._handlers[kind](job)
         except Exception as error:

@@ -41,6 +41,8 @@ from treadle_plugins.factory.worker.work import Workshop
 
 QUICK_POLL, SLOW_POLL = 0.1, 1.0
 """Real seconds between looks for what other processes have changed. The wait grows while nothing does."""
+BURST = 0.005
+"""Real seconds in which more changes may follow one, as a job's end does its report. They share a tick."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,6 @@ class Loop:
                 isolation=self.isolation,
             ),
             checker=Checker(api=api, repo=repo, slots=slots, by_pull_request=by_pull_request),
-            on_start=self.wake,
         )
         committer, destination = Committer(repo, options), OntoBranch if by_pull_request else OntoTarget
         merge_queue = MergeQueue(
@@ -106,6 +107,7 @@ class Loop:
         )
         self.syncs = Syncs(api, store, repo.target) if by_pull_request else None
         self._notices = Notices(api, store, options.backoff)
+        store.has_listeners = lambda: self._notices.has_listeners
         self._backend = api.agent.backend().name
         self._starts = Duty(store.now)
         self.landings = Landings(merge_queue, self._survey, by_pull_request=by_pull_request)
@@ -152,11 +154,13 @@ class Loop:
         raise self.jobs.failure
 
     async def tick(self) -> Outlook:
-        ran_before, was_still = [*self.attempts.running], not self.jobs.running
+        was_still = not self.jobs.running
         survey, now = await self._survey(), self.store.now()
-        self.attempts.follow(ran_before, survey.busy)
+        self.attempts.follow(survey.busy)
         self._record_holds(survey)
         ours = self._attempts_among(survey.busy)
+        for job in self.attempts.admit(ours):
+            self.jobs.begin("attempt", job)
         has_room = len(ours) < self.options.slots and not self.is_winding_down
 
         wanted: list[Kind] = []
@@ -178,8 +182,6 @@ class Loop:
         asked = [kind for kind in wanted if not self.jobs.running[kind]]
         for kind in asked:
             await self.jobs.ask_for(kind)
-        if unstarted := any(task.job not in self.attempts.running for task in ours):
-            self.jobs.wake("attempt")
         if not survey.startable:
             self._starts.forget()
         if not survey.merging:
@@ -193,7 +195,7 @@ class Loop:
             revision=survey.revision,
             is_idle=was_still and not (is_busy or self._expects_more(survey)),
             next_due=min((time for time in times if time > now), default=inf),
-            awaits_job=unstarted or any(not self.jobs.running[kind] for kind in asked),
+            awaits_job=any(not self.jobs.running[kind] for kind in asked),
             is_dry=not survey.ready,
         )
 
@@ -230,6 +232,7 @@ class Loop:
                 group.start_soon(wake_when_due)
             await self._woken.wait()
             group.cancel_scope.cancel()
+        await anyio.sleep(BURST)
 
     async def _survey(self) -> Survey:
         return await self.store.read(views.survey, self.store.now(), self._backend)
@@ -264,20 +267,19 @@ class Loop:
         if trouble != self._trouble:
             await self.store.transact(holds.set_worker_trouble, self.worker, trouble)
             self._trouble = trouble
-        while not (trouble or self.is_winding_down) and await self.store.transact(self._claim_attempt):
-            self.jobs.wake("attempt")
+        if not (trouble or self.is_winding_down):
+            await self.store.transact(self._claim_attempts)
         return standstill
 
-    def _claim_attempt(self, tx: Transaction) -> bool:
-        return self._has_room(tx) and self._enqueue(tx, picking.claim_attempt(tx, self.worker, self._backend))
+    def _claim_attempts(self, tx: Transaction) -> None:
+        """The next tick finds them in the rows, and begins them."""
+        for _ in range(self._room(tx)):
+            if picking.claim_attempt(tx, self.worker, self._backend) is None:
+                return
 
-    def _claim_check(self, tx: Transaction) -> bool:
-        return self._has_room(tx) and self._enqueue(tx, picking.claim_check(tx, self.worker))
+    def _claim_check(self, tx: Transaction) -> None:
+        if self._room(tx) > 0:
+            picking.claim_check(tx, self.worker)
 
-    def _has_room(self, tx: Transaction) -> bool:
-        return len(self._attempts_among(held_by_jobs(tx.db))) < self.options.slots
-
-    def _enqueue(self, tx: Transaction, task: Task | None) -> bool:
-        if task and task.job:
-            self.jobs.enqueue_attempt(tx.db, task.job)
-        return task is not None
+    def _room(self, tx: Transaction) -> int:
+        return self.options.slots - len(self._attempts_among(held_by_jobs(tx.db)))

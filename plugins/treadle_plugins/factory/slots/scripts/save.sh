@@ -1,9 +1,9 @@
 #!/bin/sh -e
-# Commits a clone's files on the branch of `saved.git`, with all of the agent's commits as ancestors.
+# Commits a clone's files on top of the branch of `saved.git`, with all of the agent's commits as ancestors.
 # Prints three lines: the commit; a word if the clone holds more than its own HEAD; and a word if the clone
 # holds something that the commit lacks. Lists in `apart` the agent's commits whose changes it lacks, and in
 # `behind` the commit $base, if it lacks that one's.
-: "${here?}" "${start?}" "${base?}" "${message?}" # The scripts before this one set these.
+: "${here?}" "${start?}" "${base?}" "${message?}" "${sole_tip?}" # The scripts before this one set these.
 
 # Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
 fit() (
@@ -31,9 +31,13 @@ tree=$(ours write-tree)
 
 last=$(ours rev-parse HEAD 'HEAD^{tree}')
 last_tree=${last#*[!0-9a-f]} last=${last%%[!0-9a-f]*}
-head=$(theirs rev-parse --verify HEAD) || head=$start
-others='' tips=''
-theirs for-each-ref --format='%(objectname)' refs/heads refs/tags >"$here/tips" || true
+head=$sole_tip others='' tips=''
+if [ "$head" ]; then
+    : >"$here/tips"
+else
+    head=$(theirs rev-parse --verify HEAD) || head=$start
+    theirs for-each-ref --format='%(objectname)' refs/heads refs/tags >"$here/tips" || true
+fi
 unnamed_tips >>"$here/tips" || true
 # shellcheck disable=SC2094 # The list of tips is only read, by the loop and by grep.
 while read -r tip; do
@@ -79,7 +83,6 @@ if [ "$tree" != "$last_tree" ] || [ -n "$(ours rev-list -1 "$head" $others --not
     if [ -n "$parents" ] || [ "$tree" != "$head_tree" ]; then
         commit=$(ours commit-tree "$tree" -p "$head" $parents -m "$message")
     fi
-    ours update-ref HEAD "$commit"
 fi
 echo "$commit"
 # shellcheck disable=SC2086 # $others is a list of commits.

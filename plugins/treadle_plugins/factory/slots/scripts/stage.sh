@@ -6,10 +6,10 @@
 : "${here?}" "${work?}" # The scripts before this one set these.
 start=$1
 # shellcheck disable=SC2034 # save.sh reads them.
-base=$2 message=$3
-is_small=$4 is_flat=$5 # Each is empty unless it is known. A flat clone has no other repository in it.
+base=$2 message=$3 sole_tip=$4
+is_small=$5 is_flat=$6 # Each is empty unless it is known. A flat clone has no other repository in it.
 case $start in refs/*) start=$(ours rev-parse --verify "$start") ;; esac
-shift 5 # The rest are the copied files, which must reach no commit.
+shift 6 # The rest are the copied files, which must reach no commit.
 
 uncopy() { [ $# = 0 ] || ours rm -r --quiet --cached --force --ignore-unmatch -- "$@"; }
 patterns() { sed 's/[][*?\\ ]/\\&/g; s|^|/|'; }
@@ -26,12 +26,14 @@ is_rewritten() { [ -f "$their_index" ] && ! cmp -s "$their_index" "$here/index";
 with_tag() { tr '\0\n' '\n\0' <"$here/unusual" | sed -n "s/^$1 //p" | tr '\0\n' '\n\0'; }
 find_nested() { ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; }
 
-for lock in ./*.lock saved.git/*.lock saved.git/refs/heads/treadle.lock; do
+for lock in ./*.lock saved.git/*.lock; do
     [ ! -e "$lock" ] || rm "$lock"
 done
 # Git reads each file again that is as young as the index. After this it does so only once.
-[ "$is_small" ] || (cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
-cp -p saved.git/index index
+if [ ! "$is_small" ]; then
+    (cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
+    cp -p saved.git/index index
+fi
 : >lacking
 : >unsaved
 : >unusual
