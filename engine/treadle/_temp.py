@@ -38,6 +38,14 @@ class TempFolder:
     def __exit__(self, *_: object) -> None:
         self.cleanup()
 
+    def cleanup_if_empty(self) -> bool:
+        """Gives whether it was. This never takes long, so it needs no thread."""
+        with suppress(OSError):
+            Path(self.name).rmdir()
+            os.close(self._lock)
+            self._lock = -1
+        return self._lock < 0
+
     def cleanup(self) -> None:
         if self._lock >= 0:
             _remove(self.name)

@@ -99,8 +99,9 @@ class SlotGuard(WithholdingHooks):
             sandbox = replace(sandbox, env={**sandbox.env, "TMPDIR": temp.name})
             return await next(replace(e, sandbox=sandbox.allowing(writable=[Path(temp.name).resolve()])))
         finally:
-            with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(temp.cleanup)
+            if not temp.cleanup_if_empty():
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(temp.cleanup)
 
     @on("tool.check")
     async def check(self, api: Api, e: ToolCheck, next: Next[ToolCheck, Verdict]) -> Verdict:

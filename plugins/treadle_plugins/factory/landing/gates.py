@@ -34,10 +34,10 @@ class GateCache:
     ) -> GateResult:
         """The gate's result for the commit's tree. A run of the gate leaves the given record."""
         tree = await self._repo.tree(commit)
-        if not again and await self._store.read(target.has_passed, tree):
+        if not again and await self._store.glance(target.has_passed, tree):
             return GateResult(result="pass")
         async with self._gating:
-            if not again and await self._store.read(target.has_passed, tree):
+            if not again and await self._store.glance(target.has_passed, tree):
                 return GateResult(result="pass")
             slot = await self._slots.open_for_gate(commit, is_trial=record == "trial")
             gate = GateResult(command=SETUP, output=slot.problem)
@@ -56,7 +56,7 @@ class GateCache:
         return gate
 
     async def is_remembered(self, commit: str) -> bool:
-        return await self._store.read(target.has_passed, await self._repo.tree(commit))
+        return await self._store.glance(target.has_passed, await self._repo.tree(commit))
 
     async def remember_pass(self, tree: str) -> None:
         await self._store.write(target.record_gate, tree, passes=True)

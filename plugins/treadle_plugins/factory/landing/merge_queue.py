@@ -37,7 +37,7 @@ class MergeQueue:
 
     async def advance(self, job: str) -> Standstill | None:
         """Land some of the ready tasks, send some back, or say why they all wait."""
-        tasks, round = await self.store.read(in_state, State.MERGING), Round(self.store)
+        tasks, round = await self.store.glance(in_state, State.MERGING), Round(self.store)
         self._suspects &= {task.work for task in tasks}
         together = [
             task for task in tasks if self.destination.takes_stacks and task.work not in self._suspects
@@ -55,7 +55,7 @@ class MergeQueue:
         tip = None
         try:
             tip = await self.repo.tip()
-            if any(task.state is State.QUEUED for task in await self.store.read(contenders)):
+            if any(task.state is State.QUEUED for task in await self.store.glance(contenders)):
                 round.target_is_red = await self.target.obstacle(tip) is not None
             stacker = Stacker(self.repo, round, self.destination.admits, self.committer)
             if not (stack := await stacker.stack(tip, tasks)):

@@ -113,7 +113,7 @@ class Stacker:
             else:  # A person may have merged a pull request whose link a crash kept from being stored.
                 await self.round.report(task.id, h.Landed(tip) if task.may_be_opened else h.Redundant(work))
             return None
-        others = self.round.rivals(await self.round.store.read(contenders))
+        others = self.round.rivals(await self.round.store.glance(contenders))
         paths = await self.repo.changed_paths(base, work) if others else set()
         if reason := turn_to_wait_for(task, paths, others) or await self._overlap(tip, merged.tree):
             await self.round.block(task, reason)

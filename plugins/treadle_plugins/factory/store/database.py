@@ -31,6 +31,8 @@ class Database:
         self.shared, self.home = url is not None, home
         self.patience = 0.0
         """Seconds for which `with_retry` waits for a server that is away."""
+        self.reads_at_once = False
+        """Whether it is certain that a read waits for no server and no writer."""
         self._is_open, self._opening = False, threading.Lock()
         if url is None:
             self.name = str(home.sqlite_file)
@@ -65,7 +67,7 @@ class Database:
             if not self.shared:
                 # It lets readers and a writer work at once. A file that is busy now gets it the next time.
                 with suppress(sa.exc.OperationalError), self.engine.connect() as db:
-                    db.exec_driver_sql("PRAGMA journal_mode = WAL")
+                    self.reads_at_once = db.exec_driver_sql("PRAGMA journal_mode = WAL").scalar() == "wal"
             self._is_open = True
 
     def is_current(self) -> bool:

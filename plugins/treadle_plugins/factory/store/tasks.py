@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.store import history, workers
@@ -151,6 +152,16 @@ class TaskStore:
                 return fn(db, *args, **kwargs)
 
         return await self.database.with_retry(run)
+
+    async def glance(
+        self, fn: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A `read` of a few rows by an index, which takes less time than the way to a thread and back."""
+        if not self.database.reads_at_once:
+            return await self.read(fn, *args, **kwargs)
+        await checkpoint_if_cancelled()
+        with self.database.reading() as db:
+            return fn(db, *args, **kwargs)
 
     def circumstances(self) -> Circumstances:
         options = self._options

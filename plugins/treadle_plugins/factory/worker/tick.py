@@ -222,7 +222,7 @@ class Loop:
             while True:
                 await anyio.sleep(wait)
                 wait = min(wait * 1.1, SLOW_POLL)
-                has_changed = await self.store.read(views.revision) != outlook.revision
+                has_changed = await self.store.glance(views.revision) != outlook.revision
                 if has_changed or self._starts.files_changed() or self.landings.duty.files_changed():
                     self.wake()
 
@@ -235,7 +235,7 @@ class Loop:
         await anyio.sleep(BURST)
 
     async def _survey(self) -> Survey:
-        return await self.store.read(views.survey, self.store.now(), self._backend)
+        return await self.store.glance(views.survey, self.store.now(), self._backend)
 
     def _record_holds(self, survey: Survey) -> None:
         reasons = (survey.paused, *(hold.reason for hold in survey.holds), self._trouble)

@@ -83,7 +83,7 @@ class Workshop:
     async def _dropped_needs(self, task: Task, base: str) -> list[str]:
         """A warning for each task that this one comes after, and that a person has taken off the target."""
         warnings = []
-        for other in await self.store.read(merged_needs, task.id):
+        for other in await self.store.glance(merged_needs, task.id):
             if await afterwards.is_lost(self.repo, base, other):
                 words = sentence(Reason("dropped", subject=other.id))
                 warnings.append(f"The task {task.id} comes after {other.id}. {words}")
