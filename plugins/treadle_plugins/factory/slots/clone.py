@@ -13,6 +13,8 @@ from treadle_plugins.git import Git, GitError
 
 SAVED_BRANCH = "refs/heads/treadle"
 """Of `saved.git`."""
+GIT_FOLDERS = ("info", "logs/refs/heads", "objects/info", "objects/pack", "refs/heads", "refs/tags")
+"""Each git folder begins with these. Git makes some only when it needs them, but its libraries do not."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,11 @@ def _output(script: str, done: Completed) -> str:
     if done.exit_code:
         raise GitError(f"cannot {script} the slot: {done.stderr.strip()[-2000:] or done.exit_code}")
     return done.stdout
+
+
+def index_parts(git_dir: Path) -> list[str]:
+    """A split index is several files."""
+    return [name for name in os.listdir(git_dir) if name == "index" or name.startswith("sharedindex.")]  # noqa: PTH208
 
 
 def gitlinks(entries: list[str]) -> dict[str, str]:

@@ -1,11 +1,10 @@
-"""Telling which files of a slot are still just as git wrote them, and clearing all else away."""
+"""Telling which files and folders of a slot are still just as they were made, and clearing all else away."""
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -13,51 +12,55 @@ from treadle_plugins.factory.slots.stamps import has_passed
 
 Identity = tuple[object, ...]
 
+_QUICK_TO_DELETE = 1 << 20
+"""Bytes."""
+
 
 @dataclass(frozen=True)
 class Inventory:
     """Its paths are text, because pathlib would take longer than the disk. Its calls raise `OSError`."""
 
     identities: Mapping[str, Identity]
-    """Of each file and each folder on the way to one, by its path from the top. The top's is empty."""
+    """By the path from the top, which is itself the empty one."""
+    listed_folders: Collection[str]
+    """Any other folder is only on the way to something, and has no use once it is empty."""
 
     @classmethod
-    def of(cls, top: Path, files: Iterable[str]) -> Self:
+    def of(cls, top: Path, files: Iterable[str], folders: Collection[str]) -> Self:
         identities, latest = {}, 0
-        for path in files:
+        for path in (*files, *folders):
             while path not in identities:
                 about = os.lstat(place := f"{top}/{path}")
                 identities[path], latest = _identity(place, about), max(latest, about.st_ctime_ns)
                 path = path.rpartition("/")[0]
-        if not has_passed(latest, top.parent):
+        if not has_passed(latest, top):
             raise TimeoutError("the clock of the file system stands still")
-        return cls(identities)
+        return cls(identities, folders)
 
-    def clear(self, top: Path, rubbish: Path) -> bool:
-        """Move whatever is new or changed into the new folder `rubbish`. Gives whether the rest may be used.
+    def clear(self, top: Path, rubbish: Path, spared: Collection[str]) -> bool:
+        """Take out whatever is new or changed. Gives whether the rest may be used.
 
-        Nothing may run in `top` meanwhile.
+        What could take long to delete goes into `rubbish`, which is made if need be.
         """
         about = top.lstat()
-        if self.identities.get("") != _identity(str(top), about):
-            return False
-        rubbish.mkdir()
-        folders, inodes, numbers = [""], {(about.st_dev, about.st_ino)}, count()
-        filled = set()
+        folders, filled, inodes = [""], {*self.listed_folders}, {(about.st_dev, about.st_ino)}
+        strays = []
         for folder in folders:
             for entry in list(os.scandir(f"{top}/{folder}")):
-                path, about = folder + entry.name, entry.stat(follow_symlinks=False)
-                if path not in self.identities or self.identities[path] != _identity(entry.path, about):
-                    Path(entry.path).rename(rubbish / str(next(numbers)))
-                elif stat.S_ISDIR(about.st_mode):
-                    folders.append(f"{path}/")
+                path = f"{folder}/{entry.name}" if folder else entry.name
+                about = entry.stat(follow_symlinks=False)
+                is_folder = stat.S_ISDIR(about.st_mode)
+                if path in spared:
+                    filled.add(folder)
+                elif path not in self.identities or self.identities[path] != _identity(entry.path, about):
+                    strays.append((entry.path, not is_folder and about.st_size < _QUICK_TO_DELETE))
+                elif is_folder:
+                    folders.append(path)
                     inodes.add((about.st_dev, about.st_ino))
                 else:
                     filled.add(folder)
-        for folder in reversed(folders[1:]):
-            if folder not in filled:
-                with suppress(OSError):  # Git might leave one that is empty now.
-                    (top / folder).rmdir()
+        _take_out(strays, rubbish)
+        _remove_if_empty(top, reversed(folders), filled)
         return inodes.isdisjoint(_working_folders())
 
 
@@ -67,6 +70,26 @@ def _identity(place: str, about: os.stat_result) -> Identity:
         return about.st_ino, about.st_ctime_ns
     attributes = {name: os.getxattr(place, name) for name in os.listxattr(place)}
     return about.st_ino, about.st_mode, about.st_uid, about.st_gid, attributes
+
+
+def _take_out(strays: list[tuple[str, bool]], rubbish: Path) -> None:
+    """Each comes with whether it is quick to delete."""
+    if not all(is_quick for _, is_quick in strays):
+        rubbish.mkdir()
+    for number, (place, is_quick) in enumerate(strays):
+        if is_quick:
+            os.unlink(place)  # noqa: PTH108
+        else:
+            os.rename(place, f"{rubbish}/{number}")  # noqa: PTH104
+
+
+def _remove_if_empty(top: Path, deepest_first: Iterable[str], filled: set[str]) -> None:
+    """Git might leave such a folder, which a fresh clone would not have."""
+    for folder in filter(None, deepest_first):
+        if folder in filled:
+            filled.add(folder.rpartition("/")[0])
+        else:
+            (top / folder).rmdir()
 
 
 def _working_folders() -> set[tuple[int, int]]:

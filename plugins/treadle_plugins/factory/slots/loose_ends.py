@@ -20,8 +20,9 @@ _OPERATIONS = {
 
 def note_conflicts(clone: Clone, names: Iterable[str]) -> None:
     """Markers in these files count in a fresh slot too, because an earlier agent met a conflict there."""
-    with (clone.folder / "conflicted").open("ab") as file:
-        file.writelines(os.fsencode(f"\t{name}\0") for name in names)
+    if entries := [os.fsencode(f"\t{name}\0") for name in names]:
+        with (clone.folder / "conflicted").open("ab") as file:
+            file.writelines(entries)
 
 
 async def loose_ends(clone: Clone, repo: Repository, base: str, commit: str) -> list[LeftOut]:

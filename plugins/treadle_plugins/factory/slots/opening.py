@@ -8,13 +8,11 @@ from pathlib import Path
 
 from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots.clone import SAVED_BRANCH, Clone, gitlinks
+from treadle_plugins.factory.slots.clone import GIT_FOLDERS, SAVED_BRANCH, Clone, gitlinks, index_parts
 from treadle_plugins.factory.slots.origin import ALTERNATES, Origin, Settings
 from treadle_plugins.git import Git, GitError, shown
 from treadle_plugins.git_objects import SUBMODULE
 
-_FOLDERS = ("objects/pack", "refs/heads", "refs/tags")
-"""Git makes these when it needs them, but its libraries do not."""
 _GROUNDWORK = ("HEAD", "config", "packed-refs", "shallow", ALTERNATES)
 
 
@@ -84,8 +82,8 @@ async def _check_out(
 
     branch = ("-B", opened.branch) if is_top else ("--detach",)
     await clone.run(["open"], *branch, commit, confined=confined)
-    for part in (clone.work / ".git").glob("*index*"):  # A split index is several files.
-        shutil.copy2(part, clone.saved_git, follow_symlinks=False)
+    for name in index_parts(clone.work / ".git"):
+        shutil.copy2(clone.work / ".git" / name, clone.saved_git / name, follow_symlinks=False)
     if is_top:
         theirs["config"] = (clone.saved_git / "config").read_bytes()  # The script adds to it.
         opened.groundwork = {name: theirs[name] for name in _GROUNDWORK if name in theirs}
@@ -96,8 +94,9 @@ async def _check_out(
 
 
 def _lay_out(git_dir: Path, files: Mapping[str, bytes]) -> None:
-    for folder in sorted({*_FOLDERS, *(name.rpartition("/")[0] for name in files)}):
-        (git_dir / folder).mkdir(parents=True, exist_ok=True)
+    for folder in {*GIT_FOLDERS, *(name.rpartition("/")[0] for name in files)}:
+        if not (place := git_dir / folder).is_dir():
+            place.mkdir(parents=True)
     for name, content in files.items():
         (git_dir / name).write_bytes(content)
 

@@ -60,8 +60,10 @@ def _settle_directly(git_dir: TheirFiles, clone: Clone, opened: Opened, commit: 
     branch = f"refs/heads/{opened.branch}"
     old = git_dir.read(branch).strip()
     logs = {name: git_dir.read(name) for name in ("logs/HEAD", f"logs/{branch}")}
-    for ref, id in {**dict.fromkeys(opened.target_refs, opened.base), branch: commit}.items():
-        git_dir.replace(ref, f"{id}\n".encode())
+    # The packed refs are as they were made, so only a loose one can have moved.
+    for ref in {*git_dir.files_in("refs")}.intersection(opened.target_refs):
+        git_dir.replace(ref, f"{opened.base}\n".encode())
+    git_dir.replace(branch, f"{commit}\n".encode())
     if old != commit.encode():
         entry = f" {commit} Treadle <treadle@localhost> {time.time():.0f} +0000\treset: moving to {commit}\n"
         for name, log in logs.items():

@@ -116,6 +116,8 @@ async def _links(clone: Clone) -> tuple[dict[str, str], dict[str, str]]:
 
 def _write_links(clone: Clone, began_with: dict[str, str], links: dict[str, str]) -> None:
     """Tell the stage script which submodules the commit has."""
+    if not (began_with or links or (clone.folder / "links").exists()):
+        return
     removed = [f"0 {commit}\t{path}\0" for path, commit in began_with.items() if path not in links]
     kept = [f"{SUBMODULE} {commit}\t{path}\0" for path, commit in links.items()]
     (clone.folder / "links").write_bytes(os.fsencode("".join([*removed, *kept])))

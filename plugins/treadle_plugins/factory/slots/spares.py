@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots.clone import Clone
+from treadle_plugins.factory.slots.clone import GIT_FOLDERS, Clone, index_parts
 from treadle_plugins.factory.slots.filters import may_name_one
 from treadle_plugins.factory.slots.inventory import Inventory
 from treadle_plugins.factory.slots.trash import Trash
@@ -20,6 +20,10 @@ from treadle_plugins.git_objects import SUBMODULE
 # Git writes the difference outside the sandbox, where none of a slot's limits hold.
 MOST_CHANGES = 1000
 MOST_BYTES = 64 << 20
+
+_GIT_FOLDERS = frozenset(
+    f"{git_dir}/{name}" for git_dir in ("repo/.git", "saved.git") for name in GIT_FOLDERS
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Spares:
         files = self._waiting.pop(folder)
         try:
             if is_near := await self._is_near(files, commit):
-                folder.rename(clone.work)
+                folder.replace(clone.home)
         finally:
             await self._trash.put(folder)
         return is_near
@@ -75,18 +79,19 @@ class Spares:
         if not self._is_on or (not was_brought_in and await may_name_one(self._repo, commit)):
             return
         entries = (entry.partition("\t") for entry in clone.listed("entries"))
-        paths = [path for about, _, path in entries if about.split()[1] != SUBMODULE]
+        paths = [f"repo/{path}" for about, _, path in entries if about.split()[1] != SUBMODULE]
         with suppress(OSError):
-            inventory = await anyio.to_thread.run_sync(Inventory.of, clone.work, paths)
+            inventory = await anyio.to_thread.run_sync(Inventory.of, clone.home, paths, _GIT_FOLDERS)
             self._in_slots[clone.home] = _Files(line, commit, self._attributes(), inventory)
 
     async def take_out(self, clone: Clone) -> None:
         """From a slot in which nothing runs any more. Whatever goes wrong, the next one can do without."""
         if (files := self._in_slots.get(clone.home)) and self._is_on:
-            folder = self._root / f"spare-{secrets.token_hex(4)}"
+            folder, rubbish = (self._root / f"{kind}-{secrets.token_hex(4)}" for kind in ("spare", "rubbish"))
             with suppress(OSError):
-                if await anyio.to_thread.run_sync(_set_aside, clone, files.inventory, folder):
+                if await anyio.to_thread.run_sync(_set_aside, clone, files.inventory, folder, rubbish):
                     self._waiting[folder] = files
+            await self._trash.put(rubbish)
 
     def forget(self, clone: Clone) -> None:
         self._in_slots.pop(clone.home, None)
@@ -110,12 +115,13 @@ class Spares:
         return file.read_bytes() if file.is_file() else b""
 
 
-def _set_aside(clone: Clone, inventory: Inventory, folder: Path) -> bool:
+def _set_aside(clone: Clone, inventory: Inventory, folder: Path, rubbish: Path) -> bool:
     """The index is the one that the checkout wrote, which no agent can reach."""
-    if not inventory.clear(clone.work, clone.home / "rubbish"):
+    parts = index_parts(clone.saved_git)
+    if not inventory.clear(clone.home, rubbish, [f"saved.git/{name}" for name in parts]):
         return False
-    (clone.work / ".git").mkdir()
-    for part in clone.saved_git.glob("*index*"):  # A split index is several files.
-        part.rename(clone.work / ".git" / part.name)
-    clone.work.rename(folder)
+    (clone.work / ".git").mkdir(parents=True, exist_ok=True)
+    for name in parts:
+        (clone.saved_git / name).rename(clone.work / ".git" / name)
+    clone.home.rename(folder)
     return True

@@ -29,6 +29,7 @@ is_the_agents() {
 # Whether the saved files lack the change that the commit $1 would bring to the agent's HEAD.
 # Before a gate, HEAD gets all such commits as ancestors. So the one that first lacked each is remembered.
 is_lacking() {
+    : >>"$here/lacked"
     parent=$(sed -n "s/^$1 //p" "$here/lacked")
     if [ ! "$parent" ]; then
         merging=

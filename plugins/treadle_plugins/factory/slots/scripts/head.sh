@@ -16,6 +16,8 @@ find_their_index() {
     their_index=.git/index
     [ -d .git ] || their_index=$(theirs rev-parse --git-path index) || their_index=.git/index
 }
+# A list that is not there counts as empty, and to make a file costs more than to look for it.
+empty() { for list; do [ ! -s "$here/$list" ] || : >"$here/$list"; done; }
 # This is grep for lists that `-z` has separated.
 matching() { tr '\0\n' '\n\0' | { grep -a "$@" || true; } | tr '\0\n' '\n\0'; }
 

@@ -52,9 +52,7 @@ done <"$here/tips"
 if [ -e .git/logs/refs/stash ] || [ ! -d .git/refs/heads ]; then # Other kinds of .git keep it elsewhere.
     tips="$tips $(theirs rev-list --walk-reflogs refs/stash || true)"
 fi
-: >"$here/apart"
-: >"$here/behind"
-: >>"$here/lacked"
+empty apart behind
 for other in $tips; do
     other=$(theirs rev-parse --verify "$other^{commit}") || continue
     is_the_agents "$other" || continue

@@ -34,11 +34,7 @@ if [ ! "$is_small" ]; then
     (cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
     cp -p saved.git/index index
 fi
-: >lacking
-: >unsaved
-: >unusual
-: >sparse
-: >>made
+empty lacking unsaved unusual sparse
 [ $# = 0 ] || printf '%s\n' "$@" | patterns >>saved.git/info/exclude # So they are not even read.
 cd "$work"
 find_their_index
