@@ -14,7 +14,7 @@ from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.factory.store.tasks import Transaction, in_state
 from treadle_plugins.factory.tasks.happenings import RefDeleted
 from treadle_plugins.factory.tasks.model import FINISHED, State, Task
-from treadle_plugins.factory.worker.jobs import delete_finished_jobs
+from treadle_plugins.factory.worker.queues import delete_finished_jobs
 
 _FOLDERS = ("refs/treadle/tasks/", f"{approvals.PREFIX}/", "refs/heads/treadle/", f"{BRANCH_COPIES}treadle/")
 _HANDED = re.compile(f"refs/treadle/tasks/[^/]+/{HANDED}[0-9a-f]+")
