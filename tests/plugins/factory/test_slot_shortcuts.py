@@ -20,13 +20,13 @@ from treadle_plugins.factory.slots import stamps
         "echo y > .git/HEAD",
     ],
 )
-def test_any_change_alters_a_slots_stamp(tmp_path, change):
+async def test_any_change_alters_a_slots_stamp(tmp_path, change):
     start = "mkdir -p repo/a repo/.git; echo x | tee repo/a/file > repo/.git/HEAD"
     subprocess.run(start, shell=True, cwd=tmp_path, check=True)
-    if (before := stamps.stamp(tmp_path)) is None:
+    if (before := await stamps.stamp(tmp_path)) is None:
         pytest.skip("this file system's clock is too coarse for stamps")
     subprocess.run(change, shell=True, cwd=tmp_path / "repo", check=True)
-    assert stamps.stamp(tmp_path) != before
+    assert await stamps.stamp(tmp_path) != before
 
 
 async def test_a_slot_that_is_too_large_for_a_stamp_is_read_each_time(shop, monkeypatch):

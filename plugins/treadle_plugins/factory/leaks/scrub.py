@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,8 +51,9 @@ class Scrubber:
             if not (folder / "dump").stat().st_size:
                 return Scrubbed(commit)
             with (folder / "dump").open("r+b") as file, mmap.mmap(file.fileno(), 0) as dump:
-                objects = await anyio.to_thread.run_sync(Objects, dump, await self.lfs.store())
-                present = await anyio.to_thread.run_sync(objects.present, known)
+                objects, present = await anyio.to_thread.run_sync(
+                    _search, dump, await self.lfs.store(), known
+                )
                 absent = await self.secrets.absent_from(
                     base, [one.decode(errors=_LOSSLESS) for one in present]
                 )
@@ -70,6 +71,11 @@ class Scrubber:
                 await self.git("hash-object", *flags, stdin="".join(map(path_line, files)))
         origins = {shown(os.fsdecode(path)): _origins(found, known) for path, found in held.items()}
         return Scrubbed(clean.decode(), origins, _origins(in_messages, known))
+
+
+def _search(dump: mmap.mmap, lfs_store: Path, values: Collection[bytes]) -> tuple[Objects, set[bytes]]:
+    objects = Objects(dump, lfs_store)
+    return objects, objects.present(values)
 
 
 def _origins(found: Iterable[bytes], known: Mapping[bytes, Secret]) -> str:

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from treadle_plugins.factory.slots.stamps import has_passed
-
 Identity = tuple[object, ...]
 
 _QUICK_TO_DELETE = 1 << 20
@@ -24,6 +22,8 @@ class Inventory:
     """By the path from the top, which is itself the empty one."""
     listed_folders: Collection[str]
     """Any other folder is only on the way to something, and has no use once it is empty."""
+    latest: int
+    """The last time of change. A change within the same tick of the file system's clock would not show."""
 
     @classmethod
     def of(cls, top: Path, files: Iterable[str], folders: Collection[str]) -> Self:
@@ -33,9 +33,7 @@ class Inventory:
                 about = os.lstat(place := f"{top}/{path}")
                 identities[path], latest = _identity(place, about), max(latest, about.st_ctime_ns)
                 path = path.rpartition("/")[0]
-        if not has_passed(latest, top):
-            raise TimeoutError("the clock of the file system stands still")
-        return cls(identities, folders)
+        return cls(identities, folders, latest)
 
     def clear(self, top: Path, rubbish: Path, spared: Collection[str]) -> bool:
         """Take out whatever is new or changed. Gives whether the rest may be used.

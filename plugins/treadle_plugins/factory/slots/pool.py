@@ -111,14 +111,14 @@ class Slots:
         saved, slot.settled = await self._save(slot, top), None
         with suppress(GitError):
             is_like_fresh = await settle(top, slot.opened, saved.commit)
-            slot.settled = await _stamp(slot)
+            slot.settled = await stamps.stamp(slot.home)
             if is_like_fresh:
                 return saved
         return replace(saved, whole=False)
 
     async def is_as_committed(self, slot: Slot) -> bool:
         """Whether it is certain that nothing in the slot has changed since `commit`."""
-        return slot.settled is not None and slot.settled == await _stamp(slot)
+        return slot.settled is not None and slot.settled == await stamps.stamp(slot.home)
 
     async def disown(self, slot: Slot) -> None:
         """What has changed since the slot was opened or saved is not the agent's work."""
@@ -242,7 +242,7 @@ class Slots:
         return Clone(self._api, slot.home)
 
     async def _read(self, slot: Slot) -> snapshot.Snapshot:
-        owner, stamp = slot.owner, await _stamp(slot)
+        owner, stamp = slot.owner, await stamps.stamp(slot.home)
         assert owner
         if slot.last_read and slot.last_read[0] == stamp:
             return slot.last_read[1]
@@ -312,10 +312,6 @@ class Slots:
             self._api.observe("task-left-out", taskId=owner.task_id, items=items, ignored=saved.ignored)
         if saved.left_out:
             self._api.session.tell(f"{owner.task_id}: {describe(saved.left_out)}")
-
-
-async def _stamp(slot: Slot) -> stamps.Stamp | None:
-    return await anyio.to_thread.run_sync(stamps.stamp, slot.home)
 
 
 def _pin(slot: Slot) -> str:

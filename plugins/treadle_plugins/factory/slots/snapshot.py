@@ -17,7 +17,6 @@ from treadle_plugins.git import GitError
 from treadle_plugins.git_objects import SUBMODULE
 
 Script = Literal["save", "disown"]
-_FEW_ENTRIES = 500
 
 
 @dataclass(kw_only=True)
@@ -78,7 +77,7 @@ async def take(
         except GitError:
             failed.append(inner.path)
     _write_links(clone, began_with, links)
-    is_small = "yes" if stamp and stamp.entries < _FEW_ENTRIES else ""
+    is_small = "yes" if stamp and stamp.is_small else ""
     is_flat = "yes" if stamp and not stamp.has_inner_git else ""
     if is_small:  # Otherwise the script refreshes it first.
         shutil.copy2(clone.saved_git / "index", clone.folder / "index")
@@ -89,7 +88,10 @@ async def take(
     snapshot.ignored = [clone.path / name for name in clone.listed("ignored")]
     snapshot.unsavable += [clone.path / name for name in dict.fromkeys(clone.listed("unsaved"))]
     skipped = {*snapshot.ignored, *(clone.path / path for path in links)}
-    await anyio.to_thread.run_sync(_find_what_git_passes_over, snapshot, skipped)
+    if is_small:
+        _find_what_git_passes_over(snapshot, skipped)
+    else:
+        await anyio.to_thread.run_sync(_find_what_git_passes_over, snapshot, skipped)
     if script == "save":
         snapshot.commit, more, lacking = output.split("\n", 2)
         clone.set_saved(snapshot.commit)

@@ -1,10 +1,13 @@
 """The untouched files of a closed slot, on their way to the next. Git then writes only those that differ."""
 
+import os
 import secrets
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -13,6 +16,7 @@ from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.clone import GIT_FOLDERS, Clone, index_parts
 from treadle_plugins.factory.slots.filters import may_name_one
 from treadle_plugins.factory.slots.inventory import Inventory
+from treadle_plugins.factory.slots.stamps import FEW_ENTRIES, has_passed
 from treadle_plugins.factory.slots.trash import Trash
 from treadle_plugins.git import GitError
 from treadle_plugins.git_objects import SUBMODULE
@@ -81,8 +85,10 @@ class Spares:
         entries = (entry.partition("\t") for entry in clone.listed("entries"))
         paths = [f"repo/{path}" for about, _, path in entries if about.split()[1] != SUBMODULE]
         with suppress(OSError):
-            inventory = await anyio.to_thread.run_sync(Inventory.of, clone.home, paths, _GIT_FOLDERS)
-            self._in_slots[clone.home] = _Files(line, commit, self._attributes(), inventory)
+            take = partial(Inventory.of, clone.home, paths, _GIT_FOLDERS)
+            inventory = take() if len(paths) < FEW_ENTRIES else await anyio.to_thread.run_sync(take)
+            if await has_passed(inventory.latest, clone.home):
+                self._in_slots[clone.home] = _Files(line, commit, self._attributes(), inventory)
 
     async def take_out(self, clone: Clone) -> None:
         """From a slot in which nothing runs any more. Whatever goes wrong, the next one can do without."""
@@ -123,5 +129,7 @@ def _set_aside(clone: Clone, inventory: Inventory, folder: Path, rubbish: Path) 
     (clone.work / ".git").mkdir(parents=True, exist_ok=True)
     for name in parts:
         (clone.saved_git / name).rename(clone.work / ".git" / name)
+    # Git reads again each file that is as young as the index. The inventory has vouched for those.
+    os.utime(clone.work / ".git/index", (later := time.time() + 1, later))
     clone.home.rename(folder)
     return True

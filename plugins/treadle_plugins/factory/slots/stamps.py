@@ -5,6 +5,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import anyio
+
+FEW_ENTRIES = 500
+"""So many are looked at in about the time of a trip to a thread."""
 MOST_ENTRIES = 10_000
 """Beyond this, git is quicker, because it does not look into ignored folders."""
 _LONGEST_TICK = 0.03
@@ -14,30 +18,33 @@ _LONGEST_TICK = 0.03
 class Stamp:
     digest: int
     """Any later change in the slot alters it, in its `.git` too."""
-    entries: int
+    is_small: bool
     has_inner_git: bool
     """Whether some folder below the top has a `.git`."""
 
 
-def stamp(home: Path) -> Stamp | None:
+async def stamp(home: Path) -> Stamp | None:
     """None if there can be none."""
+    top = f"{home}/repo"
     try:
-        if (found := _entries(home / "repo")) and has_passed(max(entry[1] for entry in found), home):
-            own = str(home / "repo/.git")
-            has_inner_git = any(path.lower().endswith("/.git") and path != own for path, _, _ in found)
-            return Stamp(hash(tuple(found)), len(found), has_inner_git)
+        few = _entries(top, min(FEW_ENTRIES, MOST_ENTRIES))
+        found = few or await anyio.to_thread.run_sync(_entries, top, MOST_ENTRIES)
+        if found and await has_passed(max(entry[1] for entry in found), home):
+            own = f"{top}/.git"
+            has_inner_git = any(path[-5:].lower() == "/.git" and path != own for path, _, _ in found)
+            return Stamp(hash(tuple(found)), few is not None, has_inner_git)
     except OSError:
         pass
     return None
 
 
-def _entries(top: Path) -> list[tuple[str, int, int]] | None:
+def _entries(top: str, most: int) -> list[tuple[str, int, int]] | None:
     """No program can set a file's time of change, and a new name in a folder changes the folder's."""
-    found, folders = [("", top.lstat().st_ctime_ns, 0)], [str(top)]
+    found, folders = [("", os.lstat(top).st_ctime_ns, 0)], [top]
     while folders:
         with os.scandir(folders.pop()) as entries:
             for entry in entries:
-                if len(found) == MOST_ENTRIES:
+                if len(found) == most:
                     return None
                 about = entry.stat(follow_symlinks=False)
                 found.append((entry.path, about.st_ctime_ns, about.st_size))
@@ -46,12 +53,13 @@ def _entries(top: Path) -> list[tuple[str, int, int]] | None:
     return found
 
 
-def has_passed(moment: int, home: Path) -> bool:
+async def has_passed(moment: int, home: Path) -> bool:
     """Wait for the file system's coarse clock, or a second change within one tick would not show."""
-    clock, deadline = home / "clock", time.monotonic() + _LONGEST_TICK
-    while time.monotonic() < deadline:
-        clock.touch()
-        if clock.stat().st_ctime_ns > moment:
+    deadline = time.monotonic() + _LONGEST_TICK
+    while True:
+        os.utime(home)
+        if home.stat().st_ctime_ns > moment:
             return True
-        time.sleep(0.001)
-    return False
+        if time.monotonic() > deadline:
+            return False
+        await anyio.sleep(0.001)
