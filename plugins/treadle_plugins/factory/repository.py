@@ -65,6 +65,8 @@ class Repository:
         self._commit_writer = Batch(self.git, "hash-object", "-w", "-t", "commit", "--stdin-paths")
         self._tip_ref = f"refs/treadle/remote/{target}" if self.remote else self.branch
         self.secrets = Secrets(self.git, options, self._tip_ref)
+        self.last_status: tuple[object, dict[str, str]] | None = None
+        """Of the checkout, with what it depends on."""
         self._shared = options.database is not None
         self._fetching = anyio.Lock()
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""

@@ -1,19 +1,19 @@
 """Moving the target, and with it the index and the files of whoever has it checked out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
 from treadle_plugins.factory.disk import require_room
+from treadle_plugins.factory.landing import watch
 from treadle_plugins.factory.landing.rollback import holds, rollback
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.git import Git, GitError, shown
-from treadle_plugins.git_objects import Difference
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
 # hook fails. So the files move if and only if the branch does, and no commit can come between the two.
@@ -53,7 +53,7 @@ async def _operation_in(repo: Repository, git: Git | None) -> Reason | None:
 async def overlap(repo: Repository, old: str, new: str) -> Reason | None:
     """The files that a person must clear before the local branch can move from `old` to the tree of `new`."""
     git = await _checkout(repo)
-    return await _overlap(git, old, new, await repo.objects.differences(old, new)) if git else None
+    return await _overlap(repo, git, old, new) if git else None
 
 
 async def _move(repo: Repository, old: str, new: str) -> None:
@@ -61,7 +61,7 @@ async def _move(repo: Repository, old: str, new: str) -> None:
     changes = await repo.objects.differences(old, new) if checkout else []
     reason = await _operation_in(repo, checkout)
     if checkout and not reason:
-        reason = await _overlap(checkout, old, new, changes)
+        reason = await _overlap(repo, checkout, old, new)
     if reason:
         raise GitError(sentence(reason))
     if checkout:
@@ -103,11 +103,23 @@ async def _checkout(repo: Repository) -> Git | None:
     return None
 
 
-async def _overlap(git: Git, old: str, new: str, changes: Sequence[Difference]) -> Reason | None:
+async def _dirty(repo: Repository, git: Git, names: Iterable[str]) -> dict[str, str]:
+    """How git's status has each path. It is sure only of these names, and of what is unmerged.
+
+    A landing asks before its gate and after it, and the answer stands while none of its grounds has changed.
+    """
+    files = [*watch.index_files(repo), *watch.branch_files(repo), *(git.cwd / name for name in names)]
+    grounds = git.cwd, watch.fingerprint(files)
+    if repo.last_status is None or repo.last_status[0] != grounds:
+        entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
+        repo.last_status = grounds, {entry[3:]: entry[:2] for entry in entries}
+    return repo.last_status[1]
+
+
+async def _overlap(repo: Repository, git: Git, old: str, new: str) -> Reason | None:
     """A person's files that the move would overwrite or that keep git from moving, named for them to read."""
-    changed = {one.path: one.status for one in changes}
-    entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
-    dirty = {entry[3:]: entry[:2] for entry in entries}
+    changed = {one.path: one.status for one in await repo.objects.differences(old, new)}
+    dirty = await _dirty(repo, git, changed)
     if unmerged := [shown(name) for name, how in dirty.items() if "U" in how or how in ("AA", "DD")]:
         return Reason("unmerged", subject=str(git.cwd), names=unmerged)
     # A move leaves a submodule's folder alone, as `git pull` does, so nothing in there is at stake.

@@ -1,6 +1,9 @@
 #!/bin/sh
 while read -r _; do :; done
-[ "$1" = prepared ] && [ "$(git symbolic-ref --quiet HEAD)" = "$TREADLE_BRANCH" ] || exit 0
+[ "$1" = prepared ] || exit 0
+head=
+[ ! -f .git/HEAD ] || read -r head <.git/HEAD # Git is asked only if that does not settle it.
+[ "$head" = "ref: $TREADLE_BRANCH" ] || [ "$(git symbolic-ref --quiet HEAD)" = "$TREADLE_BRANCH" ] || exit 0
 git read-tree -m -u "$TREADLE_OLD" "$TREADLE_NEW" && exit
 # Git refuses, before it writes anything, if one of the files has so much as been touched.
 git update-index -q --refresh

@@ -18,7 +18,8 @@ async def rollback(git: Git, old: str, new: str, names: Collection[str]) -> Asyn
     top = git.cwd.resolve()
     # Copies, because whatever keeps git from writing the new files may keep it from writing the old.
     with TempFolder() as folder:
-        await anyio.to_thread.run_sync(_fill, Path(folder), top, names)
+        if any(os.path.lexists(top / name) for name in names):
+            await anyio.to_thread.run_sync(_fill, Path(folder), top, names)
         try:
             yield
         except GitError:

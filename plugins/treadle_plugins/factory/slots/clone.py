@@ -15,6 +15,8 @@ SAVED_BRANCH = "refs/heads/treadle"
 """Of `saved.git`."""
 GIT_FOLDERS = ("info", "logs/refs/heads", "objects/info", "objects/pack", "refs/heads", "refs/tags")
 """Each git folder begins with these. Git makes some only when it needs them, but its libraries do not."""
+GIT_FILES = ("HEAD", "config", "info/exclude", "objects/info/alternates", "packed-refs")
+"""And with these."""
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ import stat
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 Identity = tuple[object, ...]
 
-_QUICK_TO_DELETE = 1 << 20
-"""Bytes."""
+_SMALL_FILE, _FEW_FILES = 1 << 20, 8
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Inventory:
                 if path in spared:
                     filled.add(folder)
                 elif path not in self.identities or self.identities[path] != _identity(entry.path, about):
-                    strays.append((entry.path, not is_folder and about.st_size < _QUICK_TO_DELETE))
+                    strays.append(entry)
                 elif is_folder:
                     folders.append(path)
                     inodes.add((about.st_dev, about.st_ino))
@@ -70,15 +70,30 @@ def _identity(place: str, about: os.stat_result) -> Identity:
     return about.st_ino, about.st_mode, about.st_uid, about.st_gid, attributes
 
 
-def _take_out(strays: list[tuple[str, bool]], rubbish: Path) -> None:
-    """Each comes with whether it is quick to delete."""
-    if not all(is_quick for _, is_quick in strays):
-        rubbish.mkdir()
-    for number, (place, is_quick) in enumerate(strays):
-        if is_quick:
-            os.unlink(place)  # noqa: PTH108
-        else:
-            os.rename(place, f"{rubbish}/{number}")  # noqa: PTH104
+def _take_out(strays: list[os.DirEntry[str]], rubbish: Path) -> None:
+    for number, stray in enumerate(strays):
+        if not _delete_if_small(stray):
+            rubbish.mkdir(exist_ok=True)
+            os.rename(stray, f"{rubbish}/{number}")  # noqa: PTH104
+
+
+def _delete_if_small(entry: os.DirEntry[str]) -> bool:
+    """A small file, or a folder of a few. Gives whether it has gone."""
+    with suppress(OSError):
+        if _is_small_file(entry):
+            os.unlink(entry)  # noqa: PTH108
+            return True
+        if entry.is_dir(follow_symlinks=False):
+            with os.scandir(entry) as entries:
+                for file in filter(_is_small_file, [*islice(entries, _FEW_FILES)]):
+                    os.unlink(file)  # noqa: PTH108
+            os.rmdir(entry)  # noqa: PTH106
+            return True
+    return False
+
+
+def _is_small_file(entry: os.DirEntry[str]) -> bool:
+    return not entry.is_dir(follow_symlinks=False) and entry.stat(follow_symlinks=False).st_size < _SMALL_FILE
 
 
 def _remove_if_empty(top: Path, deepest_first: Iterable[str], filled: set[str]) -> None:

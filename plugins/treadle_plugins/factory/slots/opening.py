@@ -22,6 +22,8 @@ class Opened:
     """The agent's own."""
     base: str = ""
     """The commit of the target that the slot is built on."""
+    tree: str = ""
+    """The one that was checked out."""
     target_refs: list[str] = field(default_factory=list)
     """The target's local and remote branches in the slot, which are at `base`."""
     changed: bool = False
@@ -44,6 +46,7 @@ async def fill(
     opened = Opened(
         branch="treadle-work" if repo.target.partition("/")[0] == "treadle" else "treadle",
         base=await repo.fork_point(start),
+        tree=await repo.tree(start),
         target_refs=[repo.branch, f"refs/remotes/{remote}/{repo.target}"],
     )
     tracking = [(f"branch.{repo.target}.remote", remote), (f"branch.{repo.target}.merge", repo.branch)]
@@ -95,10 +98,12 @@ async def _check_out(
 
 def _lay_out(git_dir: Path, files: Mapping[str, bytes]) -> None:
     for folder in {*GIT_FOLDERS, *(name.rpartition("/")[0] for name in files)}:
-        if not (place := git_dir / folder).is_dir():
-            place.mkdir(parents=True)
+        if not os.access(place := f"{git_dir}/{folder}", os.F_OK):
+            Path(place).mkdir(parents=True)
     for name, content in files.items():
-        (git_dir / name).write_bytes(content)
+        # A file that is first cut to nothing would go to the disk at once.
+        with os.fdopen(os.open(f"{git_dir}/{name}", os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+            file.truncate(file.write(content))
 
 
 async def _fill_submodules(parent: Clone, repo: Repository, checkout: Git, opened: Opened) -> None:

@@ -248,11 +248,11 @@ class Slots:
             return slot.last_read[1]
         slot.last_read = None
         clone = self._clone(slot)
+        start_tree = slot.opened.tree if owner.start == slot.start else ""
+        known = snapshot.Known(stamp=stamp, sole_tip=sole_tip(clone, slot.opened), start_tree=start_tree)
         try:
-            identity, tip = self._repo.identity, sole_tip(clone, slot.opened)
-            top = await snapshot.take(
-                clone, "save", identity, owner.start, owner.copied, stamp, owner.base, tip
-            )
+            identity = self._repo.identity
+            top = await snapshot.take(clone, "save", identity, owner.start, owner.copied, owner.base, known)
         except GitError:
             if is_nearly_full(slot.home):
                 await room.clear(clone, "objects")

@@ -46,20 +46,32 @@ class Snapshot:
             yield from submodule.walk()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """What a script need not find out. Any of it may be missing."""
+
+    stamp: Stamp | None = None
+    """A fresh one."""
+    sole_tip: str = ""
+    """The agent's HEAD, if it has moved no other branch or tag."""
+    start_tree: str = ""
+
+
+_NOTHING = Known()
+
+
 async def take(
     clone: Clone,
     script: Script,
     identity: tuple[str, str],
     start: str,
     copied: Sequence[str] = (),
-    stamp: Stamp | None = None,
     base: str = "",
-    sole_tip: str = "",
+    known: Known = _NOTHING,
 ) -> Snapshot:
-    """Run `script` on the clone, and on each submodule that has files. A fresh `stamp` spares it steps.
+    """Run `script` on the clone, and on each submodule that has files.
 
-    `base` is the target's commit that the work is built on. `sole_tip` is the agent's HEAD, if it is known
-    to have moved no other branch or tag.
+    `base` is the target's commit that the work is built on.
     """
     began_with, links = await _links(clone)
     submodules, failed = [], []
@@ -77,12 +89,12 @@ async def take(
         except GitError:
             failed.append(inner.path)
     _write_links(clone, began_with, links)
-    is_small = "yes" if stamp and stamp.is_small else ""
-    is_flat = "yes" if stamp and not stamp.has_inner_git else ""
+    is_small = "yes" if known.stamp and known.stamp.is_small else ""
+    is_flat = "yes" if known.stamp and not known.stamp.has_inner_git else ""
     if is_small:  # Otherwise the script refreshes it first.
         shutil.copy2(clone.saved_git / "index", clone.folder / "index")
-    scripts = ["stage", "elsewhere", script]
-    output = await clone.run(scripts, start, base, UNFINISHED, sole_tip, is_small, is_flat, *copied)
+    facts = (known.sole_tip, known.start_tree, is_small, is_flat)
+    output = await clone.run(["stage", "elsewhere", script], start, base, UNFINISHED, *facts, *copied)
 
     snapshot = Snapshot(clone=clone, submodules=submodules, unsavable=failed, has_links=bool(links))
     snapshot.ignored = [clone.path / name for name in clone.listed("ignored")]

@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots.clone import GIT_FOLDERS, Clone, index_parts
+from treadle_plugins.factory.slots.clone import GIT_FILES, GIT_FOLDERS, Clone, index_parts
 from treadle_plugins.factory.slots.filters import may_name_one
 from treadle_plugins.factory.slots.inventory import Inventory
 from treadle_plugins.factory.slots.stamps import FEW_ENTRIES, has_passed
@@ -25,8 +25,10 @@ from treadle_plugins.git_objects import SUBMODULE
 MOST_CHANGES = 1000
 MOST_BYTES = 64 << 20
 
-_GIT_FOLDERS = frozenset(
-    f"{git_dir}/{name}" for git_dir in ("repo/.git", "saved.git") for name in GIT_FOLDERS
+# A new slot writes over these, which costs much less than to make them.
+_GIT_FOLDERS, _GIT_FILES = (
+    frozenset(f"{git_dir}/{name}" for git_dir in ("repo/.git", "saved.git") for name in names)
+    for names in (GIT_FOLDERS, GIT_FILES)
 )
 
 
@@ -85,7 +87,7 @@ class Spares:
         entries = (entry.partition("\t") for entry in clone.listed("entries"))
         paths = [f"repo/{path}" for about, _, path in entries if about.split()[1] != SUBMODULE]
         with suppress(OSError):
-            take = partial(Inventory.of, clone.home, paths, _GIT_FOLDERS)
+            take = partial(Inventory.of, clone.home, [*paths, *_GIT_FILES], _GIT_FOLDERS)
             inventory = take() if len(paths) < FEW_ENTRIES else await anyio.to_thread.run_sync(take)
             if await has_passed(inventory.latest, clone.home):
                 self._in_slots[clone.home] = _Files(line, commit, self._attributes(), inventory)

@@ -3,7 +3,7 @@
 # Prints three lines: the commit; a word if the clone holds more than its own HEAD; and a word if the clone
 # holds something that the commit lacks. Lists in `apart` the agent's commits whose changes it lacks, and in
 # `behind` the commit $base, if it lacks that one's.
-: "${here?}" "${start?}" "${base?}" "${message?}" "${sole_tip?}" # The scripts before this one set these.
+: "${here?}" "${start?}" "${base?}" "${message?}" "${sole_tip?}" "${start_tree?}" # The scripts before this one set these.
 
 # Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
 fit() (
@@ -29,8 +29,11 @@ if [ -s "$here/made" ]; then
 fi
 tree=$(ours write-tree)
 
-last=$(ours rev-parse HEAD 'HEAD^{tree}')
-last_tree=${last#*[!0-9a-f]} last=${last%%[!0-9a-f]*}
+last=$start last_tree=$start_tree
+if [ ! "$start_tree" ] || [ -e "$here/saved.git/refs/heads/treadle" ]; then # It is packed until it moves.
+    last=$(ours rev-parse HEAD 'HEAD^{tree}')
+    last_tree=${last#*[!0-9a-f]} last=${last%%[!0-9a-f]*}
+fi
 head=$sole_tip others='' tips=''
 if [ "$head" ]; then
     : >"$here/tips"

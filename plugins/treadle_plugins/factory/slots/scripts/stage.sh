@@ -6,10 +6,10 @@
 : "${here?}" "${work?}" # The scripts before this one set these.
 start=$1
 # shellcheck disable=SC2034 # save.sh reads them.
-base=$2 message=$3 sole_tip=$4
-is_small=$5 is_flat=$6 # Each is empty unless it is known. A flat clone has no other repository in it.
+base=$2 message=$3 sole_tip=$4 start_tree=$5
+is_small=$6 is_flat=$7 # Each is empty unless it is known. A flat clone has no other repository in it.
 case $start in refs/*) start=$(ours rev-parse --verify "$start") ;; esac
-shift 6 # The rest are the copied files, which must reach no commit.
+shift 7 # The rest are the copied files, which must reach no commit.
 
 uncopy() { [ $# = 0 ] || ours rm -r --quiet --cached --force --ignore-unmatch -- "$@"; }
 patterns() { sed 's/[][*?\\ ]/\\&/g; s|^|/|'; }
