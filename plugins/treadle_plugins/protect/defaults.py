@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ async def default_paths(api: Api, at_start: Config) -> list[str]:
     async def core(e: ProtectList) -> None:
         heard.append(e)
 
-    e = ProtectList(files=("treadle.toml", *_imported(top)))
+    e = ProtectList(files=("treadle.toml", *_imported(top, (*sys.modules,))))
     # The file may have changed since the start, and then the next start runs what it names now.
     for config in (at_start, Config.read(top)):
         e = e.including(files=_code_files(config), commands=_commands(config))
@@ -38,13 +39,12 @@ def _inside(top: Path, name: str | Path) -> Iterator[str]:
             yield str(place.relative_to(top))
 
 
-def _imported(top: Path) -> Iterator[str]:
-    """The checkout's modules that run in this process, such as a plugin's helpers."""
-    inside = f"{top}/"
-    for module in [*sys.modules.values()]:
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and file.startswith(inside) and "/site-packages/" not in file:
-            yield file
+@lru_cache(maxsize=1)
+def _imported(top: Path, names: tuple[str, ...]) -> list[str]:
+    """The checkout's modules among these that run in this process, such as a plugin's helpers."""
+    files = (getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in names)
+    inside = (file for file in files if isinstance(file, str) and file.startswith(f"{top}/"))
+    return [file for file in inside if "/site-packages/" not in file]
 
 
 def _code_files(config: Config) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import Self
 
 Identity = tuple[object, ...]
 
+_SECOND = 10**9
 _SMALL_FILE, _FEW_FILES = 1 << 20, 8
 
 
@@ -34,6 +35,21 @@ class Inventory:
                 identities[path], latest = _identity(place, about), max(latest, about.st_ctime_ns)
                 path = path.rpartition("/")[0]
         return cls(identities, folders, latest)
+
+    def shows_each_change(self, top: Path, files: Iterable[str]) -> bool:
+        """Whether git can tell each change of these files by their times, which it compares in seconds."""
+        for path in files:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                about = os.lstat(f"{top}/{path}")
+                is_early = min(about.st_ctime_ns, about.st_mtime_ns) < self.next_second
+                if is_early and (about.st_ino, about.st_ctime_ns) != self.identities[path]:
+                    return False
+        return True
+
+    @property
+    def next_second(self) -> int:
+        """After `latest`, in nanoseconds."""
+        return (self.latest // _SECOND + 1) * _SECOND
 
     def clear(self, top: Path, rubbish: Path, spared: Collection[str]) -> bool:
         """Take out whatever is new or changed. Gives whether the rest may be used.

@@ -248,8 +248,12 @@ class Slots:
             return slot.last_read[1]
         slot.last_read = None
         clone = self._clone(slot)
-        start_tree = slot.opened.tree if owner.start == slot.start else ""
-        known = snapshot.Known(stamp=stamp, sole_tip=sole_tip(clone, slot.opened), start_tree=start_tree)
+        known = snapshot.Known(
+            stamp=stamp,
+            sole_tip=sole_tip(clone, slot.opened),
+            start_tree=slot.opened.tree if owner.start == slot.start else "",
+            index_time=await self.spares.sure_from(clone),
+        )
         try:
             identity = self._repo.identity
             top = await snapshot.take(clone, "save", identity, owner.start, owner.copied, owner.base, known)

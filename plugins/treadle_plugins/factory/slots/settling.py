@@ -71,4 +71,4 @@ def _settle_directly(git_dir: TheirFiles, clone: Clone, opened: Opened, commit: 
     git_dir.replace("ORIG_HEAD", old + b"\n")
     index = clone.folder / "index"
     # Git reads again each file that is as young as the index, so the copy must be no younger.
-    git_dir.replace("index", index.read_bytes(), modified=index.stat().st_mtime_ns)
+    git_dir.replace("index", index.read_bytes(), modified=min(index.stat().st_mtime_ns, time.time_ns()))

@@ -55,6 +55,8 @@ class Known:
     sole_tip: str = ""
     """The agent's HEAD, if it has moved no other branch or tag."""
     start_tree: str = ""
+    index_time: int | None = None
+    """One that the checkout's index can be given, so that git reads only the files that have changed."""
 
 
 _NOTHING = Known()
@@ -89,11 +91,13 @@ async def take(
         except GitError:
             failed.append(inner.path)
     _write_links(clone, began_with, links)
-    is_small = "yes" if known.stamp and known.stamp.is_small else ""
+    is_small = known.stamp and known.stamp.is_small
     is_flat = "yes" if known.stamp and not known.stamp.has_inner_git else ""
-    if is_small:  # Otherwise the script refreshes it first.
-        shutil.copy2(clone.saved_git / "index", clone.folder / "index")
-    facts = (known.sole_tip, known.start_tree, is_small, is_flat)
+    has_index = "yes" if known.index_time else ""
+    if known.index_time:
+        shutil.copyfile(clone.saved_git / "index", clone.folder / "index")
+        os.utime(clone.folder / "index", ns=(known.index_time, known.index_time))
+    facts = (known.sole_tip, known.start_tree, has_index, is_flat)
     output = await clone.run(["stage", "elsewhere", script], start, base, UNFINISHED, *facts, *copied)
 
     snapshot = Snapshot(clone=clone, submodules=submodules, unsavable=failed, has_links=bool(links))

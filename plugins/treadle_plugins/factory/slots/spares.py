@@ -3,8 +3,7 @@
 import os
 import secrets
 import sys
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.clone import GIT_FILES, GIT_FOLDERS, Clone, index_parts
 from treadle_plugins.factory.slots.filters import may_name_one
 from treadle_plugins.factory.slots.inventory import Inventory
-from treadle_plugins.factory.slots.stamps import FEW_ENTRIES, has_passed
+from treadle_plugins.factory.slots.stamps import has_passed, looking_at
 from treadle_plugins.factory.slots.trash import Trash
 from treadle_plugins.git import GitError
 from treadle_plugins.git_objects import SUBMODULE
@@ -40,6 +39,8 @@ class _Files:
     commit: str
     attributes: bytes
     """Those of the checkout's `info/attributes`."""
+    paths: Sequence[str]
+    """From the slot's home."""
     inventory: Inventory
 
 
@@ -88,9 +89,17 @@ class Spares:
         paths = [f"repo/{path}" for about, _, path in entries if about.split()[1] != SUBMODULE]
         with suppress(OSError):
             take = partial(Inventory.of, clone.home, [*paths, *_GIT_FILES], _GIT_FOLDERS)
-            inventory = take() if len(paths) < FEW_ENTRIES else await anyio.to_thread.run_sync(take)
+            inventory = await looking_at(len(paths), take)
             if await has_passed(inventory.latest, clone.home):
-                self._in_slots[clone.home] = _Files(line, commit, self._attributes(), inventory)
+                self._in_slots[clone.home] = _Files(line, commit, self._attributes(), paths, inventory)
+
+    async def sure_from(self, clone: Clone) -> int | None:
+        """A time for the checkout's index at which git takes no file for changed just because it is young."""
+        with suppress(OSError):
+            if files := self._in_slots.get(clone.home):
+                check = partial(files.inventory.shows_each_change, clone.home, files.paths)
+                return files.inventory.next_second if await looking_at(len(files.paths), check) else None
+        return None
 
     async def take_out(self, clone: Clone) -> None:
         """From a slot in which nothing runs any more. Whatever goes wrong, the next one can do without."""
@@ -132,6 +141,6 @@ def _set_aside(clone: Clone, inventory: Inventory, folder: Path, rubbish: Path) 
     for name in parts:
         (clone.saved_git / name).rename(clone.work / ".git" / name)
     # Git reads again each file that is as young as the index. The inventory has vouched for those.
-    os.utime(clone.work / ".git/index", (later := time.time() + 1, later))
+    os.utime(clone.work / ".git/index", ns=(inventory.next_second, inventory.next_second))
     clone.home.rename(folder)
     return True

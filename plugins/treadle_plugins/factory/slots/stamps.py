@@ -2,10 +2,14 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
+
+T = TypeVar("T")
 
 FEW_ENTRIES = 500
 """So many are looked at in about the time of a trip to a thread."""
@@ -36,6 +40,11 @@ async def stamp(home: Path) -> Stamp | None:
     except OSError:
         pass
     return None
+
+
+async def looking_at(entries: int, look: Callable[[], T]) -> T:
+    """In a thread, unless they are few."""
+    return look() if entries < FEW_ENTRIES else await anyio.to_thread.run_sync(look)
 
 
 def _entries(top: str, most: int) -> list[tuple[str, int, int]] | None:

@@ -111,6 +111,8 @@ class Loop:
         self._backend = api.agent.backend().name
         self._starts = Duty(store.now)
         self.landings = Landings(merge_queue, self._survey, by_pull_request=by_pull_request)
+        self._subject: object = None
+        """Of the last tick."""
         self._woken = anyio.Event()
         self._trouble: Reason | None = None
         self._recorded_holds: set[str] = set()
@@ -158,6 +160,7 @@ class Loop:
         survey, now = await self._survey(), self.store.now()
         self.attempts.follow(survey.busy)
         self._record_holds(survey)
+        self._subject = subject_of(survey)
         ours = self._attempts_among(survey.busy)
         for job in self.attempts.admit(ours):
             self.jobs.begin("attempt", job)
@@ -166,7 +169,7 @@ class Loop:
         wanted: list[Kind] = []
         if has_room and any(task.not_before <= now for task in survey.awaiting_checks):
             await self.store.transact(self._claim_check)
-        elif has_room and survey.startable and self._starts.is_wanted(subject_of(survey)):
+        elif has_room and survey.startable and self._starts.is_wanted(self._subject):
             wanted.append("start")
         if self.is_winding_down:
             self.landings.wind_down(survey, ours)
@@ -249,7 +252,7 @@ class Loop:
         return [task for task in busy if task.worker == self.worker and task.state is not State.MERGING]
 
     async def _start_attempts(self, job: str) -> None:
-        await self._starts.run(subject_of(await self._survey()), self._start_if_green)
+        await self._starts.run(self._subject, self._start_if_green)
 
     async def _start_if_green(self) -> Standstill | None:
         """An attempt on a target that a person has broken would fail, and take the blame."""

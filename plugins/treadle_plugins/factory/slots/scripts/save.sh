@@ -36,7 +36,7 @@ if [ ! "$start_tree" ] || [ -e "$here/saved.git/refs/heads/treadle" ]; then # It
 fi
 head=$sole_tip others='' tips=''
 if [ "$head" ]; then
-    : >"$here/tips"
+    empty tips
 else
     head=$(theirs rev-parse --verify HEAD) || head=$start
     theirs for-each-ref --format='%(objectname)' refs/heads refs/tags >"$here/tips" || true

@@ -7,7 +7,7 @@
 start=$1
 # shellcheck disable=SC2034 # save.sh reads them.
 base=$2 message=$3 sole_tip=$4 start_tree=$5
-is_small=$6 is_flat=$7 # Each is empty unless it is known. A flat clone has no other repository in it.
+has_index=$6 is_flat=$7 # Each is empty unless it is known. A flat clone has no other repository in it.
 case $start in refs/*) start=$(ours rev-parse --verify "$start") ;; esac
 shift 7 # The rest are the copied files, which must reach no commit.
 
@@ -29,8 +29,8 @@ find_nested() { ours ls-files --others --exclude-standard 2>/dev/null | grep -a 
 for lock in ./*.lock saved.git/*.lock; do
     [ ! -e "$lock" ] || rm "$lock"
 done
-# Git reads each file again that is as young as the index. After this it does so only once.
-if [ ! "$is_small" ]; then
+if [ ! "$has_index" ]; then
+    # Git reads each file again that is as young as the index. After this it does so only once.
     (cd "$work" && ours update-index -q --ignore-submodules --refresh) >/dev/null 2>&1 || true
     cp -p saved.git/index index
 fi
