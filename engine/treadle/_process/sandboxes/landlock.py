@@ -6,14 +6,14 @@ import re
 import stat
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from treadle._errors import ProcessError
-from treadle._events.sandbox import Sandbox, nearest, real
+from treadle._events.sandbox import Sandbox, lineage, nearest, real
 from treadle._process.command import Command
 from treadle._process.limits import kernel
 from treadle._process.sandboxes.paths import Paths, resolve
@@ -91,11 +91,9 @@ def _ruleset(paths: Paths, handled: int, scopes: int) -> Iterator[int]:
     try:
         writable = paths.writable
         # All that is writable can be read, so there is no need to look for secrets inside.
-        hidden = [path for path in paths.hidden if not nearest(path, writable)]
+        ways = _ways_to(frozenset(path for path in paths.hidden if not nearest(path, writable)))
         for top in (Path("/"), *paths.visible):
-            depth = len(top.parts)
-            beneath = [path.parts[depth:] for path in hidden if path.parts[:depth] == top.parts]
-            for name in _all_but(str(top), beneath):
+            for name in _all_but(str(top), ways):
                 _allow(rules, name, READ_FILE)
         for path in writable:
             _allow(rules, path, handled)
@@ -104,24 +102,33 @@ def _ruleset(paths: Paths, handled: int, scopes: int) -> Iterator[int]:
         os.close(rules)
 
 
-def _all_but(path: str, hidden: list[tuple[str, ...]]) -> Iterator[str]:
+@lru_cache(maxsize=64)
+def _ways_to(hidden: frozenset[Path]) -> Mapping[str, set[str]]:
+    """For each folder above a secret, the names that lead on to one. A secret itself has none."""
+    ways: dict[str, set[str]] = {}
+    for path in hidden:
+        for step in lineage(path)[:-1]:
+            ways.setdefault(str(step.parent), set()).add(step.name)
+    return ways | {str(path): set() for path in hidden}
+
+
+def _all_but(top: str, ways: Mapping[str, set[str]]) -> list[str]:
     """Landlock can only allow, so a secret is hidden by allowing each sibling along its path.
 
-    Each of `hidden` is the names that lead from `path` to a secret. This runs for every command, on text,
-    since pathlib would take several times as long.
+    This runs for every command, on text, since pathlib would take several times as long.
     """
-    if () in hidden:
-        return
-    if not hidden or not os.path.isdir(path):  # noqa: PTH112
-        yield path
-        return
-    ways: dict[str, list[tuple[str, ...]]] = {}
-    for names in hidden:
-        ways.setdefault(names[0], []).append(names[1:])
-    with suppress(OSError), os.scandir(path) as entries:
-        yield from (entry.path for entry in entries if entry.name not in ways and not entry.is_symlink())
-    for name, rest in ways.items():  # also in a folder that cannot be listed, as /home often cannot
-        yield from _all_but(f"{path.rstrip('/')}/{name}", rest)
+    allowed, ahead = [], [top]
+    for path in ahead:
+        if (names := ways.get(path)) is None or (names and not os.path.isdir(path)):  # noqa: PTH112
+            allowed.append(path)
+        elif names:
+            with suppress(OSError), os.scandir(path) as entries:
+                allowed += [
+                    entry.path for entry in entries if entry.name not in names and not entry.is_symlink()
+                ]
+            # That goes for a folder that cannot be listed too, as /home often cannot.
+            ahead += [f"{path.rstrip('/')}/{name}" for name in names]
+    return allowed
 
 
 def _allow(rules: int, path: Path | str, rights: int) -> None:
