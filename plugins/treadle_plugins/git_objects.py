@@ -5,10 +5,10 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from treadle_plugins.git import Git, GitError, object_format, remember, shown
 from treadle_plugins.git_batch import Batch
@@ -17,6 +17,9 @@ LINK, SUBMODULE = "120000", "160000"
 """Modes."""
 _RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
 _LONGEST_LINE, _LONGEST_MESSAGE, _MOST_REMEMBERED = 16, 1 << 14, 100
+_MOST_AT_ONCE = 50
+"""Questions. They must fit in the smallest pipe, because no answer is read until all are sent."""
+_CHUNK = 1 << 16
 _CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (\w+)\0([^\0]*)\0")
 
 
@@ -54,11 +57,34 @@ class ObjectReader:
 
     async def find(self, name: str) -> str | None:
         """The id of the object that `name` stands for, if it is here."""
-        return (await self._info(name))[0]
+        if _fits_a_line(name):
+            async with self._objects.answer_to(f"info {name}\n") as answer:
+                id, *_, size = (await answer.receive_until(b"\n", sys.maxsize)).split(b" ")
+            if size.isdigit():
+                return id.decode()
+        return None
 
-    async def size(self, name: str) -> int:
-        """In bytes, and 0 for an object that is not here."""
-        return (await self._info(name))[1]
+    async def total_size(self, ids: Sequence[str]) -> int:
+        """In bytes, of those that are here."""
+        total = 0
+        for some in _in_groups(ids):
+            async with self._objects.answer_to("".join(f"info {id}\n" for id in some)) as answer:
+                sizes = [(await answer.receive_until(b"\n", sys.maxsize)).split(b" ")[-1] for _ in some]
+            total += sum(int(size) for size in sizes if size.isdigit())
+        return total
+
+    async def dump(self, ids: Sequence[str], into: IO[bytes]) -> None:
+        """Write these objects as `git cat-file --batch` does, however large they are."""
+        for some in _in_groups(ids):
+            async with self._objects.answer_to("".join(f"contents {id}\n" for id in some)) as answer:
+                for id in some:
+                    header = await answer.receive_until(b"\n", sys.maxsize)
+                    if not (size := header.rpartition(b" ")[2]).isdigit():
+                        raise GitError(f"git finds no {id}")
+                    into.write(header + b"\n")
+                    left = int(size) + 1
+                    while left:
+                        left -= into.write(await answer.receive_exactly(min(left, _CHUNK)))
 
     async def read(self, name: str) -> tuple[str, bytes]:
         """The id and the content of the object that `name` stands for."""
@@ -120,14 +146,6 @@ class ObjectReader:
             return known.tree
         return (await self.read(f"{name}^{{tree}}"))[0]
 
-    async def _info(self, name: str) -> tuple[str | None, int]:
-        if _fits_a_line(name):
-            async with self._objects.answer_to(f"info {name}\n") as answer:
-                id, *_, size = (await answer.receive_until(b"\n", sys.maxsize)).split(b" ")
-            if size.isdigit():
-                return id.decode(), int(size)
-        return None, 0
-
     async def _compare(self, old: str, new: str, *flags: str) -> list[Difference]:
         if old == new:
             return []
@@ -146,6 +164,10 @@ def tree_entries(tree: bytes, id_size: int) -> Iterator[tuple[bytes, bytes, byte
     """The mode, the name and the id of each."""
     for mode, name, id in re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % id_size, tree, re.DOTALL):
         yield mode, name, id.hex().encode()
+
+
+def _in_groups(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[at : at + _MOST_AT_ONCE] for at in range(0, len(ids), _MOST_AT_ONCE))
 
 
 def _fits_a_line(name: str) -> bool:

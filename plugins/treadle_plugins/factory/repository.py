@@ -67,6 +67,8 @@ class Repository:
         self.secrets = Secrets(self.git, options, self._tip_ref)
         self.last_status: tuple[object, dict[str, str]] | None = None
         """Of the checkout, with what it depends on."""
+        self._scrubber = Scrubber(self.git, self.lfs, self.secrets)
+        self.movers: dict[Path, Batch] = {}
         self._shared = options.database is not None
         self._fetching = anyio.Lock()
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
@@ -144,7 +146,10 @@ class Repository:
 
     async def last_tip(self) -> str:
         """As it was when the remote last answered."""
-        return (await self.objects.commit(self._tip_ref)).id
+        loose = ""
+        with suppress(OSError, ValueError):  # It is asked for often, and most of the time it has a file.
+            loose = (self.git_dir / self._tip_ref).read_text().removesuffix("\n")
+        return (await self.objects.commit(loose if is_id(loose) else self._tip_ref)).id
 
     async def fork_point(self, commit: str) -> str:
         """The commit of the target that `commit` is built on. The remote is not asked."""
@@ -277,7 +282,7 @@ class Repository:
 
     async def keep(self, commit: str, base: str, ref: str) -> Scrubbed:
         """Put work under `ref`, without its secrets. No work gets a ref of the factory's in another way."""
-        scrubbed = await Scrubber(self.git, self.lfs, self.secrets).scrub(commit, base)
+        scrubbed = await self._scrubber.scrub(commit, base)
         await self.pin(ref, scrubbed.commit)
         return scrubbed
 

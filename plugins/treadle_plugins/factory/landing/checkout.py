@@ -14,6 +14,7 @@ from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.git import Git, GitError, shown
+from treadle_plugins.git_batch import Batch
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
 # hook fails. So the files move if and only if the branch does, and no commit can come between the two.
@@ -65,16 +66,20 @@ async def _move(repo: Repository, old: str, new: str) -> None:
     if reason:
         raise GitError(sentence(reason))
     if checkout:
-        sizes = [await repo.objects.size(one.new_id) for one in changes if one.new_mode.startswith("100")]
-        require_room(checkout.cwd, sum(sizes))
+        blobs = [one.new_id for one in changes if one.new_mode.startswith("100")]
+        require_room(checkout.cwd, await repo.objects.total_size(blobs))
     git = replace(
         checkout or repo.git,
         settings=(*repo.git.settings, f"core.hooksPath={_hooks(repo)}"),
-        env={"TREADLE_BRANCH": repo.branch, "TREADLE_OLD": old, "TREADLE_NEW": new},
+        env={"TREADLE_BRANCH": repo.branch},
         detached=True,
     )
     async with rollback(checkout or repo.git, old, new, [one.path for one in changes]):
-        await git("update-ref", "-m", "treadle: land", repo.branch, new, old)
+        mover = repo.movers.setdefault(
+            git.cwd, Batch(git, "update-ref", "-m", "treadle: land", "--stdin", "-z")
+        )
+        async with mover.answer_to(f"start\0update {repo.branch}\0{new}\0{old}\0commit\0") as answer:
+            await answer.receive_until(b"commit: ok\n", 100)
 
 
 def _hooks(repo: Repository) -> Path:

@@ -3,8 +3,9 @@
 import mmap
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import anyio
 
@@ -13,13 +14,9 @@ from treadle_plugins.factory.leaks.known import MARK, Secret, Secrets
 from treadle_plugins.factory.leaks.objects import Objects, Rewrite
 from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.git import Git, GitError, path_line, shown
+from treadle_plugins.git_objects import ObjectReader
 
 _LOSSLESS = "surrogateescape"
-# It goes through files, because the output of a command is cut to a limit.
-_DUMP = """
-git rev-list --objects --no-object-names --topo-order --reverse "$@" >"$0/list" &&
-git cat-file --batch <"$0/list" >"$0/dump"
-"""
 
 
 @dataclass(frozen=True)
@@ -32,43 +29,46 @@ class Scrubbed:
     """Where the values are from that were in its messages."""
 
 
-@dataclass(frozen=True)
 class Scrubber:
-    git: Git
-    lfs: Lfs
-    secrets: Secrets
+    """Owns a reader that takes each object as it is, whatever `git replace` has put in its place."""
+
+    def __init__(self, git: Git, lfs: Lfs, secrets: Secrets) -> None:
+        self._git, self._lfs, self._secrets = replace(git, env={"GIT_NO_REPLACE_OBJECTS": "1"}), lfs, secrets
+        self._reader = ObjectReader(self._git)
 
     async def scrub(self, commit: str, base: str) -> Scrubbed:
         """Of all that `commit` adds to `base`. A value that `base` has in a file is no secret any more."""
-        await self.secrets.refresh()
-        known = {text.encode(errors=_LOSSLESS): one for text, one in self.secrets.by_value.items()}
-        with TempFolder() as name:
-            folder = Path(name)
-            argv = ["sh", "-c", _DUMP, name, commit, "--not", base]
-            done = await self.git.api.process.run(argv, cwd=self.git.cwd, env={"GIT_NO_REPLACE_OBJECTS": "1"})
-            if done.exit_code:
-                raise GitError(f"cannot look for secrets in the work: {done.stderr.strip()[-2000:]}")
-            if not (folder / "dump").stat().st_size:
+        await self._secrets.refresh()
+        with TemporaryFile() as file:
+            try:
+                flags = ("--objects", "--no-object-names", "--topo-order", "--reverse")
+                ids = (await self._git.output("rev-list", *flags, commit, "--not", base)).decode().split()
+                await self._reader.dump(ids, into=file)
+                file.flush()
+            except (GitError, OSError) as error:
+                raise GitError(f"cannot look for secrets in the work: {error}") from None
+            if not ids:
                 return Scrubbed(commit)
-            with (folder / "dump").open("r+b") as file, mmap.mmap(file.fileno(), 0) as dump:
-                objects, present = await anyio.to_thread.run_sync(
-                    _search, dump, await self.lfs.store(), known
-                )
-                absent = await self.secrets.absent_from(
-                    base, [one.decode(errors=_LOSSLESS) for one in present]
-                )
-                marks = {
-                    value: known[value].mark.encode() if value in known else value
-                    for value in (text.encode(errors=_LOSSLESS) for text in absent)
-                }
-                if not marks:
-                    return Scrubbed(commit)
-                rewrite = await anyio.to_thread.run_sync(Rewrite, objects, marks, folder)
-                in_messages = rewrite.in_messages(commit.encode())
-                clean, held = rewrite.of(commit.encode())
+            with mmap.mmap(file.fileno(), 0) as dump:
+                return await self._scrub_dump(dump, commit, base)
+
+    async def _scrub_dump(self, dump: mmap.mmap, commit: str, base: str) -> Scrubbed:
+        known = {text.encode(errors=_LOSSLESS): one for text, one in self._secrets.by_value.items()}
+        objects, present = await anyio.to_thread.run_sync(_search, dump, await self._lfs.store(), known)
+        absent = await self._secrets.absent_from(base, [one.decode(errors=_LOSSLESS) for one in present])
+        marks = {
+            value: known[value].mark.encode() if value in known else value
+            for value in (text.encode(errors=_LOSSLESS) for text in absent)
+        }
+        if not marks:
+            return Scrubbed(commit)
+        with TempFolder() as folder:
+            rewrite = await anyio.to_thread.run_sync(Rewrite, objects, marks, Path(folder))
+            in_messages = rewrite.in_messages(commit.encode())
+            clean, held = rewrite.of(commit.encode())
             for kind, files in rewrite.written.items():
                 flags = ("-w", "-t", kind.decode(), "--no-filters", "--stdin-paths")
-                await self.git("hash-object", *flags, stdin="".join(map(path_line, files)))
+                await self._git("hash-object", *flags, stdin="".join(map(path_line, files)))
         origins = {shown(os.fsdecode(path)): _origins(found, known) for path, found in held.items()}
         return Scrubbed(clean.decode(), origins, _origins(in_messages, known))
 

@@ -50,7 +50,8 @@ async def fill(
         target_refs=[repo.branch, f"refs/remotes/{remote}/{repo.target}"],
     )
     tracking = [(f"branch.{repo.target}.remote", remote), (f"branch.{repo.target}.merge", repo.branch)]
-    await _download(clone, repo.lfs, start, opened)
+    if confined:
+        await _download(clone, repo.lfs, start, opened)
     await _check_out(clone, origin, start, opened, [*settings, *tracking], confined=confined)
     await _fill_submodules(clone, repo, repo.git, opened)
     return opened

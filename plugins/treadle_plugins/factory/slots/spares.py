@@ -122,8 +122,7 @@ class Spares:
                 len(changes) <= MOST_CHANGES
                 and files.attributes == self._attributes()
                 and not any(one.path.lower().endswith(".gitattributes") for one in changes)
-                and sum([await objects.size(one.new_id) for one in changes if one.status != "D"])
-                <= MOST_BYTES
+                and await objects.total_size([one.new_id for one in changes]) <= MOST_BYTES
             )
         return False
 

@@ -220,22 +220,22 @@ class Loop:
             await self.api.clock.sleep(outlook.next_due - self.store.now())
             self.wake()
 
-        async def wake_for_others() -> None:
-            wait = QUICK_POLL
-            while True:
-                await anyio.sleep(wait)
-                wait = min(wait * 1.1, SLOW_POLL)
-                has_changed = await self.store.glance(views.revision) != outlook.revision
-                if has_changed or self._starts.files_changed() or self.landings.duty.files_changed():
-                    self.wake()
-
         async with anyio.create_task_group() as group:
-            group.start_soon(wake_for_others)
             if outlook.next_due < inf:
                 group.start_soon(wake_when_due)
-            await self._woken.wait()
+            await self._watch_for_changes(outlook.revision)
             group.cancel_scope.cancel()
         await anyio.sleep(BURST)
+
+    async def _watch_for_changes(self, revision: int) -> None:
+        wait = QUICK_POLL
+        while True:
+            with anyio.move_on_after(wait):
+                return await self._woken.wait()
+            wait = min(wait * 1.1, SLOW_POLL)
+            has_changed = await self.store.glance(views.revision) != revision
+            if has_changed or self._starts.files_changed() or self.landings.duty.files_changed():
+                self.wake()
 
     async def _survey(self) -> Survey:
         return await self.store.glance(views.survey, self.store.now(), self._backend)
