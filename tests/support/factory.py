@@ -68,10 +68,11 @@ class Shop:
         trailers = "--format=%(trailers:key=Treadle-Task,valueonly)"
         return self.git("log", "--reverse", trailers, "main", cwd=cwd).split()
 
-    def leftovers(self):
-        """Slots, pins and locks. There are none after a run."""
+    def leftovers(self, *, while_running=False):
+        """Slots, pins and locks. There are none after a run, and only spares while a loop is idle."""
         pins = self.git("for-each-ref", "refs/treadle/slots").splitlines()
         slots = [path for path in self.slots.glob("*/*") if path.name != "warm"]
+        slots = [path for path in slots if not (while_running and path.name.startswith("spare-"))]
         return [*slots, *pins, *(self.repo / ".git").rglob("*.lock")]
 
     def processes(self):

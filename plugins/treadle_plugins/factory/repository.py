@@ -1,11 +1,11 @@
-"""The main repository: the target's tip, merges made without a checkout, and refs that keep work."""
+"""The main repository: the target's tip, and the refs that keep work."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-from tempfile import NamedTemporaryFile, SpooledTemporaryFile, TemporaryDirectory
+from tempfile import SpooledTemporaryFile, TemporaryDirectory
 from typing import Self
 
 import anyio
@@ -15,18 +15,13 @@ from treadle_plugins.factory.disk import require_room
 from treadle_plugins.factory.leaks.known import Secrets
 from treadle_plugins.factory.leaks.scrub import Scrubbed, Scrubber
 from treadle_plugins.factory.lfs import Lfs
+from treadle_plugins.factory.merging import UNFINISHED, Merger
 from treadle_plugins.factory.options import Options
-from treadle_plugins.git import Git, GitError, git_problem, is_id, path_line, shown
-from treadle_plugins.git_batch import Batch
+from treadle_plugins.git import Git, GitError, git_problem, is_id
+from treadle_plugins.git_batch import move_ref, ref_writer
 from treadle_plugins.git_objects import ObjectReader
 
-UNFINISHED = "Work in progress, committed by Treadle"
 BRANCH_COPIES = "refs/treadle/branches/"
-CONFLICT_NOTE = "TREADLE-CONFLICTS"
-_SCRATCH_IDENTITY = [
-    f"{role} Treadle <treadle@localhost> 946684800 +0000" for role in ("author", "committer")
-]
-_LONGEST_ANSWER = 100
 _MOST_IN_MEMORY = 1 << 20
 MOST_LOOSE = 100
 """More objects than this are stored as one pack, as `git fetch` does."""
@@ -34,19 +29,6 @@ FETCH = (
     *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head"),
     *("--no-recurse-submodules", "--no-filter", "--refmap="),
 )
-
-
-@dataclass(frozen=True)
-class Merged:
-    tree: str
-    conflicts: list[str]
-    """Files that the tree holds with conflict markers, or in one side's version and named in a note."""
-
-    def __post_init__(self) -> None:
-        vars(self)["conflicts"] = [*map(shown, self.conflicts)]
-
-    def gives(self, tree: str) -> bool:
-        return not self.conflicts and self.tree == tree
 
 
 class Repository:
@@ -59,16 +41,15 @@ class Repository:
         settings = (f"user.name={name}", f"user.email={email}", "core.fsync=objects,reference")
         self.git = replace(git, settings=settings)
         self.objects = ObjectReader(self.git)
+        self.merger = Merger(self.git, git_dir, self.objects)
         self.lfs = Lfs(self.git, git_dir, self.remote, self.objects)
         self._locking = replace(self.git, detached=True)
-        self._ref_writer = Batch(self._locking, "update-ref", "--stdin", "-z")
-        self._commit_writer = Batch(self.git, "hash-object", "-w", "-t", "commit", "--stdin-paths")
+        self._ref_writer = ref_writer(self._locking)
         self._tip_ref = f"refs/treadle/remote/{target}" if self.remote else self.branch
         self.secrets = Secrets(self.git, options, self._tip_ref)
         self.last_status: tuple[object, dict[str, str]] | None = None
         """Of the checkout, with what it depends on."""
         self._scrubber = Scrubber(self.git, self.lfs, self.secrets)
-        self.movers: dict[Path, Batch] = {}
         self._shared = options.database is not None
         self._fetching = anyio.Lock()
         self._partial, self._filled = any(git_dir.glob("objects/pack/*.promisor")), ""
@@ -108,7 +89,9 @@ class Repository:
         tip = await self._tip()
         if self._partial and tip != self._filled:
             # A slot cannot fetch the files that a partial clone lacks. To count their lines, git does.
-            await self.git("diff-tree", "--shortstat", self._filled or await self._tree_of(""), tip)
+            await self.git(
+                "diff-tree", "--shortstat", self._filled or await self.git("mktree", stdin=""), tip
+            )
             self._filled = tip
         return tip
 
@@ -179,65 +162,6 @@ class Repository:
         flags = [word for parent in parents for word in ("-p", parent)]
         return await self.git("commit-tree", tree, *flags, stdin=f"{message}\n")
 
-    async def scratch_commit(self, tree: str, *parents: str) -> str:
-        """One that no history will have. Its date is fixed, so a second try writes no new object."""
-        header = [f"tree {tree}", *(f"parent {parent}" for parent in parents), *_SCRATCH_IDENTITY]
-        with NamedTemporaryFile("w") as file:
-            print(*header, "", UNFINISHED, sep="\n", file=file, flush=True)
-            async with self._commit_writer.answer_to(path_line(file.name)) as answer:
-                return (await answer.receive_until(b"\n", _LONGEST_ANSWER)).decode()
-
-    async def merge(self, onto: str, base: str, work: str) -> Merged:
-        """The tree of `onto`, which may be a tree itself, with the change from `base` to `work`."""
-        if onto == base:
-            return Merged(await self.tree(work), [])
-        merged = await self._merge(onto, base, work)
-        marked = await self.unresolved(onto, merged.tree) if merged.conflicts else []
-        if not (unmarked := [name for name in merged.conflicts if name not in marked]):
-            return merged
-        # Git cannot mark a conflict in a binary or a deleted file, so one side would win with nobody's say.
-        text = (
-            f"These conflict, and have no markers. The target's version is in the commit {onto}, and the "
-            f"work's in {work}. Make each one right, and then delete this file.\n\n"
-        )
-        blob = await self.git("hash-object", "-w", "--stdin", stdin=text + "\n".join([*unmarked, ""]))
-        empty = await self.scratch_commit(await self._tree_of(""))
-        note = await self._tree_of(f"100644 blob {blob}\t{CONFLICT_NOTE}\n")
-        noted = await self._merge(merged.tree, empty, note)
-        return Merged(noted.tree, [*merged.conflicts, f"(see the file {CONFLICT_NOTE})"])
-
-    async def _merge(self, ours: str, base: str, theirs: str) -> Merged:
-        """Each side is a commit or a tree."""
-        # Both sides are put straight on `base`. Then just that change is carried over, whatever the agent
-        # did to its history or a person to the target's.
-        parent = (await self.objects.commit(base)).id
-        sides = [ours, theirs]
-        if not await self._are_apart_since(parent, ours, theirs):
-            sides = [await self.scratch_commit(await self.objects.tree(side), parent) for side in sides]
-        flags = ("--write-tree", "-z", "--name-only", "--no-messages")
-        done = await self.git.run("merge-tree", *flags, *sides, ok=(0, 1))
-        tree, *conflicts = done.stdout.rstrip("\0").split("\0")
-        if not tree:
-            raise GitError(f"git merge-tree failed: {done.stderr.strip()}")
-        return Merged(tree, conflicts or ["(a folder that was renamed)"] * done.exit_code)
-
-    async def _are_apart_since(self, base: str, ours: str, theirs: str) -> bool:
-        """Whether `base` is surely the last commit that the two have in common."""
-        left, right = [is_id(side) and await self.objects.line(base, side) for side in (ours, theirs)]
-        return bool(left and right and left[0] != right[0])
-
-    async def unresolved(self, base: str, work: str) -> list[str]:
-        """The files in which `work` has left the markers of a `merge`, and its note if that is left."""
-        marker = "^(<{3,}|>{3,}) [0-9a-f]{40}"  # an attribute sets their length
-        marked = [*map(shown, await self.with_new_lines(base, work, marker))]
-        return marked + [CONFLICT_NOTE] * await self._has(f"{work}:{CONFLICT_NOTE}")
-
-    async def with_new_lines(self, base: str, work: str, pattern: str) -> list[str]:
-        """The files in which `work` has changed lines that match the pattern, and still has some."""
-        touched = [one.path for one in await self.objects.differences(base, work, "--text", f"-G{pattern}")]
-        grep = ("--literal-pathspecs", "grep", "--quiet", "--extended-regexp", pattern, work, "--")
-        return [name for name in touched if await self.git.ask(*grep, name) is not None]
-
     async def landed(self, work: str, tip: str, base: str | None = None) -> str | None:
         """The commit in which `work` has landed, if it has. The target itself is the record of that."""
         if base and await self.objects.line(base, work):
@@ -256,11 +180,9 @@ class Repository:
 
     async def pin(self, ref: str, commit: str | None) -> None:
         """Keep a commit from being pruned, or with None let it go."""
-        change = f"update {ref}\0{commit}\0\0" if commit else f"delete {ref}\0\0"
         # Git would go on after a cancellation, and race with the clean-up that follows it.
         with anyio.CancelScope(shield=True):
-            async with self._ref_writer.answer_to(f"start\0{change}commit\0") as answer:
-                await answer.receive_until(b"commit: ok\n", _LONGEST_ANSWER)
+            await move_ref(self._ref_writer, ref, commit)
 
     async def receive(self, source: Path, commit: str, known: Sequence[str]) -> None:
         """Copy from another repository what `commit` adds to the `known` commits, with its LFS content.
@@ -320,6 +242,3 @@ class Repository:
 
     async def _has(self, name: str) -> bool:
         return await self.objects.find(name) is not None
-
-    async def _tree_of(self, entries: str) -> str:
-        return await self.git("mktree", stdin=entries)

@@ -50,7 +50,7 @@ async def test_a_task_is_tried_again_with_what_went_wrong_then_parked_and_holds_
         assert shop.git("show", f"{tasks['bad']['ref']}:bad") == "BROKEN\nBROKEN"
         assert "Which colour?" in tasks["asking"]["reason"]
         assert "Waits for bad, which is parked" in tasks["later"]["reason"]
-        assert not shop.leftovers()
+        await until(lambda: not shop.leftovers(while_running=True))
 
         await shop.person.answer("asking", "blue")
         await shop.person.answer("bad", "empty it")

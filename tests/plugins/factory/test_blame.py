@@ -11,6 +11,7 @@ from support.factory_agent import work
 from treadle import Builtin, Verdict
 from treadle.testing import Call, Fail, FakeClock
 from treadle_plugins import CannotTell, Gate, GateResult, GateRun, TaskMerge
+from treadle_plugins.factory.landing.merge_queue import MergeQueue
 from treadle_plugins.factory.tasks.transitions import AWAITED_RETRIES, MAX_UNDECIDED
 
 
@@ -216,12 +217,13 @@ async def test_a_rate_limit_on_one_backend_lets_tasks_on_another_land(shop):
 
 
 @pytest.mark.parametrize("obstacle", [".git/MERGE_HEAD", "shared"])
-async def test_tasks_that_wait_for_the_checkout_cost_nothing_until_it_changes(shop, obstacle):
+async def test_tasks_that_wait_for_the_checkout_cost_nothing_until_it_changes(shop, obstacle, monkeypatch):
     shop.add(**{f"t{n}": f"touch {n} shared" for n in range(3)})
     await shop.drain(review=True, slots=3)
     await shop.person.approve([*shop.tasks()])
     shop.write({obstacle: shop.git("rev-parse", "HEAD")})
-    commands = []
+    commands, advance = [], MergeQueue.advance
+    monkeypatch.setattr(MergeQueue, "advance", lambda *args: commands.append("a landing") or advance(*args))
 
     @hook("process.run")
     async def count(api, e, next):

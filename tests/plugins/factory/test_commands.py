@@ -85,12 +85,14 @@ async def test_the_loop_runs_only_under_the_guard_and_the_gate(shop):
                 await factory.run(until_idle=True)
 
 
-async def test_a_second_loop_in_one_process_is_refused(shop):
+async def test_one_process_can_run_loops_on_two_queues_in_sqlite(shop):
+    other = Shop(shop.root / "other")
     shop.add(first="touch first")
+    other.add(second="touch second")
     async with shop.running():
-        await until(lambda: shop.records("agent.spawn"))
-        with pytest.raises(SetupError, match="one factory loop at a time"):
-            await Shop(shop.root / "other").drain()
+        await until(shop.landed)
+        await other.drain()
+    assert (shop.landed(), other.landed()) == (["first"], ["second"])
 
 
 def test_a_crash_of_the_session_is_no_success(shop):

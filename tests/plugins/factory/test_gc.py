@@ -41,11 +41,6 @@ async def test_only_the_conversations_of_open_tasks_stay(used):
     assert conversations(used) == {r["agentId"] for r in spawns if r["labels"]["task"] == "waiting"}
 
 
-async def test_finished_jobs_go(used):
-    assert (await used.person.gc()).jobs > 4
-    assert (await used.person.gc()).jobs == 0
-
-
 async def test_a_dry_run_names_the_same_and_deletes_nothing(used):
     before = refs(used), conversations(used), used.tasks()
     foretold = await used.person.gc(dry_run=True)

@@ -177,8 +177,8 @@ async def test_a_conflict_in_a_file_whose_name_is_not_text_is_found_and_named(sh
     shop.git("reset", "-q", "--hard", base)
     tip = shop.commit({LATIN: "tip\n"})
     async with slots_of(shop) as (_, repo):
-        merged = await repo.merge(tip, base, work)
-        assert merged.conflicts == await repo.unresolved(tip, merged.tree) == [r"caf\xe9.log"]
+        merged = await repo.merger.merge(tip, base, work)
+        assert merged.conflicts == await repo.merger.unresolved(tip, merged.tree) == [r"caf\xe9.log"]
 
 
 async def test_a_copied_file_whose_name_is_not_text_reaches_the_slot_and_no_commit(shop):

@@ -8,6 +8,7 @@ import pytest
 
 from support import until
 from support.factory import Shop, wait_for
+from treadle import SetupError
 from treadle.testing import FakeClock
 from treadle_plugins.factory.worker.landings import TURN_OF_OTHERS
 
@@ -54,7 +55,7 @@ async def test_a_frozen_worker_that_wakes_beside_its_replacement_lands_nothing_t
             go.touch()
             frozen.send_signal(signal.SIGCONT)
             assert replacement.wait(150) == 0, b.output
-        await until(lambda: not a.leftovers())
+        await until(lambda: not a.leftovers(while_running=True))
         frozen.terminate()
         assert frozen.wait(60) == 0, a.output
 
@@ -142,3 +143,20 @@ async def test_a_database_with_no_encoding_takes_any_text(shops, postgres):
     a.add(task="touch task # café")
     assert a.treadle("factory", "--until-idle").returncode == 0
     assert (a.tasks()["task"]["text"], a.states()) == ("touch task # café", {"task": "merged"})
+
+
+async def test_a_second_loop_on_postgresql_in_one_process_is_refused(shops, postgres):
+    (a, b), options = shops, {"database": postgres.url, "remote": "origin"}
+    a.add(first="touch first")
+    async with a.running(**options):
+        await until(lambda: a.records("agent.spawn"))
+        with pytest.raises(SetupError, match="one factory loop at a time"):
+            await b.drain(**options)
+
+
+async def test_gc_deletes_the_jobs_that_have_gone_through_a_queue(shops, postgres):
+    a, _ = shops
+    a.add(task="touch task")
+    await a.drain(database=postgres.url, remote="origin")
+    assert (await a.person.gc()).jobs > 0
+    assert (await a.person.gc()).jobs == 0

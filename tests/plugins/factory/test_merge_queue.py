@@ -9,7 +9,7 @@ from support.factory_agent import work
 from treadle import Engine, SetupError, on
 from treadle.testing import Call
 from treadle_plugins import Factory, Gate, GateRun, TaskMerge
-from treadle_plugins.factory.landing import checkout
+from treadle_plugins.factory.landing.checkout import Checkout
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.git import GitError
 
@@ -150,14 +150,14 @@ async def test_a_task_that_git_will_not_land_holds_up_no_other(shop):
 
 async def test_a_commit_made_at_the_last_moment_is_kept_and_the_task_is_gated_on_top_of_it(shop, monkeypatch):
     shop.add(task="touch task")
-    land, theirs = checkout.land, []
+    land, theirs = Checkout.land, []
 
     async def race(*args):
         if not theirs:
             theirs.append(shop.commit({"person": ""}))
         await land(*args)
 
-    monkeypatch.setattr(checkout, "land", race)
+    monkeypatch.setattr(Checkout, "land", race)
     await shop.drain()
 
     assert shop.git("rev-parse", "main^") == theirs[0]
@@ -171,7 +171,7 @@ async def test_a_landing_whose_answer_is_lost_is_not_repeated_and_revives_no_dro
 ):
     shop.commit({"dropped": ""})
     shop.add(task="touch task")
-    land = checkout.land
+    land = Checkout.land
 
     async def lose_the_answer(*args):
         monkeypatch.undo()
@@ -179,7 +179,7 @@ async def test_a_landing_whose_answer_is_lost_is_not_repeated_and_revives_no_dro
         shop.git("revert", "--no-edit", "HEAD")
         raise GitError("the connection was reset")
 
-    monkeypatch.setattr(checkout, "land", lose_the_answer)
+    monkeypatch.setattr(Checkout, "land", lose_the_answer)
     tasks = await shop.drain(work, Together(1, lambda: shop.git("reset", "--hard", "HEAD^")))
 
     assert (tasks["task"]["state"], tasks["task"]["commit"]) == ("merged", shop.git("rev-parse", "main^"))
@@ -245,21 +245,21 @@ async def test_the_target_moves_safely_wherever_and_however_a_person_has_it(tmp_
 
     async with Engine(run_dir=shop.state, cwd=shop.repo, env=shop.env) as engine:
         repo = await Repository.open(engine.api, Factory(target="main"))
-        await checkout.land(repo, old, new)  # checked out nowhere
+        await Checkout(repo).land(old, new)  # checked out nowhere
         assert shop.git("rev-parse", "main") == new
 
         shop.git("worktree", "add", "-q", other, "main")
         with pytest.raises(GitError, match="but expected"):
-            await checkout.land(repo, old, old)
-        await checkout.land(repo, new, old)
+            await Checkout(repo).land(old, old)
+        await Checkout(repo).land(new, old)
         assert (other / "was-folder/f").read_text() == "1\n"
         assert shop.git("status", "--porcelain", cwd=other) == ""
 
         (other / "was-folder/mine").touch()
         with pytest.raises(GitError, match="was-folder/mine"):
-            await checkout.land(repo, old, new)
+            await Checkout(repo).land(old, new)
 
         shop.git("-c", "sequence.editor=echo break >", "rebase", "-qi", "HEAD", cwd=other)
         with pytest.raises(GitError, match="rebase"):
-            await checkout.land(repo, old, new)
+            await Checkout(repo).land(old, new)
     assert shop.git("rev-parse", "main") == old

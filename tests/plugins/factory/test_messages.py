@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from treadle_plugins.factory.landing.message import compose, restore
-from treadle_plugins.factory.repository import UNFINISHED
+from treadle_plugins.factory.merging import UNFINISHED
 from treadle_plugins.factory.tasks.checklist import CONTEXT
 from treadle_plugins.factory.tasks.model import Task
 

@@ -7,7 +7,7 @@ import pytest
 from support.factory import Shop
 from treadle import Engine, SetupError
 from treadle_plugins import Factory
-from treadle_plugins.factory.landing import checkout
+from treadle_plugins.factory.landing.checkout import Checkout
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.git import GitError
 
@@ -31,8 +31,8 @@ async def test_a_conflict_of_any_kind_is_unresolved_until_somebody_acts(tmp_path
     tip = shop.commit(version("tip"))
 
     async with opened(shop) as repo:
-        start = await repo.commit((await repo.merge(tip, base, work)).tree, tip)
-        assert await repo.unresolved(tip, start) == ["lock", "long", "short", "TREADLE-CONFLICTS"]
+        start = await repo.commit((await repo.merger.merge(tip, base, work)).tree, tip)
+        assert await repo.merger.unresolved(tip, start) == ["lock", "long", "short", "TREADLE-CONFLICTS"]
         shop.git("reset", "--hard", start)
         note = (shop.repo / "TREADLE-CONFLICTS").read_text()
         assert work in note
@@ -40,7 +40,7 @@ async def test_a_conflict_of_any_kind_is_unresolved_until_somebody_acts(tmp_path
 
         shop.git("rm", "TREADLE-CONFLICTS")
         shop.git("commit", "-m", "Keep them as they are")
-        assert await repo.unresolved(tip, shop.commit(version("both"))) == []
+        assert await repo.merger.unresolved(tip, shop.commit(version("both"))) == []
 
 
 async def test_a_landing_that_fails_halfway_is_undone_but_for_a_persons_edit_and_keeps_its_error(tmp_path):
@@ -59,7 +59,7 @@ async def test_a_landing_that_fails_halfway_is_undone_but_for_a_persons_edit_and
 
     async with opened(shop) as repo:
         with pytest.raises(GitError, match="smudge filter big failed"):
-            await checkout.land(repo, old, new)
+            await Checkout(repo).land(old, new)
 
     assert shop.git("rev-parse", "main") == old
     assert shop.git("status", "--porcelain") == " M edited"
@@ -78,7 +78,7 @@ async def test_an_edit_that_status_hides_is_an_overlap_all_the_same(tmp_path):
 
     async with opened(shop) as repo:
         with pytest.raises(GitError, match="changes to assumed, skipped overlap"):
-            await checkout.land(repo, old, new)
+            await Checkout(repo).land(old, new)
 
 
 async def test_a_partial_clone_gets_the_files_of_the_tip_whoever_fetched_it(tmp_path):

@@ -153,7 +153,7 @@ async def test_work_merges_whatever_the_temp_folder_is_called(shop, monkeypatch)
     monkeypatch.setattr(tempfile, "tempdir", str(temp))
     async with slots_of(shop) as (_, repo):
         tree = shop.git("rev-parse", "main^{tree}")
-        assert await repo.tree(await repo.scratch_commit(tree)) == tree
+        assert await repo.tree(await repo.merger.scratch_commit(tree)) == tree
 
 
 async def test_a_gate_sees_an_edit_that_keeps_the_size_and_the_second_of_a_saved_file(shop):

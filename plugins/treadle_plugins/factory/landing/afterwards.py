@@ -14,5 +14,5 @@ async def is_lost(repo: Repository, tip: str, task: Task) -> bool:
     """Only if that is certain. A shallow clone cannot tell, and a conflict leaves it open."""
     if not (task.commit and await repo.resolve(f"{task.commit}^")) or await is_still_there(repo, tip, task):
         return False
-    merged = await repo.merge(tip, f"{task.commit}^", task.commit)
+    merged = await repo.merger.merge(tip, f"{task.commit}^", task.commit)
     return not merged.conflicts and merged.tree != await repo.tree(tip)

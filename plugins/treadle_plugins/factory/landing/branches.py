@@ -1,6 +1,7 @@
 """A task's branch on the remote: where it stands, and taking in what people have pushed to it."""
 
-from treadle_plugins.factory.repository import CONFLICT_NOTE, Merged, Repository
+from treadle_plugins.factory.merging import CONFLICT_NOTE, Merged
+from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks import happenings as h
 from treadle_plugins.factory.tasks.model import Task, Work
 from treadle_plugins.git import shown
@@ -32,7 +33,7 @@ async def _is_rewound(repo: Repository, task: Task, head: str) -> bool:
 
 async def merged_into(repo: Repository, head: str, tip: str) -> Merged:
     """What merging the branch into `tip` would give."""
-    return await repo.merge(tip, await repo.fork_point(head), head)
+    return await repo.merger.merge(tip, await repo.fork_point(head), head)
 
 
 async def lacking(repo: Repository, task: Task, commit: str) -> list[str]:
@@ -57,9 +58,9 @@ async def _merged_again(repo: Repository, task: Task, commit: str) -> Merged | N
     assert task.work
     # To merge a change twice may add to it, as with `merge=union`.
     for parent in (await repo.objects.commit(commit)).parents[:1]:
-        if (await repo.merge(parent, task.base, task.work)).tree == await repo.tree(commit):
+        if (await repo.merger.merge(parent, task.base, task.work)).tree == await repo.tree(commit):
             return None
-    return await repo.merge(commit, task.base, task.work)
+    return await repo.merger.merge(commit, task.base, task.work)
 
 
 async def _left_from_older_heads(repo: Repository, task: Task, commit: str) -> set[str]:
@@ -73,8 +74,8 @@ async def _left_from_older_heads(repo: Repository, task: Task, commit: str) -> s
     for old in (f"{newer}^" for newer in heads.split()):
         if old_fork := await repo.git.ask("merge-base", commit, old):
             # Both are put on the same target, so that what has changed there does not count.
-            lifted = await repo.scratch_commit((await repo.merge(fork, old_fork, old)).tree)
-            merged = await without_conflicts(repo, await repo.merge(commit, lifted, head), tree)
+            lifted = await repo.merger.scratch_commit((await repo.merger.merge(fork, old_fork, old)).tree)
+            merged = await without_conflicts(repo, await repo.merger.merge(commit, lifted, head), tree)
             left |= await repo.changed_paths(tree, merged)
     return left
 
@@ -118,12 +119,14 @@ async def catch_up(repo: Repository, task: Task, job: str) -> h.CaughtUp | None:
     known = known or await repo.fork_point(head)
     # What was pushed may stand on a newer target than the work does, and their commits stand on that.
     fork = await repo.fork_point(known)
-    ours = await repo.merge(fork if await repo.contains(fork, task.base) else task.base, task.base, task.work)
+    ours = await repo.merger.merge(
+        fork if await repo.contains(fork, task.base) else task.base, task.base, task.work
+    )
     theirs, conflicts = head, [*ours.conflicts]
     if not await repo.contains(head, fork):  # A branch that was moved back must not take the target with it.
         lifted = await merged_into(repo, head, fork)
-        theirs, conflicts = await repo.scratch_commit(lifted.tree), conflicts + lifted.conflicts
-    merged = await repo.merge(ours.tree, known, theirs)
+        theirs, conflicts = await repo.merger.scratch_commit(lifted.tree), conflicts + lifted.conflicts
+    merged = await repo.merger.merge(ours.tree, known, theirs)
     commit = await repo.commit(merged.tree, task.work, head)
     base, ref = await repo.fork_point(commit), f"refs/treadle/tasks/{task.id}/branch-{commit[:12]}"
     kept = await repo.keep(commit, base, ref)

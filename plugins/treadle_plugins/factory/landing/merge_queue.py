@@ -7,6 +7,7 @@ from math import inf
 
 from treadle import TreadleError
 from treadle_plugins.factory.landing import watch
+from treadle_plugins.factory.landing.checkout import Checkout
 from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.landing.gates import SETUP, GateCache, TargetHealth
 from treadle_plugins.factory.landing.protocol import Destination, Outdated, Settled
@@ -26,6 +27,7 @@ from treadle_plugins.git import GitError
 class MergeQueue:
     store: TaskStore
     repo: Repository
+    checkout: Checkout
     gates: GateCache
     target: TargetHealth
     committer: Committer
@@ -57,7 +59,7 @@ class MergeQueue:
             tip = await self.repo.tip()
             if any(task.state is State.QUEUED for task in await self.store.glance(contenders)):
                 round.target_is_red = await self.target.obstacle(tip) is not None
-            stacker = Stacker(self.repo, round, self.destination.admits, self.committer)
+            stacker = Stacker(self.repo, self.checkout, round, self.destination.admits, self.committer)
             if not (stack := await stacker.stack(tip, tasks)):
                 return
             if (gate := await self._gate(stack)).result == "pass":

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from treadle import printable
-from treadle_plugins.factory.repository import UNFINISHED
+from treadle_plugins.factory.merging import UNFINISHED
 from treadle_plugins.factory.tasks.checklist import CONTEXT
 from treadle_plugins.factory.tasks.model import Task
 

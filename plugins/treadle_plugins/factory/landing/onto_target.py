@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from treadle import Api, TreadleError
-from treadle_plugins.factory.landing import approvals, checkout
+from treadle_plugins.factory.landing import approvals
+from treadle_plugins.factory.landing.checkout import Checkout
 from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.landing.protocol import Outdated, Settled
 from treadle_plugins.factory.landing.refusals import Refusals
@@ -25,6 +26,7 @@ class OntoTarget:
     api: Api
     store: TaskStore
     repo: Repository
+    checkout: Checkout
     committer: Committer
     worker: str
     takes_stacks: bool = True
@@ -43,7 +45,7 @@ class OntoTarget:
         new = stack[-1].commit
         await self.store.transact(_begin_landing, round, stack, job, self.worker)
         try:
-            await checkout.land(self.repo, tip, new)
+            await self.checkout.land(tip, new)
         except (TreadleError, OSError) as error:
             if not await self._has_landed(new):  # The answer may be all that was lost.
                 await self.store.transact(_release, stack, job)

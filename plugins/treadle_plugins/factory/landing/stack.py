@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from treadle_plugins.factory.landing import checkout, watch
+from treadle_plugins.factory.landing import watch
+from treadle_plugins.factory.landing.checkout import Checkout
 from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.store.tasks import TaskStore, contenders
@@ -68,6 +69,7 @@ class Round:
 @dataclass
 class Stacker:
     repo: Repository
+    checkout: Checkout
     round: Round
     admits: Callable[[Round, Task, str], Awaitable[bool]]
     """The destination's say."""
@@ -76,7 +78,7 @@ class Stacker:
     async def stack(self, tip: str, tasks: Sequence[Task]) -> list[Layer]:
         stack: list[Layer] = []
         # This is asked first, so that an unfinished merge of the user's makes us write no object.
-        obstacle = None if self.repo.remote else await checkout.operation_under_way(self.repo)
+        obstacle = None if self.repo.remote else await self.checkout.operation_under_way()
         for task in tasks:
             if len(stack) == MAX_BATCH or not await self._may_land(task, tip):
                 continue
@@ -102,7 +104,7 @@ class Stacker:
         assert task.base
         assert task.work
         base, work, top = task.base, task.work, stack[-1].commit if stack else tip
-        merged = await self.repo.merge(top, base, work)
+        merged = await self.repo.merger.merge(top, base, work)
         if merged.conflicts or merged.tree == await self.repo.tree(top):
             if stack:  # The cause may be a task that will not land, so this one waits for the next round.
                 return None
@@ -127,7 +129,7 @@ class Stacker:
         return Layer(task.id, work, commit, paths)
 
     async def _overlap(self, tip: str, tree: str) -> Reason | None:
-        reason = None if self.repo.remote else await checkout.overlap(self.repo, tip, tree)
+        reason = None if self.repo.remote else await self.checkout.overlap(tip, tree)
         if reason:
             files = {Path(reason.subject, name) for name in reason.names[:WATCHED_OVERLAPS]}
             # A name that is not UTF-8 is only shown here, so its folder stands in for it.

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from treadle_plugins.factory.merging import UNFINISHED
 from treadle_plugins.factory.operator.straightening import straightened
-from treadle_plugins.factory.repository import BRANCH_COPIES, UNFINISHED, Repository
+from treadle_plugins.factory.repository import BRANCH_COPIES, Repository
 from treadle_plugins.factory.tasks.drafts import Refused
 from treadle_plugins.factory.tasks.model import Task, Work
 

@@ -7,9 +7,10 @@ from functools import partial
 
 from treadle_plugins.factory.connection import Connection
 from treadle_plugins.factory.landing import afterwards, approvals
+from treadle_plugins.factory.merging import UNFINISHED
 from treadle_plugins.factory.operator.handover import HANDED
 from treadle_plugins.factory.operator.straightening import straightened
-from treadle_plugins.factory.repository import BRANCH_COPIES, UNFINISHED, Repository
+from treadle_plugins.factory.repository import BRANCH_COPIES, Repository
 from treadle_plugins.factory.slots.root import slots_root
 from treadle_plugins.factory.store.tasks import Transaction, in_state
 from treadle_plugins.factory.tasks.happenings import RefDeleted
@@ -91,7 +92,7 @@ async def _has_landed(repo: Repository, tip: str, task: Task, commit: str) -> bo
         return False
     if task.state is State.MERGED:
         return await afterwards.is_still_there(repo, tip, task)
-    merged = await repo.merge(tip, task.base, task.work)
+    merged = await repo.merger.merge(tip, task.base, task.work)
     return merged.gives(await repo.tree(tip))
 
 

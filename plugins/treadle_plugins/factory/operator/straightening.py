@@ -4,7 +4,8 @@ A save is a merge if it also keeps a stash, a side branch or a commit that was a
 drop that merge with the files in it, and replay what the agent had set aside.
 """
 
-from treadle_plugins.factory.repository import UNFINISHED, Repository
+from treadle_plugins.factory.merging import UNFINISHED
+from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.model import Task
 
 

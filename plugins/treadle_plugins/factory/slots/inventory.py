@@ -2,12 +2,15 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Self
+
+from treadle_plugins.factory.slots.stamps import looking_at
 
 Identity = tuple[object, ...]
 
@@ -76,6 +79,27 @@ class Inventory:
         _take_out(strays, rubbish)
         _remove_if_empty(top, reversed(folders), filled)
         return inodes.isdisjoint(_working_folders())
+
+
+@dataclass(frozen=True)
+class CheckedOut:
+    """What a checkout has written in a slot."""
+
+    line: str
+    """Its files may pass only to a slot of the same."""
+    commit: str
+    attributes: bytes
+    """Those of the main repository's `info/attributes`."""
+    paths: Sequence[str]
+    """From the slot's home."""
+    inventory: Inventory
+
+    async def index_time(self, home: Path) -> int | None:
+        """One for the checkout's index, so that git takes no file for changed just because it is young."""
+        with suppress(OSError):
+            if await looking_at(len(self.paths), partial(self.inventory.shows_each_change, home, self.paths)):
+                return self.inventory.next_second
+        return None
 
 
 def _identity(place: str, about: os.stat_result) -> Identity:

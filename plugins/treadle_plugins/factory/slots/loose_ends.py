@@ -29,7 +29,7 @@ async def loose_ends(clone: Clone, repo: Repository, base: str, commit: str) -> 
     """Just after the save that gave `commit`, whose lists it reads."""
     under_way = [what for name, what in _OPERATIONS.items() if os.path.lexists(clone.work / ".git" / name)]
     conflicted = {shown(entry.partition("\t")[2]) for entry in clone.listed("conflicted")}
-    marked = await repo.with_new_lines(base, commit, _MARKER) if conflicted else []
+    marked = await repo.merger.with_new_lines(base, commit, _MARKER) if conflicted else []
     return [
         *(LeftOut("unfinished", what) for what in under_way),
         *(LeftOut("conflict", shown(name)) for name in marked if shown(name) in conflicted),

@@ -26,6 +26,8 @@ class Opened:
     """The one that was checked out."""
     target_refs: list[str] = field(default_factory=list)
     """The target's local and remote branches in the slot, which are at `base`."""
+    files: list[str] = field(default_factory=list)
+    """Those of the top's own that git has written."""
     changed: bool = False
     """Whether git takes some file for changed already."""
     problems: list[str] = field(default_factory=list)
@@ -76,12 +78,14 @@ async def _check_out(
     files = await origin.files(clone.folder, commit, settings)
     files["HEAD"] = f"ref: {SAVED_BRANCH}\n".encode()
     refs = (await origin.refs(opened.target_refs if is_top else ())).without("treadle")
-    ours = files | refs.updated({SAVED_BRANCH: commit, "refs/treadle/start": commit}).files
+    if is_top:
+        refs = refs.updated(dict.fromkeys(opened.target_refs, opened.base))
+    ours = files | refs.without("treadle").updated({SAVED_BRANCH: commit, "refs/treadle/start": commit}).files
     ours[ALTERNATES] += bytes(clone.work / ".git/objects") + b"\n"
     _lay_out(clone.saved_git, ours)
     if is_top:
         files["HEAD"] = f"ref: refs/heads/{opened.branch}\n".encode()
-        refs = refs.without(opened.branch).updated(dict.fromkeys(opened.target_refs, opened.base))
+        refs = refs.without(opened.branch)
     _lay_out(clone.work / ".git", theirs := files | refs.files)
 
     branch = ("-B", opened.branch) if is_top else ("--detach",)
@@ -94,6 +98,9 @@ async def _check_out(
     entries = clone.listed("entries")
     links = (f"{entry[2:]}\0" for entry in entries if entry.startswith(f"H {SUBMODULE}"))
     (clone.folder / "links.start").write_bytes(os.fsencode("".join(links)))
+    if is_top:
+        written = (entry for entry in entries if not entry.startswith(SUBMODULE, len("H ")))
+        opened.files = [entry.partition("\t")[2] for entry in written]
     opened.changed |= any(entry.startswith("C") for entry in entries)
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +16,7 @@ Settings = list[tuple[str, str]]
 ALTERNATES = "objects/info/alternates"
 _SETTINGS = r"^(remote\..*\.url|submodule\..*\.(url|active)|submodule\.active)$"
 _KINDS = ("refs/heads", "refs/remotes", "refs/tags")
+_TABLES = ("packed-refs", "reftable/tables.list")
 _NO_PUSH = "treadle lands your work: do not push"
 _COPIED = ("shallow", "info/attributes", "info/exclude")
 
@@ -67,27 +67,21 @@ class Origin:
 
     async def refs(self, passed_over: Collection[str] = ()) -> Refs:
         """Those that are `passed_over` may be out of date, so a target that has moved costs no new list."""
-        files = self._files_of_refs(passed_over)
-        if not (files and self._last_refs and self._last_refs[0] == files):
-            self._last_refs = files, await self._read_refs()
+        try:
+            grounds = self._files_of_refs(passed_over)
+        except OSError:  # Git is packing them.
+            return await self._read_refs()
+        if self._last_refs is None or self._last_refs[0] != grounds:
+            self._last_refs = grounds, await self._read_refs()
         return self._last_refs[1]
 
-    def _files_of_refs(self, passed_over: Collection[str]) -> dict[str, object] | None:
-        """Git replaces such a file to change it. None if one has gone meanwhile, or all lie in a table."""
-        top, found = f"{self.git_dir}/", dict[str, object]()
-        names = [
-            f"{folder}/{name}"
-            for kind in _KINDS
-            for folder, _, names in os.walk(top + kind)
-            for name in names
-        ]
-        with suppress(OSError):
-            for name in (*names, *filter(os.path.exists, [top + "packed-refs"])):
-                if name.removeprefix(top) not in passed_over:
-                    about = os.stat(name)  # noqa: PTH116
-                    found[name] = about.st_ino, about.st_ctime_ns
-            return None if (self.git_dir / "reftable").exists() else {"": None, **found}
-        return None
+    def _files_of_refs(self, passed_over: Collection[str]) -> dict[Path, tuple[int, int]]:
+        """Each with what tells it from the one that git would put in its place."""
+        files = [file for name in _TABLES if (file := self.git_dir / name).exists()]
+        walks = (step for kind in _KINDS for step in os.walk(self.git_dir / kind))
+        loose = {Path(folder, name) for folder, _, names in walks for name in names}
+        files += loose - {self.git_dir / ref for ref in passed_over}
+        return {file: ((about := file.stat()).st_ino, about.st_ctime_ns) for file in files}
 
     async def _read_refs(self) -> Refs:
         form = "--format=%(objectname) %(refname) %(symref)"

@@ -3,8 +3,8 @@
 import json
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
@@ -12,30 +12,29 @@ from pathlib import Path
 import anyio
 
 from treadle import Api, ToolCall, TreadleError
-from treadle_plugins.factory.disk import is_nearly_full
 from treadle_plugins.factory.options import Options
 from treadle_plugins.factory.repository import Repository
-from treadle_plugins.factory.slots import opening, room, snapshot, stamps, warmth, written
+from treadle_plugins.factory.slots import opening, snapshot, stamps, warmth, written
 from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.copying import copy_into
 from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
-from treadle_plugins.factory.slots.loose_ends import loose_ends, note_conflicts
+from treadle_plugins.factory.slots.loose_ends import note_conflicts
 from treadle_plugins.factory.slots.origin import Origin
+from treadle_plugins.factory.slots.saving import OnSaved, Saver
 from treadle_plugins.factory.slots.setting_up import set_up
-from treadle_plugins.factory.slots.settling import settle, sole_tip
+from treadle_plugins.factory.slots.settling import settle
 from treadle_plugins.factory.slots.slot import Owner, Saved, Slot
 from treadle_plugins.factory.slots.spares import Spares
 from treadle_plugins.factory.slots.stale_installs import may_outdate
-from treadle_plugins.factory.slots.submodules import SubmoduleWork
 from treadle_plugins.factory.slots.trash import Trash
-from treadle_plugins.git import GitError, shown
+from treadle_plugins.git import GitError
 
 __all__ = ["Owner", "Saved", "Slot", "Slots"]
 
 
 class Slots:
-    """Owns the folders under one root. `on_saved` is told the owner and the commit of each save."""
+    """Owns the folders under one root."""
 
     def __init__(
         self,
@@ -43,14 +42,20 @@ class Slots:
         options: Options,
         repo: Repository,
         root: Path,
-        on_saved: Callable[[Owner, str], Awaitable[object]],
+        on_saved: OnSaved,
     ) -> None:
         self._api, self._options, self._repo, self._root = api, options, repo, root
-        self._on_saved = on_saved
+        self._saver = Saver(api, repo, on_saved)
         self._origin = Origin.of(repo)
-        self.trash = Trash(api, root)
-        self._warmth = warmth.Warmth(api, options.keep, root, self.trash)
-        self.spares = Spares(repo, root, self.trash)
+        self._trash = Trash(api, root)
+        self._warmth = warmth.Warmth(api, options.keep, root, self._trash)
+        self._spares = Spares(repo, root, self._trash)
+
+    @asynccontextmanager
+    async def in_background(self) -> AsyncIterator[None]:
+        """Within this, no close waits for a deletion, and a slot's files may pass on to the next."""
+        async with self._trash.in_background(), self._spares.in_use():
+            yield
 
     async def check_filters(self) -> None:
         """Raises `SetupError` if a content filter of the repository would not run in a slot."""
@@ -58,7 +63,7 @@ class Slots:
         try:
             await refuse_broken_filters(self._repo, self._clone(slot))
         finally:
-            await self.trash.put(slot.home)
+            await self._trash.put(slot.home)
 
     async def open(self, name: str, start: str) -> Slot:
         """A fresh slot at the commit `start`, with `copy` and `setup` done. `keep` overrules the name."""
@@ -97,7 +102,7 @@ class Slots:
 
     async def save(self, slot: Slot) -> Saved:
         """Commit all that the slot holds, under its owner's ref in the main repository."""
-        return await self._save(slot, await self._read(slot))
+        return await self._saver.save(slot)
 
     async def untold(self, slot: Slot) -> list[LeftOut]:
         """Save the slot, and give what is left out that no earlier call has given."""
@@ -107,8 +112,8 @@ class Slots:
 
     async def commit(self, slot: Slot) -> Saved:
         """Save the slot, and set its HEAD, its index and the target's branches as a fresh slot has them."""
-        top = await self._read(slot)
-        saved, slot.settled = await self._save(slot, top), None
+        top = await self._saver.read(slot)
+        saved, slot.settled = await self._saver.store(slot, top), None
         with suppress(GitError):
             is_like_fresh = await settle(top, slot.opened, saved.commit)
             slot.settled = await stamps.stamp(slot.home)
@@ -138,7 +143,7 @@ class Slots:
             saved = None
             if slot.owner and slot.path.is_dir():
                 try:
-                    saved = await self._save_at_last(slot)
+                    saved = await self._saver.save_at_last(slot)
                 except (TreadleError, OSError) as error:
                     raise TreadleError(
                         f"The work could not be saved, and stays in {slot.path}: {error}"
@@ -151,9 +156,9 @@ class Slots:
                 await self._repo.pin(_pin(slot), None)
                 if slot.passes_on:
                     self._warmth.take_out(self._clone(slot), slot.start)
-                    await self.spares.take_out(self._clone(slot))
-                await self.trash.put(slot.home)
-            self.spares.forget(self._clone(slot))
+                    await self._spares.take_over(slot)
+                else:
+                    await self._trash.put(slot.home)
         return saved
 
     async def salvage(self) -> list[tuple[Owner, Saved]]:
@@ -208,11 +213,11 @@ class Slots:
         clone, start, keeps = self._clone(slot), slot.start, bool(self._options.keep)
         # Builds go by the age of files, so these travel with what was built of them.
         line = slot.home.name if keeps else pool
-        has_files = await self.spares.bring_in(clone, line, start)
+        has_files = await self._spares.bring_in(slot, line)
         slot.opened = await opening.fill(clone, self._repo, self._origin, start, confined=not has_files)
         # A merge's gate must not rest on a build's word for what is out of date, so there all files are new.
         if not (slot.opened.changed or (keeps and pool == "gate")):
-            await self.spares.note(clone, line, start, was_brought_in=has_files)
+            await self._spares.note(slot, line, was_brought_in=has_files)
 
     async def _warm_up(self, slot: Slot, *, is_gate: bool, borrows: bool) -> bool:
         if not self._options.keep:
@@ -240,75 +245,6 @@ class Slots:
 
     def _clone(self, slot: Slot) -> Clone:
         return Clone(self._api, slot.home)
-
-    async def _read(self, slot: Slot) -> snapshot.Snapshot:
-        owner, stamp = slot.owner, await stamps.stamp(slot.home)
-        assert owner
-        if slot.last_read and slot.last_read[0] == stamp:
-            return slot.last_read[1]
-        slot.last_read = None
-        clone = self._clone(slot)
-        known = snapshot.Known(
-            stamp=stamp,
-            sole_tip=sole_tip(clone, slot.opened),
-            start_tree=slot.opened.tree if owner.start == slot.start else "",
-            index_time=await self.spares.sure_from(clone),
-        )
-        try:
-            identity = self._repo.identity
-            top = await snapshot.take(clone, "save", identity, owner.start, owner.copied, owner.base, known)
-        except GitError:
-            if is_nearly_full(slot.home):
-                await room.clear(clone, "objects")
-            raise
-        if stamp is not None:
-            slot.last_read = stamp, top
-        return top
-
-    async def _save_at_last(self, slot: Slot) -> Saved:
-        """Its ignored files are about to go in any case."""
-        try:
-            return await self.save(slot)
-        except (GitError, OSError):
-            if not is_nearly_full(slot.home):
-                raise
-        slot.passes_on = False
-        how = "was deleted" if await room.clear(self._clone(slot), "ignored") else "may have been deleted"
-        self._api.session.tell(f"The disk was full, so what git ignores in {slot.path} {how} first.")
-        return await self.save(slot)
-
-    async def _save(self, slot: Slot, top: snapshot.Snapshot) -> Saved:
-        owner, repo = slot.owner, self._repo
-        assert owner
-        if top.commit not in (owner.base, slot.taken):
-            await self._keep(slot, owner, top.commit)
-        commit = slot.saved or top.commit
-        if slot.submodules is None:
-            refs = f"refs/treadle/submodules/{owner.task_id}/{owner.job}"
-            slot.submodules = SubmoduleWork(repo, owner.base, refs)
-        items = slot.strays.left_out(top, owner.copied)
-        items += await loose_ends(top.clone, repo, owner.base, commit)
-        items += await slot.submodules.left_out(top)
-        if commit != owner.base:
-            items += [LeftOut("lfs", shown(name)) for name in await repo.lfs.lacking(owner.base, commit)]
-        items = [replace(item, path=repo.secrets.mask(item.path)) for item in (*items, *slot.leaks)]
-        return Saved(commit, top.whole and not items, tuple(items), tuple(slot.strays.ignored(top)))
-
-    async def _keep(self, slot: Slot, owner: Owner, taken: str) -> None:
-        # A commit with a secret is under no ref, so it may have been pruned.
-        known = [owner.start, slot.taken] if slot.taken and slot.taken == slot.saved else [owner.start]
-        await self._repo.receive(self._clone(slot).saved_git, taken, known)
-        kept = await self._repo.keep(taken, owner.base, owner.ref)
-        slot.leaks = [LeftOut("secret", path, detail=origin) for path, origin in kept.files.items()]
-        if kept.messages:
-            slot.leaks.append(LeftOut("secret-message", "the commit messages", detail=kept.messages))
-        try:
-            await self._repo.share(owner.ref)
-        except GitError as error:
-            self._api.session.tell(f"Only this machine has the work of {owner.task_id}: {error}")
-        await self._on_saved(owner, kept.commit)
-        self._api.observe("task-save", taskId=owner.task_id, ref=owner.ref, commit=kept.commit)
-        slot.taken, slot.saved = taken, kept.commit
 
     def _report(self, owner: Owner, saved: Saved) -> None:
         if saved.left_out or saved.ignored:

@@ -6,6 +6,7 @@ ROOT/NAME/made       the changes that are not the agent's
 ROOT/NAME/modules/   those two again, for each submodule
 ROOT/NAME/kept       `taken` and `saved`, if the slot has stayed for a person
 ROOT/NAME.json       whose work it holds. Without this file there is nothing to save.
+ROOT/spare-*/        a closed slot's untouched files, for the next slot
 ROOT/warm/NAME/      what `keep` names, between two slots of that name, and in `start` the last one's commit
 """
 
@@ -14,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from treadle_plugins.factory.slots.inventory import CheckedOut
 from treadle_plugins.factory.slots.left_out import LeftOut
 from treadle_plugins.factory.slots.opening import Opened
 from treadle_plugins.factory.slots.snapshot import Snapshot
@@ -65,6 +67,8 @@ class Slot:
     leaks: list[LeftOut] = field(default_factory=list)
     """Where that commit has them."""
     opened: Opened = field(default_factory=Opened)
+    checked_out: CheckedOut | None = None
+    """None if its files are not fit to pass on to another slot."""
     told: set[tuple[str, str]] = field(default_factory=set)
     """The kind and the path of each thing that the agent knows to be left out."""
     submodules: SubmoduleWork | None = None

@@ -10,7 +10,7 @@ from typing import Literal
 
 import anyio
 
-from treadle_plugins.factory.repository import UNFINISHED
+from treadle_plugins.factory.merging import UNFINISHED
 from treadle_plugins.factory.slots.clone import Clone, gitlinks
 from treadle_plugins.factory.slots.stamps import Stamp
 from treadle_plugins.git import GitError

@@ -110,8 +110,8 @@ class TaskStore:
         self.database, self.now = database, now
         self.mask: Callable[[str], str] = str
         """Takes secrets out of the text in a transaction's arguments. The loop sets it."""
-        self.has_listeners: Callable[[], bool] = lambda: True
-        """Whether anybody will hear the history's notices. Only the loop can tell."""
+        self.has_listeners = True
+        """Whether anybody may hear the history's notices. Only a running loop can tell that nobody will."""
         self._options, self._on_commit = options, on_commit
 
     async def apply(self, task_id: str, happening: Happening) -> Task | Refusal:
@@ -121,7 +121,7 @@ class TaskStore:
         self, fn: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """`fn` may run twice, if the server's answer to the commit is lost."""
-        args, has_listeners = masked(args, self.mask), self.has_listeners()
+        args = masked(args, self.mask)
 
         def run() -> tuple[T, Transaction]:
             with self.database.writing() as db:
@@ -129,7 +129,7 @@ class TaskStore:
                 result = fn(tx, *args, **kwargs)
                 if tx.is_news:
                     db.execute(_NEXT_REVISION)
-                if tx.changes and not has_listeners:
+                if tx.changes and not self.has_listeners:
                     history.mark_all_heard(db)
                 return result, tx
 

@@ -3,6 +3,7 @@
 DBOS runs in threads of its own and calls back into the event loop, so it never touches that loop's executor.
 """
 
+import logging
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
@@ -23,6 +24,7 @@ _VERSION = f"format-{FORMAT}"
 # Whoever enqueues a job also wakes its queue, so polling is only a safety net.
 _POLL = 30
 _UNFINISHED = ["ENQUEUED", "PENDING"]
+_SILENCE = logging.NullHandler()
 _ONE_A_PROCESS = threading.Lock()
 
 
@@ -91,6 +93,8 @@ class Queues:
     def _launch(self) -> None:
         url = _url(self._database)
         DBOS.destroy(destroy_registry=True)  # Whatever a launch that failed has left.
+        # With no handler DBOS keeps this moment's stderr, and fails a later launch if that is closed.
+        logging.getLogger("dbos").addHandler(_SILENCE)
         # DBOS looks for new queues only once a second, so they are made before it starts.
         DBOS.migrate(url)
         for name in self.names.values():

@@ -55,11 +55,7 @@ async def work_shift(loop: Loop, *, until_idle: bool) -> None:
             loop.api.session.tell(f"factory: {warning}")
         await store.write(workers.join, loop.worker, home.name, options.takeover)
         try:
-            async with (
-                loop.slots.trash.in_background(),
-                loop.slots.spares.in_use(),
-                anyio.create_task_group() as group,
-            ):
+            async with loop.slots.in_background(), anyio.create_task_group() as group:
                 heartbeat = _Heartbeat(loop)
                 group.start_soon(_every_beat, loop, heartbeat.beat)
                 await salvage(store, loop.slots)

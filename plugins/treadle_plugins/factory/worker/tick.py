@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 
 import anyio
@@ -9,6 +10,7 @@ import anyio
 from treadle import Api, TreadleError
 from treadle_plugins.factory.events import FactoryReady
 from treadle_plugins.factory.landing import watch
+from treadle_plugins.factory.landing.checkout import Checkout
 from treadle_plugins.factory.landing.commits import Committer
 from treadle_plugins.factory.landing.gates import GateCache, TargetHealth
 from treadle_plugins.factory.landing.merge_queue import MergeQueue
@@ -96,10 +98,12 @@ class Loop:
             ),
             checker=Checker(api=api, repo=repo, slots=slots, by_pull_request=by_pull_request),
         )
-        committer, destination = Committer(repo, options), OntoBranch if by_pull_request else OntoTarget
+        committer, checkout = Committer(repo, options), Checkout(repo)
+        destination = OntoBranch if by_pull_request else partial(OntoTarget, checkout=checkout)
         merge_queue = MergeQueue(
             store=store,
             repo=repo,
+            checkout=checkout,
             gates=gates,
             target=self.target,
             committer=committer,
@@ -107,7 +111,6 @@ class Loop:
         )
         self.syncs = Syncs(api, store, repo.target) if by_pull_request else None
         self._notices = Notices(api, store, options.backoff)
-        store.has_listeners = lambda: self._notices.has_listeners
         self._backend = api.agent.backend().name
         self._starts = Duty(store.now)
         self.landings = Landings(merge_queue, self._survey, by_pull_request=by_pull_request)
@@ -133,9 +136,12 @@ class Loop:
 
     async def keep_ticking(self, *, until_idle: bool) -> None:
         await self.api.emit(FactoryReady(backoff=self.options.backoff))
-        async with anyio.create_task_group() as group:
-            await self._keep_ticking(IdleNotice(self.api, group, self.wake, until_idle), until_idle)
-            group.cancel_scope.cancel()
+        try:
+            async with anyio.create_task_group() as group:
+                await self._keep_ticking(IdleNotice(self.api, group, self.wake, until_idle), until_idle)
+                group.cancel_scope.cancel()
+        finally:
+            self.store.has_listeners = True
 
     async def _keep_ticking(self, idle: IdleNotice, until_idle: bool) -> None:
         patience = 0.01
@@ -160,6 +166,7 @@ class Loop:
         survey, now = await self._survey(), self.store.now()
         self.attempts.follow(survey.busy)
         self._record_holds(survey)
+        self.store.has_listeners = self._notices.has_listeners
         self._subject = subject_of(survey)
         ours = self._attempts_among(survey.busy)
         for job in self.attempts.admit(ours):

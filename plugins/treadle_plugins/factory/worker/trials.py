@@ -20,8 +20,8 @@ class TrialHooks(LoopHooks):
             tip = await repo.tip()
         except GitError:  # A remote that is away holds up only the landing.
             tip = await repo.last_tip()
-        merged = await repo.merge(tip, base, work)
-        commit = None if merged.conflicts else await repo.scratch_commit(merged.tree, tip)
+        merged = await repo.merger.merge(tip, base, work)
+        commit = None if merged.conflicts else await repo.merger.scratch_commit(merged.tree, tip)
         return TrialMerged(tip=tip, commit=commit)
 
     @on(TrialGate, budget=_UNTIL_DONE)

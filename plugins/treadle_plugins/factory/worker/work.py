@@ -56,7 +56,7 @@ class Workshop:
         base = start = await self.repo.tip()
         conflicts: Sequence[str] = ()
         if task.base and task.work and await self.repo.obtain(task.work, task.ref):
-            merged = await self.repo.merge(base, task.base, task.work)
+            merged = await self.repo.merger.merge(base, task.base, task.work)
             start, conflicts = await self.repo.commit(merged.tree, task.work, base), merged.conflicts
         elif task.work:
             self.api.session.tell(f"{task.id} starts afresh, because {task.ref} is not on this machine.")
@@ -245,7 +245,7 @@ class Workshop:
         tree = await self.repo.tree(saved.commit)
         if tree == await self.repo.tree(run.base):
             return h.Unchanged(attempt.job, if_empty)
-        if files := await self.repo.unresolved(run.base, saved.commit):
+        if files := await self.repo.merger.unresolved(run.base, saved.commit):
             return h.Failed(attempt.job, Reason("markers", names=files))
         # A pass counts for the tree only if the gate can have seen nothing else.
         if saved.whole and not (self.options.setup or self.options.copy or self.options.keep):
