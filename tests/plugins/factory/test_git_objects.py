@@ -2,7 +2,9 @@
 
 import os
 import signal
+import subprocess
 from contextlib import asynccontextmanager
+from io import BytesIO
 
 import anyio
 import pytest
@@ -118,3 +120,30 @@ async def test_a_tree_that_is_gone_is_an_error_and_never_no_difference(shop):
         (shop.repo / ".git/objects" / tree[:2] / tree[2:]).unlink()
         with pytest.raises(GitError, match="cannot compare"):
             await objects.differences(old, new)
+
+
+async def test_a_dump_is_what_git_itself_would_print(shop):
+    shop.commit({f"file{number}": "x" * 2000 * number for number in range(120)})
+    ids = shop.git("rev-list", "--objects", "--no-object-names", "main")
+    printed = subprocess.check_output(["git", "cat-file", "--batch"], cwd=shop.repo, input=ids.encode())
+    async with git_of(shop) as git:
+        await ObjectReader(git).dump(ids.split(), into=(dump := BytesIO()))
+    assert dump.getvalue() == printed
+
+
+async def test_a_dump_of_an_object_that_is_missing_is_an_error(shop):
+    async with git_of(shop) as git:
+        objects, tip = ObjectReader(git), shop.git("rev-parse", "main")
+        with pytest.raises(GitError, match="git finds no 1111"):
+            await objects.dump(["1" * 40, tip], into=BytesIO())
+        assert await objects.total_size(["1" * 40, shop.git("rev-parse", "main:base.txt")]) == len("base\n")
+
+
+async def test_a_line_of_commits_has_no_merge_in_it(shop):
+    base, first, second = shop.git("rev-parse", "HEAD"), shop.commit({"a": ""}), shop.commit({"b": ""})
+    merge = shop.git("commit-tree", "HEAD^{tree}", "-p", second, "-p", base, "-m", "Merge")
+    async with git_of(shop) as git:
+        objects = ObjectReader(git)
+        assert [one.id for one in await objects.line(base, second)] == [first, second]
+        assert await objects.line(base, merge) is None
+        assert await objects.line(second, first) is None

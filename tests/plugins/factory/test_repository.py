@@ -1,5 +1,6 @@
 """Merges and landings, without the loop."""
 
+import os
 from contextlib import asynccontextmanager
 
 import pytest
@@ -111,3 +112,81 @@ async def test_an_output_of_git_that_was_cut_is_never_taken_as_whole(shop):
     async with opened(shop) as repo:
         with pytest.raises(GitError, match="printed too much"):
             await repo.git("show", "main:large")
+
+
+def moved_back(shop, files):
+    """The tip, and a commit on it with these files."""
+    old, new = shop.git("rev-parse", "HEAD"), shop.commit(files)
+    shop.git("reset", "--hard", old)
+    return old, new
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+async def test_an_edit_that_is_made_during_the_gate_stops_the_landing(shop, is_staged):
+    old, new = moved_back(shop, {"base.txt": "new\n"})
+    async with opened(shop) as repo:
+        checkout = Checkout(repo)
+        assert await checkout.overlap(old, new) is None
+        shop.write({"base.txt": "my own words\n"})
+        if is_staged:
+            shop.git("add", "base.txt")
+        with pytest.raises(GitError, match=r"changes to base\.txt overlap"):
+            await checkout.land(old, new)
+
+
+async def test_a_file_that_was_only_touched_does_not_stop_the_landing(shop):
+    old, new = moved_back(shop, {"base.txt": "new\n"})
+    os.utime(shop.repo / "base.txt", (1, 1))
+    async with opened(shop) as repo:
+        await Checkout(repo).land(old, new)
+    assert (shop.repo / "base.txt").read_text() == "new\n"
+
+
+async def test_a_landing_leaves_alone_the_branch_that_was_checked_out_since_the_last_one(shop):
+    start, first, second = shop.git("rev-parse", "HEAD"), shop.commit({"one": ""}), shop.commit({"two": ""})
+    shop.git("reset", "--hard", start)
+    async with opened(shop) as repo:
+        checkout = Checkout(repo)
+        await checkout.land(start, first)
+        shop.git("switch", "-qc", "side")
+        await checkout.land(first, second)
+    assert shop.git("rev-parse", "HEAD", "main").split() == [first, second]
+    assert shop.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("later", [0, 3, 20])
+async def test_a_landing_is_found_however_many_commits_have_come_since(shop, later):
+    base, work = moved_back(shop, {"work": ""})
+    async with opened(shop) as repo:
+        assert await repo.landed(work, shop.commit({"other": ""}, f"Speak of {work}"), base) is None
+        landing = shop.commit({"work": ""}, f"Land\n\nTreadle-Work: {work}")
+        for number in range(later):
+            shop.commit({f"later{number}": ""})
+        assert await repo.landed(work, await repo.tip(), base) == landing
+
+
+async def test_the_tip_is_found_whether_its_ref_is_loose_or_packed(shop):
+    async with opened(shop) as repo:
+        for name in ("one", "two"):
+            commit = shop.commit({name: ""})
+            assert await repo.tip() == commit
+            shop.git("pack-refs", "--all")
+            assert await repo.tip() == commit
+
+
+async def test_work_that_shares_a_commit_with_the_target_is_merged_from_its_base(shop):
+    base, shared, work = shop.git("rev-parse", "HEAD"), shop.commit({"shared": ""}), shop.commit({"work": ""})
+    shop.git("reset", "--hard", shared)
+    shop.git("revert", "--no-edit", shared)
+    async with opened(shop) as repo:
+        merged = await repo.merger.merge(await repo.tip(), base, work)
+    assert shop.files(merged.tree) == {"base.txt", "shared", "work"}
+
+
+async def test_work_merges_onto_a_tip_that_was_fetched_without_its_history(shop):
+    base, work = moved_back(shop, {"work": ""})
+    tip = shop.commit({"other": ""})
+    shop.write({".git/shallow": f"{tip}\n"})
+    async with opened(shop) as repo:
+        merged = await repo.merger.merge(tip, base, work)
+    assert shop.files(merged.tree) == {"base.txt", "other", "work"}

@@ -182,3 +182,27 @@ async def test_no_link_in_an_agents_git_leads_a_write_out_of_its_slot(shop, part
         before = found()
         assert "new" in shop.files((await slots.commit(slot)).commit)
     assert found() == before
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["tag new", "tag -d v1", "tag -f v1", "branch -m side other", "update-ref refs/remotes/origin/new HEAD"],
+)
+@pytest.mark.parametrize("is_packed", [False, True])
+async def test_a_slot_gets_the_refs_that_have_changed_since_the_last_one(shop, change, is_packed):
+    def refs(cwd):
+        return {
+            line
+            for line in shop.git("show-ref", cwd=cwd).split("\n")
+            if not line.endswith(("/main", "/treadle")) and "refs/treadle" not in line
+        }
+
+    shop.git("tag", "v1")
+    shop.git("branch", "side")
+    shop.commit({"more": ""})
+    if is_packed:
+        shop.git("pack-refs", "--all")
+    async with slots_of(shop) as (slots, _):
+        await slots.close(await slot_after(shop, slots, "true"))
+        shop.git(*change.split())
+        assert refs((await slot_after(shop, slots, "true")).path) == refs(shop.repo)
