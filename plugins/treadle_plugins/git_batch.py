@@ -13,7 +13,7 @@ from treadle_plugins.git import TIMEOUT, Git, GitError, failure_of
 LIFE = 10
 """Seconds after which a process is ended. It reads its config once, and holds packs that `git gc` deletes."""
 LONGEST_ANSWER = 100
-"""Of a command that writes."""
+"""Bytes in the answer to a request that writes an object or a ref."""
 _PARTING = 1
 _HUNG_UP = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead)
 
@@ -76,14 +76,3 @@ class Batch:
             with anyio.move_on_after(_PARTING, shield=True):
                 await process.child.wait()
             await process.held.aclose()
-
-
-def ref_writer(git: Git, *flags: str) -> Batch:
-    return Batch(git, "update-ref", *flags, "--stdin", "-z")
-
-
-async def move_ref(writer: Batch, ref: str, new: str | None, old: str = "") -> None:
-    """None deletes it. Raises `GitError`, also if `old` is given and the ref is not there."""
-    change = f"update {ref}\0{new}\0{old}\0" if new else f"delete {ref}\0{old}\0"
-    async with writer.answer_to(f"start\0{change}commit\0") as answer:
-        await answer.receive_until(b"commit: ok\n", LONGEST_ANSWER)

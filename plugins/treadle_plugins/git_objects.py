@@ -18,7 +18,7 @@ LINK, SUBMODULE = "120000", "160000"
 _RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
 _LONGEST_LINE, _LONGEST_MESSAGE, _MOST_REMEMBERED = 16, 1 << 14, 100
 _MOST_AT_ONCE = 50
-"""Questions. They must fit in the smallest pipe, because no answer is read until all are sent."""
+"""So many requests fit in the smallest pipe. They must, because no answer is read until all are sent."""
 _CHUNK = 1 << 16
 _CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (\w+)\0([^\0]*)\0")
 

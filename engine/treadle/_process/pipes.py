@@ -10,12 +10,15 @@ import os
 import sys
 import termios
 from collections.abc import Callable
+from itertools import count
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 from anyio.lowlevel import checkpoint
 
 CHUNK = 1 << 16
+_SENDS_IN_A_ROW = 16
+"""A sender whose child keeps up never has to wait, so after so many it lets other tasks run."""
 
 
 class Excerpt:
@@ -123,9 +126,12 @@ class Writer(ByteSendStream):
         self._fd = fd
         self._turn, self._room = anyio.Lock(fast_acquire=True), asyncio.Event()
         self._loop = asyncio.get_running_loop()
+        self._sends = count(1)
         self._refusal: type[Exception] | None = None
 
     async def send(self, item: bytes) -> None:
+        if next(self._sends) % _SENDS_IN_A_ROW == 0:
+            await checkpoint()
         async with self._turn:
             rest = memoryview(item)
             while rest:

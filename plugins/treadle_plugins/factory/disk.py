@@ -7,6 +7,7 @@ from pathlib import Path
 from treadle_plugins.git import GitError
 
 FEW_BYTES, FEW_INODES = 64 << 20, 1000
+AMPLE = 10
 SHARE_OF_ROOM = 0.8
 """What one task's work may take of the free space. The rest is for the database and the other tasks."""
 
@@ -14,6 +15,13 @@ SHARE_OF_ROOM = 0.8
 def is_nearly_full(folder: Path) -> bool:
     disk = os.statvfs(folder)
     return _free_bytes(disk) < FEW_BYTES or (disk.f_files > 0 and disk.f_favail < FEW_INODES)
+
+
+def has_ample_room(folder: Path, size: int, files: int) -> bool:
+    """Whether so many bytes and files, which only save time, are no great part of what is free."""
+    disk = os.statvfs(folder)
+    has_inodes = not disk.f_files or disk.f_favail > FEW_INODES + files * AMPLE
+    return has_inodes and _free_bytes(disk) > FEW_BYTES + size * AMPLE
 
 
 def require_room(folder: Path, size: int) -> None:

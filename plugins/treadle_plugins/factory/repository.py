@@ -18,7 +18,7 @@ from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.merging import UNFINISHED, Merger
 from treadle_plugins.factory.options import Options
 from treadle_plugins.git import Git, GitError, git_problem, is_id
-from treadle_plugins.git_batch import move_ref, ref_writer
+from treadle_plugins.git_batch import LONGEST_ANSWER, Batch
 from treadle_plugins.git_objects import ObjectReader
 
 BRANCH_COPIES = "refs/treadle/branches/"
@@ -44,11 +44,9 @@ class Repository:
         self.merger = Merger(self.git, git_dir, self.objects)
         self.lfs = Lfs(self.git, git_dir, self.remote, self.objects)
         self._locking = replace(self.git, detached=True)
-        self._ref_writer = ref_writer(self._locking)
+        self._ref_writer = Batch(self._locking, "update-ref", "--stdin", "-z")
         self._tip_ref = f"refs/treadle/remote/{target}" if self.remote else self.branch
         self.secrets = Secrets(self.git, options, self._tip_ref)
-        self.last_status: tuple[object, dict[str, str]] | None = None
-        """Of the checkout, with what it depends on."""
         self._scrubber = Scrubber(self.git, self.lfs, self.secrets)
         self._shared = options.database is not None
         self._fetching = anyio.Lock()
@@ -180,9 +178,11 @@ class Repository:
 
     async def pin(self, ref: str, commit: str | None) -> None:
         """Keep a commit from being pruned, or with None let it go."""
+        change = f"update {ref}\0{commit}\0\0" if commit else f"delete {ref}\0\0"
         # Git would go on after a cancellation, and race with the clean-up that follows it.
         with anyio.CancelScope(shield=True):
-            await move_ref(self._ref_writer, ref, commit)
+            async with self._ref_writer.answer_to(f"start\0{change}commit\0") as answer:
+                await answer.receive_until(b"commit: ok\n", LONGEST_ANSWER)
 
     async def receive(self, source: Path, commit: str, known: Sequence[str]) -> None:
         """Copy from another repository what `commit` adds to the `known` commits, with its LFS content.

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from support.cloning import add_submodule
 from support.factory import Shop
 from treadle import Engine, SetupError
 from treadle_plugins import Factory
@@ -190,3 +191,40 @@ async def test_work_merges_onto_a_tip_that_was_fetched_without_its_history(shop)
     async with opened(shop) as repo:
         merged = await repo.merger.merge(tip, base, work)
     assert shop.files(merged.tree) == {"base.txt", "other", "work"}
+
+
+async def test_an_edit_in_a_submodule_during_the_gate_stops_a_landing_that_replaces_it(shop):
+    add_submodule(shop)
+    old, blob = shop.git("rev-parse", "HEAD", "HEAD:base.txt").split()
+    shop.git("update-index", "--cacheinfo", f"100644,{blob},lib")
+    new = shop.git("commit-tree", shop.git("write-tree"), "-p", old, "-m", "Make it a file")
+    shop.git("reset", "-q")
+    async with opened(shop) as repo:
+        checkout = Checkout(repo)
+        assert await checkout.overlap(old, new) is None
+        shop.write({"lib/code": "my own words\n"})
+        with pytest.raises(GitError, match="changes to lib overlap"):
+            await checkout.land(old, new)
+
+
+async def test_an_overlap_goes_with_a_setting_that_ends_it(shop):
+    old, new = moved_back(shop, {"base.txt": "new\n"})
+    (shop.repo / "base.txt").chmod(0o755)
+    async with opened(shop) as repo:
+        checkout = Checkout(repo)
+        assert await checkout.overlap(old, new)
+        shop.git("config", "core.fileMode", "false")
+        assert await checkout.overlap(old, new) is None
+
+
+async def test_a_landing_moves_the_files_of_a_worktree_that_was_made_anew_at_the_same_path(shop):
+    start, first, second = shop.git("rev-parse", "HEAD"), shop.commit({"one": ""}), shop.commit({"two": ""})
+    shop.git("switch", "-qc", "side")
+    shop.git("branch", "-f", "main", start)
+    async with opened(shop, target="main") as repo:
+        checkout = Checkout(repo)
+        for old, new in ((start, first), (first, second)):
+            shop.git("worktree", "add", "-q", other := shop.root / "other", "main")
+            await checkout.land(old, new)
+            assert shop.git("status", "--porcelain", cwd=other) == ""
+            shop.git("worktree", "remove", other)

@@ -30,6 +30,7 @@ async def test_any_change_alters_a_slots_stamp(tmp_path, change):
 
 
 async def test_a_slot_that_is_too_large_for_a_stamp_is_read_each_time(shop, monkeypatch):
+    monkeypatch.setattr(stamps, "FEW_ENTRIES", 1)
     monkeypatch.setattr(stamps, "MOST_ENTRIES", 2)
     async with slots_of(shop) as (slots, _):
         slot = await slot_after(shop, slots, "touch first")

@@ -8,6 +8,7 @@ import pytest
 
 from support import need
 from support.cloning import add_submodule, slot_after, slots_of, use_lfs
+from treadle_plugins.factory import disk
 from treadle_plugins.factory.slots import spares
 
 FILES = {"same": "same\n", "a/b/file": "one\n", "a/other": "two\n", ".gitignore": "*.log\nenv\n"}
@@ -138,7 +139,7 @@ async def test_the_next_slots_git_has_nothing_of_the_last_ones(shop):
         assert "Mine" not in shop.git("reflog", cwd=slot.path)
 
 
-@pytest.mark.parametrize("command", ["true", "echo ONE > a/b/file", "rm -r a"])
+@pytest.mark.parametrize("command", ["true", "echo ONE > a/b/file", "rm -r a", "rm -r a/b a/other"])
 @pytest.mark.parametrize(
     "change",
     [
@@ -208,17 +209,97 @@ async def test_a_filter_that_some_work_names_never_runs_outside_the_sandbox(shop
     assert not (shop.root / "ran").exists()
 
 
-async def test_no_hook_of_the_repository_runs_as_a_slot_is_filled(shop):
-    shop.write({"hooks/post-checkout": f"#!/bin/sh\ntouch {shop.root}/ran\n"})
+async def test_a_filter_that_the_persons_own_attributes_come_to_name_runs_in_the_sandbox(shop):
+    need("bwrap")
+    shop.git("config", "--global", "filter.spy.smudge", f"touch {shop.root}/ran 2>/dev/null; echo filtered")
+    shop.git("config", "--global", "core.attributesFile", attributes := shop.root / "attributes")
+    shop.commit(FILES)
+    async with reusing(shop) as slots:
+        await after(shop, slots, "rm a/other")
+        attributes.write_text("* filter=spy\n")
+        assert ((await opened(shop, slots)).path / "same").read_text() == "filtered\n"
+    assert not (shop.root / "ran").exists()
+
+
+@pytest.mark.parametrize("is_relative", [False, True])
+async def test_a_global_hook_runs_for_each_slot_and_only_in_the_sandbox(shop, is_relative):
+    need("bwrap")
+    shop.commit(FILES)
+    shop.write({"hooks/post-checkout": f"#!/bin/sh\ntouch hook.log {shop.root}/ran 2>/dev/null; true\n"})
     (shop.repo / "hooks/post-checkout").chmod(0o755)
     shop.git("add", "hooks")
     shop.git("commit", "-qm", "Add a hook")
-    shop.commit(FILES)
-    shop.git("config", "--global", "core.hooksPath", "hooks")
+    shop.git("config", "--global", "core.hooksPath", "hooks" if is_relative else shop.repo / "hooks")
+    async with reusing(shop) as slots:
+        await after(shop, slots, "true")
+        assert ((await opened(shop, slots)).path / "hook.log").exists()
+    assert not (shop.root / "ran").exists()
+
+
+async def test_a_file_that_goes_against_an_attribute_from_the_start_is_not_the_agents_work(shop):
+    shop.commit({**FILES, ".gitattributes": "*.txt text\n"})
     async with reusing(shop) as slots:
         before = await after(shop, slots, "true")
-        assert identity(await opened(shop, slots)) == before
-    assert not (shop.root / "ran").exists()
+        shop.write({"bad": "line\r\n"})
+        shop.git(
+            "update-index", "--add", "--cacheinfo", f"100644,{shop.git('hash-object', '-w', 'bad')},bad.txt"
+        )
+        shop.git("commit", "-qm", "Wrong line ends")
+        slot = await slot_after(shop, slots, "touch bad.txt")
+        assert identity(slot) == before
+        assert (await slots.save(slot)).commit == shop.git("rev-parse", "main")
+
+
+@pytest.mark.parametrize("is_reused", [False, True])
+async def test_work_that_sets_an_attribute_has_the_files_as_that_converts_them(shop, is_reused):
+    shop.commit({**FILES, "old.txt": "line\r\n"})
+    async with reusing(shop) as slots:
+        if is_reused:
+            await after(shop, slots, "true")
+        saved = await slots.commit(await slot_after(shop, slots, "echo '*.txt text' > .gitattributes"))
+    assert shop.git("cat-file", "-s", f"{saved.commit}:old.txt") == str(len("line\n"))
+
+
+@pytest.mark.parametrize(("name", "is_whole"), [("attributes", True), (".gitattributes", False)])
+async def test_a_gate_in_the_agents_slot_vouches_for_no_work_that_sets_an_attribute(shop, name, is_whole):
+    shop.commit(FILES)
+    async with reusing(shop) as slots:
+        slot = await slot_after(shop, slots, f"echo 'other ident' > a/{name}")
+        assert (await slots.commit(slot)).whole == is_whole
+
+
+async def test_the_files_of_a_merges_gate_are_as_old_as_their_order_says(shop):
+    async def gate_at(commit):
+        slot = await slots.open_for_gate(commit, is_trial=False)
+        times = [(slot.path / name).stat().st_mtime_ns for name in shop.git("ls-files").split()]
+        assert times == sorted(times)
+        shop.git("diff-index", "--quiet", "HEAD", cwd=slot.path)
+        found = identity(slot)
+        await slots.close(slot)
+        return found
+
+    async with reusing(shop) as slots:
+        before = await gate_at(shop.commit(FILES))
+        assert await gate_at(shop.commit({".first": "", "a/b/file": "ONE\n", "b": ""})) == before
+        assert await gate_at(shop.commit({"a/b/file": "two\n"})) == before
+
+
+@pytest.mark.parametrize("moment", ["close", "open", "save"])
+async def test_a_spare_is_given_up_when_the_disk_is_short_of_room(shop, monkeypatch, moment):
+    def fill_disk_at(now):
+        if now == moment:
+            monkeypatch.setattr(disk, "AMPLE", 10**15)
+
+    tip = shop.commit(FILES)
+    async with reusing(shop) as slots:
+        fill_disk_at("close")
+        await slots.close(await slots.open_for_gate(tip, is_trial=False))
+        fill_disk_at("open")
+        slot = await slot_after(shop, slots, "touch new")
+        assert bool([*shop.slots.glob("*/spare-*")]) == (moment == "save")
+        fill_disk_at("save")
+        await slots.save(slot)
+        assert not [*shop.slots.glob("*/spare-*")]
 
 
 @pytest.mark.parametrize("limit", ["MOST_CHANGES", "MOST_BYTES"])

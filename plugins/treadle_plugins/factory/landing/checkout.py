@@ -13,7 +13,6 @@ from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.reasons import Reason
 from treadle_plugins.factory.tasks.wording import sentence
 from treadle_plugins.git import Git, GitError
-from treadle_plugins.git_batch import Batch, move_ref, ref_writer
 
 # Git runs this hook once it has locked the branch and HEAD and compared the old value, and gives up if the
 # hook fails. So the files move if and only if the branch does, and no commit can come between the two.
@@ -21,11 +20,10 @@ _HOOK = (files(__package__) / "reference-transaction.sh").read_text()
 
 
 class Checkout:
-    """Owns the git processes that move the local branch, one for each working tree that has had it."""
+    """Owns what the look before a gate has found in the working tree, for the landing after it."""
 
     def __init__(self, repo: Repository) -> None:
         self._repo, self._overlaps = repo, Overlaps(repo)
-        self._movers: dict[Path, Batch] = {}
 
     async def land(self, old: str, new: str) -> None:
         """Move the target from `old` to `new`. Raises `GitError` if it is not at `old`, or is held up."""
@@ -59,13 +57,12 @@ class Checkout:
         if git:
             blobs = [one.new_id for one in changes if one.new_mode.startswith("100")]
             require_room(git.cwd, await repo.objects.total_size(blobs))
+        env = {"TREADLE_BRANCH": repo.branch, "TREADLE_OLD": old, "TREADLE_NEW": new}
+        env["TREADLE_ONLY_ADDS"] = "yes" if all(one.status == "A" for one in changes) else ""
+        settings = (*repo.git.settings, f"core.hooksPath={_hooks(repo)}")
+        mover = replace(git or repo.git, settings=settings, env=env, detached=True)
         async with rollback(git or repo.git, old, new, [one.path for one in changes]):
-            await move_ref(self._mover(git or repo.git), repo.branch, new, old)
-
-    def _mover(self, git: Git) -> Batch:
-        settings = (*self._repo.git.settings, f"core.hooksPath={_hooks(self._repo)}")
-        git = replace(git, settings=settings, env={"TREADLE_BRANCH": self._repo.branch}, detached=True)
-        return self._movers.setdefault(git.cwd, ref_writer(git, "-m", "treadle: land"))
+            await mover("update-ref", "-m", "treadle: land", repo.branch, new, old)
 
 
 async def _operation_in(repo: Repository, git: Git | None) -> Reason | None:

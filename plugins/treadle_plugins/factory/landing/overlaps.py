@@ -1,6 +1,6 @@
 """A person's files that a landing would overwrite, or that keep git from moving their checkout."""
 
-from collections.abc import Iterable
+import os
 from pathlib import Path
 
 from treadle_plugins.factory.landing import watch
@@ -11,26 +11,26 @@ from treadle_plugins.git import Git, shown
 
 
 class Overlaps:
-    """Owns git's last status. A landing asks before its gate and after it, and seldom has it changed."""
+    """Owns git's last status, if it showed nothing in the way. A landing asks before and after its gate."""
 
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
-        self._grounds: object = None
-        self._dirty: dict[str, str] = {}
+        self._last: tuple[object, dict[str, str]] | None = None
 
     async def find(self, git: Git, old: str, new: str) -> Reason | None:
         """In the way from `old` to `new`, named for a person to read."""
         changed = {one.path: one.status for one in await self._repo.objects.differences(old, new)}
-        return await _among(git, old, new, changed, await self._status(git, changed))
-
-    async def _status(self, git: Git, names: Iterable[str]) -> dict[str, str]:
-        """How git has each dirty path. It is surely fresh only for these names, and what is unmerged."""
-        files = [*watch.index_files(self._repo), *watch.branch_files(self._repo)]
-        grounds = git.cwd, watch.fingerprint([*files, *(git.cwd / name for name in names)])
-        if grounds != self._grounds:
-            entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
-            self._grounds, self._dirty = grounds, {entry[3:]: entry[:2] for entry in entries}
-        return self._dirty
+        places = [git.cwd / name for name in changed]
+        files = [*watch.index_files(self._repo), *watch.branch_files(self._repo), *places]
+        grounds, last, self._last = watch.fingerprint(files), self._last, None
+        # An edit within a folder, as in a submodule, does not show in the folder's own times.
+        if last and last[0] == grounds and not any(map(os.path.isdir, places)):
+            return await _among(git, old, new, changed, last[1])
+        entries = await git.names("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
+        dirty = {entry[3:]: entry[:2] for entry in entries}
+        if (reason := await _among(git, old, new, changed, dirty)) is None:
+            self._last = grounds, dirty
+        return reason
 
 
 async def _among(

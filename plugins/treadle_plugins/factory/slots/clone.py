@@ -64,14 +64,14 @@ class Clone:
         file = self.folder / name
         return os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else []
 
-    async def run(self, scripts: list[str], *args: str | Path, confined: bool = True) -> str:
-        """Run some of the scripts as one. In the sandbox, all of the slot's home is writable."""
+    async def run(self, scripts: list[str], *args: str | Path) -> str:
+        """Run some of the scripts as one, in the sandbox, where all of the slot's home is writable."""
         name = scripts[-1]
         self.folder.mkdir(parents=True, exist_ok=True)
         done = await self.api.process.run(
             ["sh", "-ec", "".join(map(_script, ("head", *scripts))), name, self.work, *args],
             cwd=self.folder,
-            slot=self.home if confined else None,
+            slot=self.home,
         )
         return _output(name, done)
 

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from treadle import SetupError
 from treadle_plugins.factory.repository import Repository
+from treadle_plugins.factory.slots.attributes import files_outside, lines_with_filters, read_all
 from treadle_plugins.factory.slots.clone import Clone
 from treadle_plugins.factory.slots.opening import fill
 from treadle_plugins.factory.slots.origin import Origin
@@ -44,14 +44,6 @@ async def refuse_broken_filters(repo: Repository, clone: Clone) -> None:
             raise _refusal(name, f"It fails in a slot: {failure}")
 
 
-async def may_name_one(repo: Repository, commit: str) -> bool:
-    """Whether a checkout of the commit may run a filter. An agent wrote it, so every doubt is a yes."""
-    try:
-        return "filter=" in await _attributes(repo, commit)
-    except (GitError, OSError):
-        return True
-
-
 def _refusal(name: str, why: str) -> SetupError:
     return SetupError(
         f"This repository requires filter.{shown(name)}. {why}\n"
@@ -79,20 +71,12 @@ async def _defined(git: Git, *scope: str) -> Filters:
 
 async def _used(repo: Repository, tip: str) -> set[str]:
     """The filters that some attribute names, whether or not a file matches it yet."""
-    return set(_ATTRIBUTE.findall(await _attributes(repo, tip)))
-
-
-async def _attributes(repo: Repository, commit: str) -> str:
-    """At least each line that speaks of a filter."""
-    git, env = repo.git, repo.git.api.env
-    grep = ("grep", "-h", "--text", "--no-recurse-submodules", "filter=", commit)
-    texts = [(await git.run(*grep, "--", ":(glob,icase)**/.gitattributes", ok=(0, 1))).stdout]
-    config_home = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or Path.home(), ".config"))
-    personal = await git.ask("config", "--type=path", "core.attributesFile") or config_home / "git/attributes"
-    for file in (repo.git_dir / "info/attributes", git.cwd / personal):
-        if file.is_file():
-            texts.append(file.read_text(errors="surrogateescape"))
-    return "\n".join(texts)
+    outside = read_all(await files_outside(repo)).values()
+    texts = [
+        await lines_with_filters(repo, tip),
+        *(text.decode(errors="surrogateescape") for text in outside),
+    ]
+    return set(_ATTRIBUTE.findall("\n".join(texts)))
 
 
 async def _try(repo: Repository, clone: Clone, name: str, settings: dict[str, str]) -> str:

@@ -28,16 +28,18 @@ class Inventory:
     """Any other folder is only on the way to something, and has no use once it is empty."""
     latest: int
     """The last time of change. A change within the same tick of the file system's clock would not show."""
+    size: int
+    """Bytes on the disk."""
 
     @classmethod
     def of(cls, top: Path, files: Iterable[str], folders: Collection[str]) -> Self:
-        identities, latest = {}, 0
+        identities, latest, size = {}, 0, 0
         for path in (*files, *folders):
             while path not in identities:
                 about = os.lstat(place := f"{top}/{path}")
                 identities[path], latest = _identity(place, about), max(latest, about.st_ctime_ns)
-                path = path.rpartition("/")[0]
-        return cls(identities, folders, latest)
+                path, size = path.rpartition("/")[0], size + about.st_blocks * 512
+        return cls(identities, folders, latest, size)
 
     def shows_each_change(self, top: Path, files: Iterable[str]) -> bool:
         """Whether git can tell each change of these files by their times, which it compares in seconds."""
@@ -88,8 +90,9 @@ class CheckedOut:
     line: str
     """Its files may pass only to a slot of the same."""
     commit: str
-    attributes: bytes
-    """Those of the main repository's `info/attributes`."""
+    attributes: Mapping[Path, bytes]
+    """The files of attributes that lie outside the commit."""
+    added_config: bytes
     paths: Sequence[str]
     """From the slot's home."""
     inventory: Inventory

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from treadle_plugins.factory.lfs import Lfs
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.slots.clone import GIT_FOLDERS, SAVED_BRANCH, Clone, gitlinks, index_parts
 from treadle_plugins.factory.slots.origin import ALTERNATES, Origin, Settings
+from treadle_plugins.factory.slots.refilling import Refill
 from treadle_plugins.git import Git, GitError, shown
 from treadle_plugins.git_objects import SUBMODULE
 
@@ -27,22 +28,21 @@ class Opened:
     target_refs: list[str] = field(default_factory=list)
     """The target's local and remote branches in the slot, which are at `base`."""
     files: list[str] = field(default_factory=list)
-    """Those of the top's own that git has written."""
+    """The paths in `tree`, but for submodules."""
     changed: bool = False
     """Whether git takes some file for changed already."""
     problems: list[str] = field(default_factory=list)
     """What the slot lacks."""
     groundwork: Mapping[str, bytes] = field(default_factory=dict)
     """The files of its `.git` that every git command depends on, as they were made."""
+    added_config: bytes = b""
+    """What the sandbox has added to its config, having found git-lfs there."""
 
 
 async def fill(
-    clone: Clone, repo: Repository, origin: Origin, start: str, *, confined: bool = True
+    clone: Clone, repo: Repository, origin: Origin, start: str, refill: Refill | None = None
 ) -> Opened:
-    """Check out `start`, with its LFS content and the submodules that the checkout has.
-
-    Its own files need no sandbox if they are known to be few, and to pass through no filter.
-    """
+    """Check out `start`, with its LFS content and the submodules that the checkout has."""
     settings = await origin.settings()
     remote = repo.remote if repo.remote and f"remote.{repo.remote}.url" in dict(settings) else "origin"
     opened = Opened(
@@ -52,9 +52,15 @@ async def fill(
         target_refs=[repo.branch, f"refs/remotes/{remote}/{repo.target}"],
     )
     tracking = [(f"branch.{repo.target}.remote", remote), (f"branch.{repo.target}.merge", repo.branch)]
-    if confined:
+    theirs = await _lay_out_both(clone, origin, start, [*settings, *tracking], opened)
+    if refill:
+        await _refill(clone, repo, start, opened, refill)
+    else:
         await _download(clone, repo.lfs, start, opened)
-    await _check_out(clone, origin, start, opened, [*settings, *tracking], confined=confined)
+        opened.files = await _check_out(clone, opened, "-B", opened.branch, start)
+    config = (clone.saved_git / "config").read_bytes()
+    opened.added_config, theirs["config"] = config.removeprefix(theirs["config"]), config
+    opened.groundwork = {name: theirs[name] for name in _GROUNDWORK if name in theirs}
     await _fill_submodules(clone, repo, repo.git, opened)
     return opened
 
@@ -69,39 +75,54 @@ async def checked_out(git: Git, path: str | Path) -> tuple[Git, Path] | None:
     return (inner, Path(git_dir)) if git_dir else None
 
 
-async def _check_out(
-    clone: Clone, origin: Origin, commit: str, opened: Opened, settings: Settings, *, confined: bool = True
-) -> None:
-    """The slot's top gets the branches that `opened` names. A submodule is on none."""
-    is_top = not clone.path.parts
+async def _check_out(clone: Clone, opened: Opened, *args: str) -> list[str]:
+    """In full, and in the sandbox. Gives the paths of its files."""
+    await clone.run(["open"], *args)
+    entries = clone.listed("entries")
+    links = [entry[2:] for entry in entries if entry.startswith(f"H {SUBMODULE}")]
+    _record_start(clone, links)
+    opened.changed |= any(entry.startswith("C") for entry in entries)
+    return [entry.partition("\t")[2] for entry in entries if not entry[2:].startswith(SUBMODULE)]
+
+
+async def _refill(clone: Clone, repo: Repository, commit: str, opened: Opened, refill: Refill) -> None:
+    entries = await repo.objects.files(commit)
+    opened.files = [one.path for one in entries if one.old_mode != SUBMODULE]
+    for git_dir in (clone.saved_git, clone.work / ".git"):
+        with (git_dir / "config").open("ab") as config:
+            config.write(refill.last.added_config)
+    opened.changed = await refill.check_out(clone, opened.branch, commit, opened.files)
+    _record_start(
+        clone, [f"{SUBMODULE} {one.old_id} 0\t{one.path}" for one in entries if one.old_mode == SUBMODULE]
+    )
+
+
+def _record_start(clone: Clone, links: Sequence[str]) -> None:
+    """Keep the index and the submodules' entries where no agent can change them."""
+    for name in index_parts(clone.work / ".git"):
+        shutil.copy2(clone.work / ".git" / name, clone.saved_git / name, follow_symlinks=False)
+    (clone.folder / "links.start").write_bytes(os.fsencode("".join(f"{link}\0" for link in links)))
+
+
+async def _lay_out_both(
+    clone: Clone, origin: Origin, commit: str, settings: Settings, top: Opened | None = None
+) -> dict[str, bytes]:
+    """Gives the files of the agent's `.git`. The `top` gets the branches that it names."""
     clone.folder.mkdir(parents=True, exist_ok=True)
     files = await origin.files(clone.folder, commit, settings)
     files["HEAD"] = f"ref: {SAVED_BRANCH}\n".encode()
-    refs = (await origin.refs(opened.target_refs if is_top else ())).without("treadle")
-    if is_top:
-        refs = refs.updated(dict.fromkeys(opened.target_refs, opened.base))
-    ours = files | refs.without("treadle").updated({SAVED_BRANCH: commit, "refs/treadle/start": commit}).files
+    targets = dict.fromkeys(top.target_refs, top.base) if top else {}
+    refs = await origin.refs(passed_over=targets)
+    starts = {SAVED_BRANCH: commit, "refs/treadle/start": commit}
+    ours = files | refs.updated(targets).without("treadle").updated(starts).files
     ours[ALTERNATES] += bytes(clone.work / ".git/objects") + b"\n"
     _lay_out(clone.saved_git, ours)
-    if is_top:
-        files["HEAD"] = f"ref: refs/heads/{opened.branch}\n".encode()
-        refs = refs.without(opened.branch)
+    refs = refs.without("treadle")
+    if top:
+        files["HEAD"] = f"ref: refs/heads/{top.branch}\n".encode()
+        refs = refs.without(top.branch).updated(targets)
     _lay_out(clone.work / ".git", theirs := files | refs.files)
-
-    branch = ("-B", opened.branch) if is_top else ("--detach",)
-    await clone.run(["open"], *branch, commit, confined=confined)
-    for name in index_parts(clone.work / ".git"):
-        shutil.copy2(clone.work / ".git" / name, clone.saved_git / name, follow_symlinks=False)
-    if is_top:
-        theirs["config"] = (clone.saved_git / "config").read_bytes()  # The script adds to it.
-        opened.groundwork = {name: theirs[name] for name in _GROUNDWORK if name in theirs}
-    entries = clone.listed("entries")
-    links = (f"{entry[2:]}\0" for entry in entries if entry.startswith(f"H {SUBMODULE}"))
-    (clone.folder / "links.start").write_bytes(os.fsencode("".join(links)))
-    if is_top:
-        written = (entry for entry in entries if not entry.startswith(SUBMODULE, len("H ")))
-        opened.files = [entry.partition("\t")[2] for entry in written]
-    opened.changed |= any(entry.startswith("C") for entry in entries)
+    return theirs
 
 
 def _lay_out(git_dir: Path, files: Mapping[str, bytes]) -> None:
@@ -138,7 +159,8 @@ async def _fill_submodule(
             await git(*fetch, "origin", commit)
     await _download(clone, Lfs(git, git_dir), commit, opened)
     origin = Origin(git, git_dir, repo.identity)
-    await _check_out(clone, origin, commit, opened, await origin.settings())
+    await _lay_out_both(clone, origin, commit, await origin.settings())
+    await _check_out(clone, opened, "--detach", commit)
     if not git_dir.is_relative_to(repo.git_dir):
         # Its objects lie among the checkout's files, which a gate cannot read.
         await clone.theirs("repack", "-a", "-d", "--quiet")

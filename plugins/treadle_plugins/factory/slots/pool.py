@@ -21,6 +21,7 @@ from treadle_plugins.factory.slots.filters import refuse_broken_filters
 from treadle_plugins.factory.slots.left_out import LeftOut, describe
 from treadle_plugins.factory.slots.loose_ends import note_conflicts
 from treadle_plugins.factory.slots.origin import Origin
+from treadle_plugins.factory.slots.refilling import Refill
 from treadle_plugins.factory.slots.saving import OnSaved, Saver
 from treadle_plugins.factory.slots.setting_up import set_up
 from treadle_plugins.factory.slots.settling import settle
@@ -45,11 +46,11 @@ class Slots:
         on_saved: OnSaved,
     ) -> None:
         self._api, self._options, self._repo, self._root = api, options, repo, root
-        self._saver = Saver(api, repo, on_saved)
         self._origin = Origin.of(repo)
         self._trash = Trash(api, root)
         self._warmth = warmth.Warmth(api, options.keep, root, self._trash)
         self._spares = Spares(repo, root, self._trash)
+        self._saver = Saver(api, repo, on_saved, self._spares.make_room)
 
     @asynccontextmanager
     async def in_background(self) -> AsyncIterator[None]:
@@ -213,11 +214,12 @@ class Slots:
         clone, start, keeps = self._clone(slot), slot.start, bool(self._options.keep)
         # Builds go by the age of files, so these travel with what was built of them.
         line = slot.home.name if keeps else pool
-        has_files = await self._spares.bring_in(slot, line)
-        slot.opened = await opening.fill(clone, self._repo, self._origin, start, confined=not has_files)
+        last = await self._spares.bring_in(slot, line)
+        refill = Refill(last, is_gate=pool == "gate") if last else None
+        slot.opened = await opening.fill(clone, self._repo, self._origin, start, refill)
         # A merge's gate must not rest on a build's word for what is out of date, so there all files are new.
         if not (slot.opened.changed or (keeps and pool == "gate")):
-            await self._spares.note(slot, line, was_brought_in=has_files)
+            await self._spares.note(slot, line, last)
 
     async def _warm_up(self, slot: Slot, *, is_gate: bool, borrows: bool) -> bool:
         if not self._options.keep:

@@ -20,8 +20,10 @@ OnSaved = Callable[[Owner, str], Awaitable[object]]
 
 
 class Saver:
-    def __init__(self, api: Api, repo: Repository, on_saved: OnSaved) -> None:
-        self._api, self._repo, self._on_saved = api, repo, on_saved
+    def __init__(
+        self, api: Api, repo: Repository, on_saved: OnSaved, make_room: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._api, self._repo, self._on_saved, self._make_room = api, repo, on_saved, make_room
 
     async def save(self, slot: Slot) -> Saved:
         return await self.store(slot, await self.read(slot))
@@ -32,6 +34,7 @@ class Saver:
         if slot.last_read and slot.last_read[0] == stamp:
             return slot.last_read[1]
         slot.last_read = None
+        await self._make_room()
         clone = Clone(self._api, slot.home)
         known = snapshot.Known(
             stamp=stamp,

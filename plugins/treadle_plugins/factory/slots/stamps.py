@@ -31,7 +31,7 @@ async def stamp(home: Path) -> Stamp | None:
     """None if there can be none."""
     top = f"{home}/repo"
     try:
-        few = _entries(top, min(FEW_ENTRIES, MOST_ENTRIES))
+        few = _entries(top, FEW_ENTRIES)
         found = few or await anyio.to_thread.run_sync(_entries, top, MOST_ENTRIES)
         if found and await has_passed(max(entry[1] for entry in found), home):
             own = f"{top}/.git"

@@ -32,15 +32,15 @@ class Trash:
         finally:
             self._group = None
 
-    async def put(self, path: Path) -> None:
-        """The path is free at once, if it lies under the root."""
+    async def put(self, path: Path, *, at_once: bool = False) -> None:
+        """The path is free on return if it lies under the root, and with `at_once` so is its room."""
         with anyio.CancelScope(shield=True):
             if not os.path.lexists(path):
                 return
             is_moved = False
             with suppress(OSError):  # A full disk may have no room even for a name.
                 path, is_moved = path.rename(self._root / f"trash-{secrets.token_hex(4)}"), True
-            if is_moved and self._group:
+            if is_moved and self._group and not at_once:
                 await self._room.acquire()
                 self._group.start_soon(self._delete_in_turn, path)
             else:

@@ -38,15 +38,15 @@ class Attempts:
     checker: Checker
     running: dict[str, Attempt] = field(default_factory=dict)
     """By job."""
-    _admitted: set[str] = field(default_factory=set)
+    claimed: set[str] = field(default_factory=set)
+    """The jobs for which this worker has claimed a task, and which have yet to begin."""
     _gates: int = 0
 
-    def admit(self, ours: Sequence[Task]) -> list[str]:
-        """Gives the new jobs among those that hold these tasks. The caller must have each `run`."""
-        held = {task.job: task for task in ours if task.job}
-        new = {job: Attempt(task, job) for job, task in held.items() if job not in self._admitted}
+    def admit(self, busy: Sequence[Task]) -> list[str]:
+        """Gives the claimed jobs that hold one of these tasks. From now on they count as running."""
+        new = {task.job: Attempt(task, task.job) for task in busy if task.job and task.job in self.claimed}
         self.running |= new
-        self._admitted = {*held}
+        self.claimed.difference_update(new)
         return [*new]
 
     async def run(self, job: str) -> None:

@@ -50,7 +50,7 @@ class Jobs:
             self._group.cancel_scope.cancel()
 
     def begin(self, kind: Kind, job: str) -> None:
-        """Here and now."""
+        """Start the job in this process, without a queue."""
         self.running[kind] += 1
         self._group.start_soon(self._run_unqueued, kind, job)
 

@@ -166,10 +166,10 @@ class Loop:
         survey, now = await self._survey(), self.store.now()
         self.attempts.follow(survey.busy)
         self._record_holds(survey)
-        self.store.has_listeners = self._notices.has_listeners
+        self.store.has_listeners = self._notices.has_listeners or self.store.database.shared
         self._subject = subject_of(survey)
         ours = self._attempts_among(survey.busy)
-        for job in self.attempts.admit(ours):
+        for job in self.attempts.admit(survey.busy):
             self.jobs.begin("attempt", job)
         has_room = len(ours) < self.options.slots and not self.is_winding_down
 
@@ -284,12 +284,17 @@ class Loop:
     def _claim_attempts(self, tx: Transaction) -> None:
         """The next tick finds them in the rows, and begins them."""
         for _ in range(self._room(tx)):
-            if picking.claim_attempt(tx, self.worker, self._backend) is None:
+            if not self._expect(picking.claim_attempt(tx, self.worker, self._backend)):
                 return
 
     def _claim_check(self, tx: Transaction) -> None:
         if self._room(tx) > 0:
-            picking.claim_check(tx, self.worker)
+            self._expect(picking.claim_check(tx, self.worker))
+
+    def _expect(self, claimed: Task | None) -> bool:
+        if claimed and claimed.job:
+            self.attempts.claimed.add(claimed.job)
+        return claimed is not None
 
     def _room(self, tx: Transaction) -> int:
         return self.options.slots - len(self._attempts_among(held_by_jobs(tx.db)))

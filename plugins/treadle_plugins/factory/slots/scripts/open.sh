@@ -10,6 +10,5 @@ if command -v git-lfs >/dev/null; then
             'process = git-lfs filter-process' 'required = true' >>"$config"
     done
 fi
-# A hook may be a file of the repository, and this may run outside the sandbox.
-git -c core.hooksPath=/dev/null -c core.fsmonitor=false checkout --quiet --force --no-recurse-submodules "$@"
-exec git -c core.fsmonitor=false ls-files -z -t --stage --modified >"$here/entries"
+git checkout --quiet --force --no-recurse-submodules "$@"
+exec git ls-files -z -t --stage --modified >"$here/entries"

@@ -25,6 +25,17 @@ unstaged() { ours ls-files -z --others --modified --exclude-standard; }
 is_rewritten() { [ -f "$their_index" ] && ! cmp -s "$their_index" "$here/index"; }
 with_tag() { tr '\0\n' '\n\0' <"$here/unusual" | sed -n "s/^$1 //p" | tr '\0\n' '\n\0'; }
 find_nested() { ours ls-files --others --exclude-standard 2>/dev/null | grep -a '/"\{0,1\}$' >"$here/nested"; }
+add_all() {
+    code=0
+    # Git also warns of a file that a fresh slot would have with other line ends.
+    ours -c core.safecrlf=warn add --all --verbose --ignore-errors >"$here/added" 2>"$here/warnings" || code=$?
+}
+has_new_attributes() {
+    while read -r line; do
+        case $line in *.gitattributes*) return 0 ;; esac
+    done <"$here/added"
+    return 1
+}
 
 for lock in ./*.lock saved.git/*.lock; do
     [ ! -e "$lock" ] || rm "$lock"
@@ -59,15 +70,20 @@ fi
 # Git takes no file from a nested repository that is no submodule, unless it already tracks something there.
 nested=
 while [ ! "$is_flat" ] && find_nested && [ "$(cat "$here/nested")" != "$nested" ]; do
-    empty=$(ours hash-object -w --stdin </dev/null)
+    blank=$(ours hash-object -w --stdin </dev/null)
     nested=$(tee -a "$here/lacking" <"$here/nested")
-    sed "s|/\(\"\{0,1\}\)\$|/.treadle-placeholder\1|; s|^|100644 $empty 0	|" "$here/nested" |
+    sed "s|/\(\"\{0,1\}\)\$|/.treadle-placeholder\1|; s|^|100644 $blank 0	|" "$here/nested" |
         ours update-index --index-info 2>/dev/null
 done
 
-# Git also warns of a file that a fresh slot would have with other line ends.
-code=0
-ours -c core.safecrlf=warn add --all --ignore-errors 2>"$here/warnings" || code=$?
+add_all
+if has_new_attributes; then
+    # Git would not read a file again for that. A fresh slot may also have other bytes than this one.
+    touch -t 198001010000 "$here/index"
+    ours update-index -q --ignore-submodules --refresh >/dev/null 2>&1 || true
+    add_all
+    echo attributes >>"$here/lacking"
+fi
 if [ $code -gt 1 ]; then
     # Some errors, such as a filter's, end the whole command. One file must cost no other.
     unstaged >"$here/unsaved"
