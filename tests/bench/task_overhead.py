@@ -14,7 +14,7 @@ from pairs import paired
 
 FEW, MANY = 2, 12
 """A task's cost is the difference between two runs, so a loop's start is no part of it."""
-ROUNDS = 5
+ROUNDS = 11
 TREADLE = (sys.executable, "-m", "treadle")
 CONFIG = """
 backend = "builtin"

@@ -219,6 +219,20 @@ async def test_cancelling_at_any_step_leaves_no_process_and_no_descriptor(run):
     assert set(Path("/proc/self/fd").iterdir()) <= before
 
 
+@only("plain")
+async def test_a_sender_that_never_has_to_wait_lets_other_tasks_run(start):
+    other_has_run = anyio.Event()
+
+    async def other():
+        other_has_run.set()
+
+    async with start(["cat"]) as child, anyio.create_task_group() as tasks:
+        tasks.start_soon(other)
+        for _ in range(100):
+            await child.stdin.send(b"x")
+        assert other_has_run.is_set()
+
+
 @only("plain", "bwrap")
 async def test_a_started_process_talks_both_ways_and_its_stderr_never_blocks_it(start):
     message = "é".encode() * 2_500_000

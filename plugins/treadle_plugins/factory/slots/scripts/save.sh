@@ -3,7 +3,8 @@
 # Prints three lines: the commit; a word if the clone holds more than its own HEAD; and a word if the clone
 # holds something that the commit lacks. Lists in `apart` the agent's commits whose changes it lacks, and in
 # `behind` the commit $base, if it lacks that one's.
-: "${here?}" "${start?}" "${base?}" "${message?}" "${sole_tip?}" "${start_tree?}" # The scripts before this one set these.
+# The scripts before this one set these.
+: "${here?}" "${start?}" "${base?}" "${message?}" "${sole_tip?}" "${start_tree?}"
 
 # Prints the commit $1 if it is whole. If its history holds a copied file, a commit of its other files stands in.
 fit() (
