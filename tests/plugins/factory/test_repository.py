@@ -228,3 +228,15 @@ async def test_a_landing_moves_the_files_of_a_worktree_that_was_made_anew_at_the
             await checkout.land(old, new)
             assert shop.git("status", "--porcelain", cwd=other) == ""
             shop.git("worktree", "remove", other)
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+async def test_a_staged_file_in_a_folder_stops_a_landing_that_puts_a_file_there(shop, is_edited):
+    old, new = moved_back(shop, {"place": "the task's\n"})
+    shop.write({"place/mine": "staged\n"})
+    shop.git("add", "place")
+    if is_edited:
+        shop.write({"place/mine": "edited since\n"})
+    async with opened(shop) as repo:
+        with pytest.raises(GitError, match="changes to place/mine overlap"):
+            await Checkout(repo).land(old, new)

@@ -260,28 +260,35 @@ async def test_work_that_sets_an_attribute_has_the_files_as_that_converts_them(s
     assert shop.git("cat-file", "-s", f"{saved.commit}:old.txt") == str(len("line\n"))
 
 
+@pytest.mark.parametrize("others", [0, 20])
 @pytest.mark.parametrize(("name", "is_whole"), [("attributes", True), (".gitattributes", False)])
-async def test_a_gate_in_the_agents_slot_vouches_for_no_work_that_sets_an_attribute(shop, name, is_whole):
+async def test_a_gate_in_the_agents_slot_vouches_for_no_work_that_sets_an_attribute(
+    shop, name, is_whole, others
+):
     shop.commit(FILES)
     async with reusing(shop) as slots:
-        slot = await slot_after(shop, slots, f"echo 'other ident' > a/{name}")
+        slot = await slot_after(shop, slots, f"seq {others} | xargs -r touch; echo 'other ident' > a/{name}")
         assert (await slots.commit(slot)).whole == is_whole
 
 
 async def test_the_files_of_a_merges_gate_are_as_old_as_their_order_says(shop):
-    async def gate_at(commit):
+    async def gate_at(commit, later=None):
         slot = await slots.open_for_gate(commit, is_trial=False)
         times = [(slot.path / name).stat().st_mtime_ns for name in shop.git("ls-files").split()]
         assert times == sorted(times)
+        if later:
+            at = shop.git("ls-files").split().index(later)
+            assert times[at] > times[at - 1]
         shop.git("diff-index", "--quiet", "HEAD", cwd=slot.path)
-        found = identity(slot)
+        found = slot.home.stat().st_ino
         await slots.close(slot)
         return found
 
     async with reusing(shop) as slots:
         before = await gate_at(shop.commit(FILES))
-        assert await gate_at(shop.commit({".first": "", "a/b/file": "ONE\n", "b": ""})) == before
-        assert await gate_at(shop.commit({"a/b/file": "two\n"})) == before
+        assert [path.stat().st_ino for path in shop.slots.glob("*/spare-*")] == [before]
+        assert await gate_at(shop.commit({".first": "", "a/b/file": "ONE\n", "b": ""}), later="b") == before
+        assert await gate_at(shop.commit({"a/b/file": "two\n"}), later="a/b/file") == before
 
 
 @pytest.mark.parametrize("moment", ["close", "open", "save"])

@@ -60,5 +60,6 @@ async def _among(
                 break
         else:
             if path.is_dir():
+                found.update(other for other in dirty.keys() - changed.keys() if other.startswith(f"{name}/"))
                 found.update(await git.names("--literal-pathspecs", "ls-files", "-z", "--others", "--", name))
     return Reason("overlap", subject=str(git.cwd), names=sorted({*map(shown, found)})) if found else None

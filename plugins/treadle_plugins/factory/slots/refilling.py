@@ -21,7 +21,7 @@ class Refill:
     is_gate: bool
 
     async def check_out(self, clone: Clone, branch: str, commit: str, files: Sequence[str]) -> bool:
-        """Gives whether git takes some file for changed already."""
+        """Write what differs or is missing. Gives whether git takes some file for changed already."""
         git, index, inventory = Git(clone.api, clone.work), clone.work / ".git/index", self.last.inventory
         # Git reads again each file that is as young as the index. The inventory has vouched for the old ones.
         vouched = (inventory.next_second, inventory.next_second)
@@ -38,21 +38,21 @@ class Refill:
         return False
 
     def _may_differ(self, files: Sequence[str]) -> bool:
-        """From their blobs, just after git has written them: by an attribute, or two names for one file."""
+        """Whether git could take a file that it has just written for changed."""
         names = {name.casefold() for name in files}
+        # That takes an attribute, or two names that the file system does not tell apart.
         has_attributes = any(name.endswith(".gitattributes") for name in names)
         return has_attributes or any(self.last.attributes.values()) or len(names) < len(files)
 
 
 def _blend_in(top: Path, files: Sequence[str], since: int) -> None:
-    """Give each file that was written since then the age of the one before it, as a full checkout does.
+    """Make each file that was written since then newer than those before it, and no newer than any after it.
 
-    Or else `make` would take whatever a task has changed for up to date, where a fresh clone would not.
+    A full checkout writes them in this order, and `make` goes by that for what is up to date.
     """
     times = [os.lstat(f"{top}/{name}").st_mtime_ns for name in files]
-    before = min(times, default=0)
+    before = min(times, default=0) - 1
     for name, time in zip(files, times, strict=True):
-        if time > since:
+        before = before + 1 if time > since else max(before, time)
+        if before != time:
             os.utime(f"{top}/{name}", ns=(before, before), follow_symlinks=False)
-        else:
-            before = time

@@ -90,12 +90,11 @@ class Spares:
     async def take_over(self, slot: Slot) -> None:
         """The home of a slot in which nothing runs any more. Unless it makes a spare, it is removed."""
         folder, rubbish = (self._root / f"{kind}-{secrets.token_hex(4)}" for kind in ("spare", "rubbish"))
-        last = slot.checked_out
         with suppress(OSError):
-            is_wanted = self._is_on and last and self._has_room_for(last)
+            last = slot.checked_out if self._is_on else None
             if (
                 last
-                and is_wanted
+                and self._has_room_for(last)
                 and await anyio.to_thread.run_sync(_clear, slot.home, last.inventory, rubbish)
             ):
                 slot.home.rename(folder)  # From this moment another slot may have that path.

@@ -31,11 +31,12 @@ add_all() {
     ours -c core.safecrlf=warn add --all --verbose --ignore-errors >"$here/added" 2>"$here/warnings" || code=$?
 }
 has_new_attributes() {
-    while read -r line; do
+    for _ in 1 2 3 4 5; do # The shell reads a short list faster than grep starts.
+        read -r line || return 1
         case $line in *.gitattributes*) return 0 ;; esac
-    done <"$here/added"
-    return 1
-}
+    done
+    grep -qaF .gitattributes
+} <"$here/added"
 
 for lock in ./*.lock saved.git/*.lock; do
     [ ! -e "$lock" ] || rm "$lock"
@@ -78,7 +79,7 @@ done
 
 add_all
 if has_new_attributes; then
-    # Git would not read a file again for that. A fresh slot may also have other bytes than this one.
+    # They may convert files that nobody has touched. Git reads those again only if its index seems older.
     touch -t 198001010000 "$here/index"
     ours update-index -q --ignore-submodules --refresh >/dev/null 2>&1 || true
     add_all
