@@ -135,8 +135,11 @@ async def _cost_to_a_loop(browser, repo, env):
 
     async def batch():
         ids, output = [next(names) for _ in range(BATCH)], b""
-        start = time.perf_counter()
         await commands.add_all([TaskAdd(task_id=name, text=name) for name in ids])
+        # A loop that has been idle while the board started looks for tasks less often, which is not its cost.
+        while ids[0].encode() not in output:
+            output += await loop.stdout.receive()
+        start = time.perf_counter()
         while not all(f"{name} merged".encode() in output for name in ids):
             output += await loop.stdout.receive()
         return time.perf_counter() - start
