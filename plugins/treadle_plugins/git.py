@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -49,6 +49,11 @@ def is_id(name: str) -> bool:
 def object_format(id: str | bytes) -> str:
     """The hash that made this id, as git and `hashlib` both call it."""
     return "sha1" if len(id) == 40 else "sha256"
+
+
+def in_groups(words: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    """For more than one command or one request can take."""
+    return (words[at : at + size] for at in range(0, len(words), size))
 
 
 def remember(answers: dict[K, V], question: K, answer: V) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
-from treadle_plugins.git import Git, GitError, object_format, remember, shown
+from treadle_plugins.git import Git, GitError, in_groups, object_format, remember, shown
 from treadle_plugins.git_batch import Batch
 
 LINK, SUBMODULE = "120000", "160000"
@@ -67,7 +67,7 @@ class ObjectReader:
     async def total_size(self, ids: Sequence[str]) -> int:
         """In bytes, of those that are here."""
         total = 0
-        for some in _in_groups(ids):
+        for some in in_groups(ids, _MOST_AT_ONCE):
             async with self._objects.answer_to("".join(f"info {id}\n" for id in some)) as answer:
                 sizes = [(await answer.receive_until(b"\n", sys.maxsize)).split(b" ")[-1] for _ in some]
             total += sum(int(size) for size in sizes if size.isdigit())
@@ -75,7 +75,7 @@ class ObjectReader:
 
     async def dump(self, ids: Sequence[str], into: IO[bytes]) -> None:
         """Write these objects as `git cat-file --batch` does, however large they are."""
-        for some in _in_groups(ids):
+        for some in in_groups(ids, _MOST_AT_ONCE):
             async with self._objects.answer_to("".join(f"contents {id}\n" for id in some)) as answer:
                 for id in some:
                     header = await answer.receive_until(b"\n", sys.maxsize)
@@ -164,10 +164,6 @@ def tree_entries(tree: bytes, id_size: int) -> Iterator[tuple[bytes, bytes, byte
     """The mode, the name and the id of each."""
     for mode, name, id in re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % id_size, tree, re.DOTALL):
         yield mode, name, id.hex().encode()
-
-
-def _in_groups(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[at : at + _MOST_AT_ONCE] for at in range(0, len(ids), _MOST_AT_ONCE))
 
 
 def _fits_a_line(name: str) -> bool:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import file_digest
 from pathlib import Path
@@ -12,7 +11,7 @@ from tempfile import TemporaryDirectory
 import anyio
 
 from treadle_plugins.factory.disk import require_room
-from treadle_plugins.git import Git, GitError, is_id, shown
+from treadle_plugins.git import Git, GitError, in_groups, is_id, shown
 from treadle_plugins.git_objects import ObjectReader
 
 _POINTER = re.compile(
@@ -85,7 +84,8 @@ class Lfs:
         if complete and (names := await self.lacking(known, commit)):
             raise GitError(f"Git LFS has no content for: {', '.join(map(shown, names[:10]))}")
         store, pointers = await self.store(), await self._pointers(commit, known)
-        for oids in _batches(sorted({oid for oid in pointers.values() if place_in(store, oid).exists()})):
+        stored = sorted({oid for oid in pointers.values() if place_in(store, oid).exists()})
+        for oids in in_groups(stored, _BATCH):
             remote = self._address(self._remote, (await self._git("remote")).split("\n"))
             await self._git("lfs", "push", "--object-id", remote, *oids)
 
@@ -109,7 +109,7 @@ class Lfs:
         small = ("--filter=blob:limit=1024", "--filter=object:type=blob", "--filter-provided-objects")
         blobs = await self._git("rev-list", "--objects", "--no-object-names", *small, commit, "--not", known)
         pointers: dict[str, str] = {}
-        for batch in _batches(blobs.split()):
+        for batch in in_groups(blobs.split(), _BATCH):
             pointers.update(_POINTER.findall(await self._git("cat-file", "--batch", stdin="\n".join(batch))))
         return pointers
 
@@ -161,7 +161,3 @@ def _copy_if_genuine(source: Path, store: Path, oid: str) -> None:
                     draft.replace(ours)
     except OSError as error:
         raise GitError(f"cannot keep Git LFS content in {store}: {error}") from None
-
-
-def _batches(words: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (words[at : at + _BATCH] for at in range(0, len(words), _BATCH))

@@ -7,7 +7,7 @@ from treadle_plugins.factory.landing import watch
 from treadle_plugins.factory.landing.rollback import holds
 from treadle_plugins.factory.repository import Repository
 from treadle_plugins.factory.tasks.reasons import Reason
-from treadle_plugins.git import Git, shown
+from treadle_plugins.git import Git, in_groups, shown
 
 
 class Overlaps:
@@ -46,8 +46,8 @@ async def _among(
         found = {name for name in found if name in differing or dirty[name][1] != " "}
     # Status hides an edit to a file marked skip-worktree or assume-unchanged, and git may overwrite it.
     present = [name for name, how in changed.items() if how != "A" and (git.cwd / name).is_file()]
-    for at in range(0, len(present), 200):
-        for entry in await git.names("--literal-pathspecs", "ls-files", "-vz", "--", *present[at : at + 200]):
+    for some in in_groups(present, 200):
+        for entry in await git.names("--literal-pathspecs", "ls-files", "-vz", "--", *some):
             if entry[0] != "H" and not await holds(git, entry[2:], old):
                 found.add(entry[2:])
     # Git overwrites an ignored file without a word, so each place that the merge fills is looked at.

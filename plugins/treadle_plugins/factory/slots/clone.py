@@ -54,7 +54,7 @@ class Clone:
         return replace(self, path=self.path / path)
 
     def set_saved(self, commit: str) -> None:
-        """Move the branch of `saved.git`. Nothing else writes that, so it takes no git and no lock."""
+        """Move the branch of `saved.git`. No script runs meanwhile, so it takes no git and no lock."""
         draft = self.folder / "branch.new"
         draft.write_text(f"{commit}\n")
         draft.replace(self.saved_git / SAVED_BRANCH)

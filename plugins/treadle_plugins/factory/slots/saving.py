@@ -61,11 +61,8 @@ class Saver:
             if not is_nearly_full(slot.home):
                 raise
         slot.passes_on = False
-        how = (
-            "was deleted"
-            if await room.clear(Clone(self._api, slot.home), "ignored")
-            else "may have been deleted"
-        )
+        is_cleared = await room.clear(Clone(self._api, slot.home), "ignored")
+        how = "was deleted" if is_cleared else "may have been deleted"
         self._api.session.tell(f"The disk was full, so what git ignores in {slot.path} {how} first.")
         return await self.save(slot)
 
